@@ -1,0 +1,3 @@
+"""Collaborative filtering as scikit-learn estimators."""
+
+__version__ = "0.1.0"
