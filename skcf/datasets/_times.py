@@ -1,0 +1,114 @@
+"""Conversion of a raw column to times, without guessing between day and month."""
+
+import numpy as np
+import pandas as pd
+
+from skcf.datasets._values import convert_text, refuse
+
+_DTYPE = "datetime64[us]"
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+NUMERIC_FORMATS = (*_PER_SECOND, "excel")
+# Unix seconds from 1973 to 5138. The range spans a factor of 1000, so it fits only one unit.
+_EARLIEST, _LATEST = 10**8, 10**11
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_EXCEL_DAY_OF_1970 = 25569
+_DAY_FIRST, _MONTH_FIRST = ["%d %m %Y"], ["%m %d %Y"]
+_UNAMBIGUOUS = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_ADVICE = "Set time_format, or time_col=False to leave times out."
+
+
+def to_times(column: pd.Series, time_format: str | None) -> pd.Series:
+    """Times in UTC without a zone. An empty cell gives NaT."""
+    if column.dtype.kind == "M" and isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype):
+        return _without_zone(pd.to_datetime(column, utc=True))
+    if column.dtype.kind in "iuf" and not column.hasnans and "%" not in (time_format or ""):
+        return _from_numbers(column, time_format)
+    return convert_text(column, lambda texts: _from_text(texts, time_format))
+
+
+def _from_numbers(numbers: pd.Series, unit: str | None) -> pd.Series:
+    values = numbers.to_numpy(np.int64 if numbers.dtype.kind == "i" else np.float64)
+    refuse(numbers, ~np.isfinite(values), f"is not a time. {_ADVICE}")
+    low, high = values.min().item(), values.max().item()
+    if unit is None:
+        for digits, compact in _COMPACT.items():
+            if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
+                return _from_text(numbers.astype("int64").astype(str), compact)
+        unit = next((u for u, n in _PER_SECOND.items() if values[0] < _LATEST * n), "ns")
+        refuse(
+            numbers,
+            (values < _EARLIEST * _PER_SECOND[unit]) | (values >= _LATEST * _PER_SECOND[unit]),
+            f'is not a plausible Unix time in {unit!r}. Set time_format to "s", "ms" or "excel", '
+            "or time_col=False to leave times out.",
+        )
+    if unit == "excel":
+        values, unit = np.round((values - _EXCEL_DAY_OF_1970) * 86400.0), "s"
+        low, high = values.min().item(), values.max().item()
+    if max(-low, high) >= (limit := _LATEST * _PER_SECOND[unit]):
+        refuse(numbers, np.abs(values / limit) >= 1, f"is out of range. {_ADVICE}")
+    microseconds = values // 1000 if unit == "ns" else values * (10**6 // _PER_SECOND[unit])
+    return pd.Series(microseconds.round().astype(np.int64, copy=False).view(_DTYPE), copy=False)
+
+
+def _from_text(texts: pd.Series, time_format: str | None) -> pd.Series:
+    present = (texts != "").to_numpy()
+    times = np.full(len(texts), "NaT", _DTYPE)
+    if present.any():
+        times[present] = _from_filled_text(texts[present], time_format)
+    return pd.Series(times)
+
+
+def _from_filled_text(texts: pd.Series, time_format: str | None) -> pd.Series:
+    if time_format is not None and "%" in time_format:
+        times = _parse(texts, time_format)
+        refuse(texts, times.isna(), f"does not fit {time_format!r}. {_ADVICE}")
+        return times
+    if time_format is not None or texts.iloc[:1].str.fullmatch(r"-?\d+\.?\d*").item():
+        numbers = pd.to_numeric(texts, errors="coerce")
+        refuse(texts, numbers.isna(), f"is not a number. {_ADVICE}")
+        return _from_numbers(numbers, time_format)
+    refuse(texts, ~texts.str.contains(r"\d{4}"), f"is not a date with a full year. {_ADVICE}")
+    if texts.str.match(r"\d{4}-\d").all():
+        return _from_iso(texts)
+    return _from_written_dates(texts)
+
+
+def _from_iso(texts: pd.Series) -> pd.Series:
+    texts = texts.str.removesuffix(" UTC")
+    # Parsed apart, because pandas 2 lends a time without an offset the one before it.
+    has_offset = texts.str.contains(r":.*[-+]")
+    times = pd.concat(_parse(part, "ISO8601") for _, part in texts.groupby(has_offset))
+    times = times.reindex(texts.index)
+    refuse(texts, times.isna(), f"is not a date. {_ADVICE}")
+    return times
+
+
+def _from_written_dates(texts: pd.Series) -> pd.Series:
+    """Parse with every order of day, month and year, and accept only one that fits all rows."""
+    plain = texts.str.replace("[-/.,\\s\u00a0\u202f]+", " ", regex=True)
+    readings = []
+    for dates in (_DAY_FIRST, _MONTH_FIRST, _UNAMBIGUOUS):
+        times = pd.Series(pd.NaT, texts.index, _DTYPE)
+        for pattern in (date + clock for date in dates for clock in _CLOCKS):
+            if (unread := times.isna()).any():
+                times[unread] = _parse(plain[unread], pattern)
+        readings.append(times)
+    best, second, _ = sorted(readings, key=lambda times: times.isna().sum())
+    refuse(texts, best.isna(), f"is not a date in the form of the others. {_ADVICE}")
+    if not second.hasnans:
+        refuse(
+            texts,
+            best != second,
+            'could have the day or the month first. Set time_format, as in "%d/%m/%Y", '
+            "or time_col=False to leave times out.",
+        )
+    return best
+
+
+def _parse(texts: pd.Series, pattern: str) -> pd.Series:
+    return _without_zone(pd.to_datetime(texts, format=pattern, errors="coerce", utc=True))
+
+
+def _without_zone(times: pd.Series) -> pd.Series:
+    return times.dt.tz_localize(None).astype(_DTYPE)

@@ -1,0 +1,121 @@
+"""Conversion of raw columns to ids and ratings. A column's index holds its line numbers."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+_NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
+_PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,18}"
+_WHOLE_NUMBER = r"[-+]?[0-9]{1,19}(?:\.0+)?"
+_SPREADSHEET_DAMAGE = r"#N/A|#NAME\?|#(?:REF|VALUE|NUM|NULL|DIV/0)!|\d[.,]\d+E\+\d\d"
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|average|mean", re.IGNORECASE)
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def refuse(column: pd.Series, bad: ArrayLike, problem: str) -> None:
+    """Raise for the first bad value of a column, if it has one."""
+    if np.any(bad):
+        position = int(np.argmax(bad))
+        value = str(column.iloc[position])
+        shown = repr(value if len(value) <= 80 else value[:80] + "...") + " " if value else ""
+        where = f"{column.index.name} {column.index[position]}"
+        raise ValueError(f"{where}: the {column.name} {shown}{problem}")
+
+
+def convert_text(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """Convert each distinct text once, under the number of the line where it first appears."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    cleaned = [
+        "" if missing else unicodedata.normalize("NFC", str(value).strip())
+        for value, missing in zip(distinct.tolist(), pd.isna(distinct), strict=True)
+    ]
+    texts = pd.Series(cleaned, column.index[first], dtype=str, name=column.name)
+    return convert(texts).take(codes).set_axis(column.index)
+
+
+def to_ids(column: pd.Series, id_dtype: type | None) -> pd.Series:
+    column = column.rename(f"{column.name} id")
+    if column.dtype.kind in "iuf":
+        refuse(column, column.isna(), "is missing.")
+    if column.dtype.kind == "f":
+        exact = column.abs() < 2.0 ** (np.finfo(column.to_numpy().dtype).nmant + 1)
+        refuse(column, ~exact | (column != column.round()), "is not an exact whole number.")
+        column = column.astype("int64")
+    if column.dtype.kind == "i" and id_dtype is not str:
+        return column.astype("int64")
+    if id_dtype is None and len(column) > 1 and _TOTAL.fullmatch(str(column.iloc[-1]).strip()):
+        last = column.iloc[-1:]
+        refuse(
+            last,
+            last.item() not in column.to_numpy()[:-1],
+            "looks like a row of totals. Remove the row, or keep it with id_dtype=str.",
+        )
+    return convert_text(column, lambda texts: _text_to_ids(texts, id_dtype))
+
+
+def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:
+    refuse(texts, texts == "", "is missing.")
+    refuse(texts, texts.str.contains("\n"), "has a line break. Look for a stray quote.")
+    if id_dtype is str:
+        return texts
+    whole = texts.str.fullmatch(_WHOLE_NUMBER)
+    if id_dtype is int:
+        refuse(texts, ~whole, "is not an integer, which id_dtype=int requires.")
+    elif whole.all():
+        refuse(
+            texts,
+            texts.str.contains(".", regex=False),
+            "could be an integer or text. Set id_dtype=int or id_dtype=str.",
+        )
+        if not texts.str.fullmatch(_PLAIN_INTEGER).all():
+            return texts
+    else:
+        refuse(
+            texts,
+            texts.str.fullmatch(_SPREADSHEET_DAMAGE),
+            "was lost by a spreadsheet. Export it again, or keep it with id_dtype=str.",
+        )
+        return texts
+    integers = [int(text.partition(".")[0]) for text in texts.tolist()]
+    too_large = [not -(2**63) <= integer < 2**63 for integer in integers]
+    if id_dtype is int:
+        refuse(texts, too_large, "does not fit in 64 bits. Set id_dtype=str.")
+    return texts if any(too_large) else pd.Series(integers, dtype="int64")
+
+
+def to_ratings(column: pd.Series, decimal: str | None) -> pd.Series:
+    if column.dtype.kind in "biuf":
+        ratings = column.astype("float64")
+    else:
+        ratings = convert_text(column, lambda texts: _text_to_ratings(texts, decimal))
+    refuse(column, ~np.isfinite(ratings), "is not a finite number.")
+    return ratings
+
+
+def _text_to_ratings(texts: pd.Series, decimal: str | None) -> pd.Series:
+    refuse(texts, texts == "", "is missing.")
+    numbers = texts
+    if decimal is not None:
+        mark = "," if decimal == "." else "."
+        grouped = texts.str.fullmatch(rf"-?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{decimal}]\d*)?")
+        numbers = texts.mask(grouped, texts.str.replace(mark, "", regex=False))
+        stray = numbers.str.contains(mark, regex=False)
+        refuse(texts, stray, f"is not a number with decimal={decimal!r}.")
+    refuse(texts, [not is_number(number) for number in numbers.tolist()], "is not a number.")
+    if decimal is None and (comma := texts.str.contains(",")).any():
+        # 1,250 is settled only by another value, such as 4,5, that shows the comma to be decimal.
+        grouped = texts.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
+        refuse(
+            texts,
+            grouped & ~comma if (comma & ~grouped).any() else grouped,
+            'could be a decimal or thousands. Set decimal="," or decimal=".".',
+        )
+    return pd.Series([float(n.replace(",", ".").replace("−", "-")) for n in numbers.tolist()])
