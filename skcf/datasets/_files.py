@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -20,9 +21,10 @@ MAX_LINE_BYTES = 2**17
 # Ratings pack to between a third and a thirtieth of their size, and a bomb to a thousandth.
 MAX_EXPANSION = 200
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
+_EMPTY_ROW_BYTES = 32
 
-# Given more candidates, the detector misreads short Western European files.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251"]
+# Given more candidates, the detector misreads Western European files with few accents.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _NETFLIX_PART = re.compile(r"(mv_\d+|combined_data_\d+)\.txt(\.gz)?")
 _RATINGS_FILE = re.compile(r".*rating.*|u\.data", re.IGNORECASE)
 _CLUTTER = re.compile(r"\..*|(readme|license)(\.\w+)?", re.IGNORECASE)
@@ -45,9 +47,13 @@ def rating_files(path: Path, member: str | None) -> Iterator[tuple[str, bytes]]:
         names = _choose([name for name in archive.namelist() if not name.endswith("/")], member)
         _check_size(sum(archive.getinfo(name).file_size for name in names), len(data))
         for name in names:
-            if archive.getinfo(name).flag_bits & 1:
-                raise ValueError("The zip has a password. Unpack it first.")
-            with archive.open(name) as stream:
+            try:
+                stream = archive.open(name)
+            except RuntimeError:
+                raise ValueError(
+                    "The zip has a password or an unusual compression. Unpack it first."
+                ) from None
+            with stream:
                 content = _unpack(stream, len(data))
             yield name, _gunzip(content, len(data))
 
@@ -130,43 +136,57 @@ def sheet_as_text(data: bytes, sheet: str | None) -> bytes:
     with closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as book:
         for page in book.worksheets:
             page.reset_dimensions()  # A wrong declared size would cut rows off.
-        filled = [page.title for page in book.worksheets if any(map(any, page.values))]
-        if sheet not in filled and (sheet is not None or len(filled) != 1):
-            raise ValueError(f"The sheets with data are {filled}. Name one with sheet.")
+        tops = {page.title: list(islice(page.values, 100)) for page in book.worksheets}
         rows, width = [], 0
-        for row in book[sheet or filled[0]].values:
-            rows.append(["" if cell is None else re.sub(r"[\r\n]", " ", str(cell)) for cell in row])
+        for row in book[_choose_sheet(tops, sheet)].values:
+            rows.append([_cell_as_text(cell) for cell in row])
             width = max(width, len(row))
-            _check_size(len(rows) * width, len(data))
+            _check_size(len(rows) * (width + _EMPTY_ROW_BYTES), len(data))
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerows(row + [""] * (width - len(row)) for row in rows)
     return text.getvalue().encode()
 
 
+def _cell_as_text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+        cell = int(cell)  # Some programs store the number 12 as 12.0.
+    return "" if cell is None else re.sub(r"[\r\n]", " ", str(cell))
+
+
+def _choose_sheet(tops: dict[str, list[tuple[object, ...]]], sheet: str | None) -> str:
+    """The sheet that was asked for, else the only one whose first rows hold a table."""
+    tables = [
+        title
+        for title, rows in tops.items()
+        if any(len(row) - row.count(None) >= 3 for row in rows)
+    ]
+    chosen = (tables or list(tops)) if sheet is None else [t for t in tops if t == sheet]
+    if len(chosen) != 1:
+        raise ValueError(f"Name one of the sheets {list(tops)} with sheet.")
+    return chosen[0]
+
+
 def as_utf8_lines(data: bytes, encoding: str | None) -> bytes:
     """The text in UTF-8, with every line ended by a line feed."""
     if encoding or not data.isascii():
-        found = (
-            encoding
-            or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
-        )
+        encoding = encoding or _detected_encoding(data)
         try:
-            data = data.decode(found or "utf-8").removeprefix("\ufeff").encode()
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
         except UnicodeDecodeError as error:
-            line = data[: error.start].decode(found or "utf-8", "replace").count("\n") + 1
+            line = data[: error.start].decode(encoding, "replace").count("\n") + 1
             raise ValueError(
-                f"line {line}: not {error.encoding} text. Set encoding, or if this is an archive "
+                f"line {line}: not {encoding} text. Set encoding, or if this is an archive "
                 "or a spreadsheet, use gzip, zip or xlsx."
             ) from None
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not data.endswith(b"\n"):
-        data = data.removesuffix(b"\x1a") + b"\n"  # DOS tools end a file with Ctrl-Z.
+    if not data.endswith(b"\n") or data.endswith(b"\n\n"):
+        data = data.rstrip(b"\n\x1a") + b"\n"  # DOS tools end a file with Ctrl-Z.
 
     if (position := data.find(b"\0")) >= 0:
         raise ValueError(
-            f"line {line_at(data, position)}: a NUL character, so this is not plain text. "
+            f"line {_line_at(data, position)}: a NUL character, so this is not plain text. "
             "Set encoding if it is UTF-16, or unpack it if it is an archive."
         )
     position = 0
@@ -174,12 +194,17 @@ def as_utf8_lines(data: bytes, encoding: str | None) -> bytes:
         end = data.rfind(b"\n", position, position + MAX_LINE_BYTES + 1)
         if end < 0:
             raise ValueError(
-                f"line {line_at(data, position)}: longer than the limit of "
+                f"line {_line_at(data, position)}: longer than the limit of "
                 f"{MAX_LINE_BYTES // 2**10} KiB. A ratings file has one rating on each line."
             )
         position = end + 1
     return data
 
 
-def line_at(data: bytes, position: int) -> int:
+def _detected_encoding(data: bytes) -> str:
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))
+    return found["encoding"] or "utf-8"
+
+
+def _line_at(data: bytes, position: int) -> int:
     return data.count(b"\n", 0, position) + 1

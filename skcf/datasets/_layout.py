@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from statistics import mode
 from typing import Any, Literal, NamedTuple, cast
 
@@ -20,10 +19,10 @@ Given = Mapping[Role, Column | Literal[False] | None]
 # In order of preference: a semicolon file may hold decimal commas, and any file may hold spaces.
 _SEPARATORS = ["::", "\t", ";", ",", "|", " "]
 _SAMPLE_BYTES = 2**18
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS = 100
 _STAND_IN = "\x1f"
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|index|rownames")
-_DATE = re.compile(r"\d[-/. ]\w+[-/. ]\d|\d, \d{4}")
+_NUMBER_OR_DATE = re.compile(r"-?\d[-+\d.,:/\sETZ]*$|\d+[-/. ]\w+[-/. ]\d|\w+ \d+,? \d{4}")
 
 
 class Row(NamedTuple):
@@ -34,7 +33,7 @@ class Row(NamedTuple):
 class Layout(NamedTuple):
     first_line: int
     width: int
-    filled_width: int  # Without the empty cells at the end of the top row.
+    filled_width: int
     columns: dict[Role, int]
 
 
@@ -60,18 +59,28 @@ def line_start(data: bytes, line: int) -> int:
     return position
 
 
+def filled_width(cells: Sequence[str]) -> int:
+    """The number of cells, without the empty ones at the end."""
+    width = len(cells)
+    while width and not cells[width - 1].strip():
+        width -= 1
+    return width
+
+
 def first_rows(data: bytes, sep: str, skiprows: int) -> list[Row]:
     """The first rows that are not empty."""
     start = line_start(data, skiprows + 1)
     sample = data[start : data.rfind(b"\n", start, start + _SAMPLE_BYTES) + 1]
-    text = io.StringIO(with_one_byte_separator(sample, sep).decode())
-    reader = csv.reader(text, **dialect(sep))
+    lines = (with_one_byte_separator(line, sep).decode() for line in io.BytesIO(sample))
+    reader = csv.reader(lines, **dialect(sep))
     rows, line = [], skiprows + 1
     with suppress(csv.Error):  # An unclosed quote is reported when the whole file is read.
-        for cells in islice(reader, _SAMPLE_ROWS):
+        for cells in reader:
             if "".join(cells).strip():
                 rows.append(Row(line, [cell.strip() for cell in cells]))
             line = skiprows + reader.line_num + 1
+            if len(rows) == _SAMPLE_ROWS:
+                break
     return rows
 
 
@@ -101,12 +110,15 @@ def guess_layout(rows: Sequence[Row], header: bool | None, given: Given) -> Layo
     if len(top.cells) > MAX_COLUMNS:
         raise ValueError(f"line {top.line}: more columns than the limit of {MAX_COLUMNS:,}.")
     try:
-        columns = (named_columns if has_header else _unnamed_columns)(top.cells, given)
+        if has_header:
+            columns = named_columns(top.cells, given)
+        else:
+            table = [row.cells for row in rows if len(row.cells) == len(top.cells)]
+            columns = _unnamed_columns(table, given)
     except ValueError as error:
         raise ValueError(f"line {top.line}: {error}") from None
     header_lines = 1 + "".join(top.cells).count("\n") if has_header else 0
-    filled_width = 1 + max(position for position, cell in enumerate(top.cells) if cell)
-    return Layout(top.line + header_lines, len(top.cells), filled_width, columns)
+    return Layout(top.line + header_lines, len(top.cells), filled_width(top.cells), columns)
 
 
 def _looks_like_rating(cells: Sequence[str]) -> bool:
@@ -125,6 +137,8 @@ def _named_row(rows: Sequence[Row], given: Given) -> Row | None:
     """The first of the rows that name the most roles, if that is two or more."""
 
     def roles_named(row: Row) -> int:
+        if all(map(is_number, row.cells)) and not any(name in row.cells for name in given.values()):
+            return 0
         roles: tuple[Role, ...] = ("user", "item", "rating", "time")
         count = sum(
             given.get(role) in row.cells or bool(usual_columns(row.cells, role)) for role in roles
@@ -140,7 +154,13 @@ def _top_row_without_usual_names(rows: Sequence[Row], header: bool | None) -> tu
     if header:
         return next((row for row in rows if any(row.cells[1:])), rows[0]), True
     width = mode(len(row.cells) for row in reversed(rows))
-    table = [row for row in rows if len(row.cells) == width and any(row.cells[1:])] or rows
+    table = [
+        row
+        for row in rows
+        if filled_width(row.cells) <= width
+        and (len(row.cells) >= width or _looks_like_rating(row.cells))
+        and any(row.cells[1:])
+    ] or rows
     top, below = table[0], table[1:2]
     if any(map(is_number, top.cells)):
         if top.cells != [str(position) for position in range(width)]:  # As pandas numbers them.
@@ -182,8 +202,9 @@ def named_columns(names: Sequence[str], given: Given) -> dict[Role, int]:
     return _distinct(columns)
 
 
-def _unnamed_columns(cells: Sequence[str], given: Given) -> dict[Role, int]:
+def _unnamed_columns(table: Sequence[list[str]], given: Given) -> dict[Role, int]:
     """Without a header, the roles that were not given take the free columns in the usual order."""
+    cells = table[0]
     columns: dict[Role, int] = {}
     for role, column in given.items():
         if column is not False and column is not None:
@@ -191,7 +212,7 @@ def _unnamed_columns(cells: Sequence[str], given: Given) -> dict[Role, int]:
     spare = [position for position in range(len(cells)) if position not in columns.values()]
     for role in (role for role, column in given.items() if column is None):
         if role == "time":
-            if spare and (is_number(cells[spare[0]]) or _DATE.search(cells[spare[0]])):
+            if spare and any(_NUMBER_OR_DATE.match(row[spare[0]]) for row in table):
                 columns[role] = spare[0]
         elif spare:
             columns[role] = spare.pop(0)

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from skcf._columns import Column
+from skcf._columns import Column, Role
 from skcf.datasets import _files
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._layout import Given, first_rows, guess_layout, guess_separator, named_columns
@@ -70,7 +70,7 @@ def read_ratings(
         A ``strptime`` format, a Unix unit (``"s"``, ``"ms"``, ``"us"``, ``"ns"``), or
         ``"excel"`` for a spreadsheet's day numbers.
     encoding : str, optional
-        Needed for text that is not UTF-8, UTF-16, Windows-1252 or Windows-1251.
+        Needed for text that is not UTF-8, UTF-16 or Windows-1252.
     member : str, optional
         The file to read in a zip or a folder.
     sheet : str, optional
@@ -105,6 +105,10 @@ def read_ratings(
     """
     given: Given = {"user": user_col, "item": item_col, "rating": rating_col, "time": time_col}
     _check_options(given, id_dtype, sep, header, skiprows, decimal, time_format)
+    # With these options, pandas' own reading of a number would be the wrong one.
+    as_text: set[Role] = {"rating"} if decimal == "," else set()
+    if "%" in (time_format or ""):
+        as_text.add("time")
 
     def raw_columns(data: bytes) -> pd.DataFrame:
         if _files.is_parquet(data):
@@ -123,7 +127,7 @@ def read_ratings(
             return read_netflix(data).drop(columns=left_out, errors="ignore")
         separator = "\t" if is_workbook else sep or guess_separator(data, skiprows)
         layout = guess_layout(first_rows(data, separator, skiprows), header, given)
-        return read_delimited(data, separator, layout, decimal)
+        return read_delimited(data, separator, layout, as_text & layout.columns.keys())
 
     def converted(raw: pd.DataFrame) -> pd.DataFrame:
         if raw.empty:

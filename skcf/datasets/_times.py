@@ -69,7 +69,7 @@ def _from_filled_text(texts: pd.Series, time_format: str | None) -> pd.Series:
         refuse(texts, numbers.isna(), f"is not a number. {_ADVICE}")
         return _from_numbers(numbers, time_format)
     refuse(texts, ~texts.str.contains(r"\d{4}"), f"is not a date with a full year. {_ADVICE}")
-    if texts.str.match(r"\d{4}-\d").all():
+    if texts.str.match(r"\d{4}-\d\d?-\d").all():
         return _from_iso(texts)
     return _from_written_dates(texts)
 
@@ -86,7 +86,7 @@ def _from_iso(texts: pd.Series) -> pd.Series:
 
 def _from_written_dates(texts: pd.Series) -> pd.Series:
     """Parse with every order of day, month and year, and accept only one that fits all rows."""
-    plain = texts.str.replace("[-/.,\\s\u00a0\u202f]+", " ", regex=True)
+    plain = texts.str.replace("[-/.,\\s\u202f]+", " ", regex=True)
     readings = []
     for dates in (_DAY_FIRST, _MONTH_FIRST, _UNAMBIGUOUS):
         times = pd.Series(pd.NaT, texts.index, _DTYPE)

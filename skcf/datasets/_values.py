@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 _NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,18}"
 _WHOLE_NUMBER = r"[-+]?[0-9]{1,19}(?:\.0+)?"
-_SPREADSHEET_DAMAGE = r"#N/A|#NAME\?|#(?:REF|VALUE|NUM|NULL|DIV/0)!|\d[.,]\d+E\+\d\d"
+_SPREADSHEET_DAMAGE = r"#N/A|#NAME\?|#(?:REF|VALUE|NUM|NULL|DIV/0)!|\d[.,]\d+[eE]\+\d\d"
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|average|mean", re.IGNORECASE)
 
 
@@ -34,11 +34,16 @@ def convert_text(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     cleaned = [
-        "" if missing else unicodedata.normalize("NFC", str(value).strip())
+        "" if missing else _cleaned(str(value))
         for value, missing in zip(distinct.tolist(), pd.isna(distinct), strict=True)
     ]
     texts = pd.Series(cleaned, column.index[first], dtype=str, name=column.name)
     return convert(texts).take(codes).set_axis(column.index)
+
+
+def _cleaned(text: str) -> str:
+    """Undo what cannot be seen: padding, no-break spaces and accents stored apart."""
+    return unicodedata.normalize("NFC", text.strip().replace("\u00a0", " "))
 
 
 def to_ids(column: pd.Series, id_dtype: type | None) -> pd.Series:
