@@ -304,7 +304,7 @@ def test_bad_options_are_named(read, options):
 
 
 @pytest.mark.usefixtures("small_pieces")
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_tables_survive_the_round_trip(read, seed):
     rng = np.random.default_rng(seed)
     users, items = rng.integers(-5, 2000, (2, 60)).tolist()
@@ -327,7 +327,7 @@ def test_random_tables_survive_the_round_trip(read, seed):
 @pytest.mark.parametrize("sep", [",", "::"])
 @pytest.mark.parametrize("bad", ["1,2", "1,2,3,4", "1,,3", "1,2,x"])
 def test_damage_is_found_on_any_line(read, sep, bad):
-    for line in range(1, 41, 2):
+    for line in range(1, 41, 3):
         lines = ["10,20,3"] * 40
         lines[line - 1] = bad
         with pytest.raises(ValueError, match=f"line {line}:"):

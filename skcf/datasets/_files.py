@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 import chardet
 import pandas as pd
@@ -54,7 +53,7 @@ def rating_files(path: Path, member: str | None) -> Iterator[tuple[str, bytes]]:
                     "The zip has a password or an unusual compression. Unpack it first."
                 ) from None
             with stream:
-                content = _unpack(stream, len(data))
+                content = stream.read(archive.getinfo(name).file_size + 1)
             yield name, _gunzip(content, len(data))
 
 
@@ -93,18 +92,15 @@ def _load(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _gunzip(data: bytes, packed_size: int | None = None) -> bytes:
+def _gunzip(data: bytes, packed_size: int = MAX_BYTES) -> bytes:
+    """Unpack gzip data. `packed_size` is that of the zip that it came from, if any."""
     if not data.startswith(b"\x1f\x8b"):
         return data
-    with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-        return _unpack(stream, packed_size or len(data))
-
-
-def _unpack(stream: IO[bytes] | gzip.GzipFile, packed_size: int) -> bytes:
-    content = io.BytesIO()
-    while block := stream.read(2**20):
-        content.write(block)
-        _check_size(content.tell(), packed_size)
+    source, content = io.BytesIO(data), io.BytesIO()
+    with gzip.GzipFile(fileobj=source) as stream:
+        while block := stream.read(2**20):
+            content.write(block)
+            _check_size(content.tell(), min(source.tell(), packed_size))
     return content.getvalue()
 
 

@@ -42,7 +42,7 @@ def read_netflix(data: bytes) -> pd.DataFrame:
     pieces.append(memoryview(data)[position:])
 
     layout = Layout(1, len(roles), len(roles), {role: n for n, role in enumerate(roles)})
-    table = read_delimited(b"".join(pieces), ",", layout, set())
+    table = read_delimited(b"".join(pieces), ",", layout, {r for r in roles if r == "time"})
     is_film = np.zeros(len(table), dtype=bool)
     is_film[table.index.searchsorted(film_lines)] = True
     codes, distinct = pd.factorize(np.array(films, dtype=object))

@@ -17,7 +17,8 @@ def read_plain_numbers(data: bytes, sep: str, layout: Layout) -> pd.DataFrame | 
     """A column for each role, or None unless every line is a full row of plain numbers."""
     starts = [line_start(data, layout.first_line)]
     if (
-        layout.width - 1 not in layout.columns.values()
+        starts[0] == len(data)
+        or layout.width - 1 not in layout.columns.values()
         or sep not in (sep[0], 2 * sep[0])
         or data.find(b'"', starts[0]) >= 0
     ):

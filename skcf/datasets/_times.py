@@ -1,5 +1,7 @@
 """Conversion of a raw column to times, without guessing between day and month."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -11,10 +13,20 @@ NUMERIC_FORMATS = (*_PER_SECOND, "excel")
 # Unix seconds from 1973 to 5138. The range spans a factor of 1000, so it fits only one unit.
 _EARLIEST, _LATEST = 10**8, 10**11
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_UNIFORM_ISO = {
+    "0000-00-00": "%Y-%m-%d",
+    "0000-00-00 00:00:00": "%Y-%m-%d %H:%M:%S",
+    "0000-00-00T00:00:00": "%Y-%m-%dT%H:%M:%S",
+}
 _EXCEL_DAY_OF_1970 = 25569
-_DAY_FIRST, _MONTH_FIRST = ["%d %m %Y"], ["%m %d %Y"]
 _UNAMBIGUOUS = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+# By the number of colons, and whether AM or PM follows.
+_CLOCKS = {
+    (1, False): " %H:%M",
+    (2, False): " %H:%M:%S",
+    (1, True): " %I:%M %p",
+    (2, True): " %I:%M:%S %p",
+}
 _ADVICE = "Set time_format, or time_col=False to leave times out."
 
 
@@ -24,7 +36,18 @@ def to_times(column: pd.Series, time_format: str | None) -> pd.Series:
         return _without_zone(pd.to_datetime(column, utc=True))
     if column.dtype.kind in "iuf" and not column.hasnans and "%" not in (time_format or ""):
         return _from_numbers(column, time_format)
+    if time_format is None and (times := _from_uniform_iso(column)) is not None:
+        return times
     return convert_text(column, lambda texts: _from_text(texts, time_format))
+
+
+def _from_uniform_iso(column: pd.Series) -> pd.Series | None:
+    """A shortcut for the usual column, in which a program wrote every time alike."""
+    shape = re.sub(r"\d", "0", str(column.iloc[0]))
+    if shape not in _UNIFORM_ISO or column.isin(["now", "today"]).any():
+        return None
+    times = _parse(column, _UNIFORM_ISO[shape])
+    return None if times.hasnans else times
 
 
 def _from_numbers(numbers: pd.Series, unit: str | None) -> pd.Series:
@@ -87,14 +110,20 @@ def _from_iso(texts: pd.Series) -> pd.Series:
 def _from_written_dates(texts: pd.Series) -> pd.Series:
     """Parse with every order of day, month and year, and accept only one that fits all rows."""
     plain = texts.str.replace("[-/.,\\s\u202f]+", " ", regex=True)
-    readings = []
-    for dates in (_DAY_FIRST, _MONTH_FIRST, _UNAMBIGUOUS):
+    by_clock = plain.groupby([plain.str.count(":"), plain.str.endswith(("M", "m"))])
+
+    def reading(dates: list[str]) -> pd.Series:
         times = pd.Series(pd.NaT, texts.index, _DTYPE)
-        for pattern in (date + clock for date in dates for clock in _CLOCKS):
-            if (unread := times.isna()).any():
-                times[unread] = _parse(plain[unread], pattern)
-        readings.append(times)
-    best, second, _ = sorted(readings, key=lambda times: times.isna().sum())
+        for clock, part in by_clock:
+            for date in dates:
+                times.update(_parse(part, date + _CLOCKS.get(clock, "")))
+        return times
+
+    if re.match(r"\d\d? \d", plain.iloc[0]):
+        readings = reading(["%d %m %Y"]), reading(["%m %d %Y"])
+        best, second = sorted(readings, key=lambda times: times.isna().sum())
+    else:
+        best = second = reading(_UNAMBIGUOUS)
     refuse(texts, best.isna(), f"is not a date in the form of the others. {_ADVICE}")
     if not second.hasnans:
         refuse(
@@ -107,7 +136,9 @@ def _from_written_dates(texts: pd.Series) -> pd.Series:
 
 
 def _parse(texts: pd.Series, pattern: str) -> pd.Series:
-    return _without_zone(pd.to_datetime(texts, format=pattern, errors="coerce", utc=True))
+    return _without_zone(
+        pd.to_datetime(texts, format=pattern, errors="coerce", utc=True, cache=False)
+    )
 
 
 def _without_zone(times: pd.Series) -> pd.Series:
