@@ -71,7 +71,9 @@ def _from_numbers(numbers: pd.Series, unit: str | None) -> pd.Series:
     if max(-low, high) >= (limit := _LATEST * _PER_SECOND[unit]):
         refuse(numbers, np.abs(values / limit) >= 1, f"is out of range. {_ADVICE}")
     microseconds = values // 1000 if unit == "ns" else values * (10**6 // _PER_SECOND[unit])
-    return pd.Series(microseconds.round().astype(np.int64, copy=False).view(_DTYPE), copy=False)
+    if microseconds.dtype.kind == "f":
+        microseconds = microseconds.round().astype(np.int64)
+    return pd.Series(microseconds.view(_DTYPE), copy=False)
 
 
 def _from_text(texts: pd.Series, time_format: str | None) -> pd.Series:
