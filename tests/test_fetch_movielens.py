@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from skcf.datasets import _movielens
-from skcf.datasets._movielens import fetch_movielens
+from skcf.datasets import fetch_movielens
 
 TITLES = {1: "Misérables, Les (1995)", 7: '"Live" Cats: A Show (1998)'}
 RATINGS = "5,1,4,881250949\n6,7,3,891717742\n"

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from skcf.datasets import _files
-from skcf.datasets._read import read_ratings
+from skcf.datasets import read_ratings
 
 INPUTS = Path(__file__).parent / "data" / "inputs"
 TEXT = b"user,item,rating\n1,007,4.5\n2,7,3\n"
@@ -207,7 +207,7 @@ def test_other_limits(tmp_path, monkeypatch):
 def test_text_needs_no_extra():
     script = (
         "import sys; sys.modules.update(pyarrow=None, openpyxl=None, pooch=None);"
-        "from skcf.datasets._read import read_ratings;"
+        "from skcf.datasets import read_ratings;"
         "print(read_ratings(sys.argv[1])['item'].tolist())"
     )
     command = [sys.executable, "-c", script, INPUTS / "text-ids.csv"]

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from skcf.datasets._read import read_ratings
+from skcf.datasets import read_ratings
 
 DTYPES = {"user": "int64", "item": "int64", "rating": "float64", "time": "int64"}
 FORMATS = {

@@ -1,0 +1,88 @@
+"""The other libraries, each as a function from train and test rows to predictions."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def surprise(algorithm, train, test, **options):
+    import surprise
+
+    reader = surprise.Reader(rating_scale=(train["rating"].min(), train["rating"].max()))
+    dataset = surprise.Dataset.load_from_df(train[["user", "item", "rating"]], reader)
+    model = getattr(surprise, algorithm)(**options).fit(dataset.build_full_trainset())
+    pairs = zip(test["user"], test["item"], strict=True)
+    return np.array([model.predict(user, item).est for user, item in pairs])
+
+
+def lenskit_item_knn(train, test):
+    from lenskit import batch, data, knn, pipeline
+
+    names = {"user": "user_id", "item": "item_id"}
+    model = pipeline.predict_pipeline(knn.ItemKNNScorer(max_nbrs=30))
+    model.train(data.from_interactions_df(train[[*names, "rating"]].rename(columns=names)))
+    pairs = test[list(names)].rename(columns=names)
+    queries = data.ItemListCollection.from_df(pairs, "user_id")
+    scores = batch.predict(model, queries, n_jobs=1).to_df()
+    return pairs.merge(scores, how="left")["score"].to_numpy()
+
+
+def cmfrec(train, test, **options):
+    from cmfrec import CMF
+
+    names = {"user": "UserId", "item": "ItemId", "rating": "Rating"}
+    model = CMF(k=50, niter=15, use_float=True, nthreads=2, verbose=False, **options)
+    model.fit(train[list(names)].rename(columns=names))
+    return model.predict(test["user"].to_numpy(), test["item"].to_numpy())
+
+
+def myfm(train, test, rank):
+    from myfm import MyFMRegressor, RelationBlock
+
+    both, n = pd.concat([train, test]), len(train)
+    users, items = pd.factorize(both["user"])[0], pd.factorize(both["item"])[0]
+    shape = users.max() + 1, items.max() + 1
+    rated = sparse.csr_matrix((np.ones(n), (users[:n], items[:n])), shape)
+
+    def id_and_set(sets):
+        scale = sparse.diags(np.maximum(sets.getnnz(axis=1), 1) ** -0.5)
+        return sparse.hstack([sparse.identity(sets.shape[0]), scale @ sets], format="csr")
+
+    sides = [(users, id_and_set(rated)), (items, id_and_set(rated.T.tocsr()))]
+    model = MyFMRegressor(rank=rank).fit(
+        None,
+        train["rating"].to_numpy(),
+        X_rel=[RelationBlock(codes[:n], features) for codes, features in sides],
+        group_shapes=[*shape, *shape[::-1]],
+        n_iter=200,
+        n_kept_samples=195,
+    )
+    return model.predict(None, [RelationBlock(codes[n:], features) for codes, features in sides])
+
+
+PEERS = {
+    "Surprise BaselineOnly": partial(surprise, "BaselineOnly", verbose=False),
+    "Surprise SlopeOne": partial(surprise, "SlopeOne"),
+    "Surprise KNNWithMeans": partial(
+        surprise, "KNNWithMeans", sim_options={"name": "pearson"}, verbose=False
+    ),
+    "Surprise KNNBaseline": partial(
+        surprise,
+        "KNNBaseline",
+        sim_options={"name": "pearson_baseline", "user_based": False},
+        verbose=False,
+    ),
+    "Surprise SVD": partial(surprise, "SVD", random_state=0),
+    "Surprise SVD++": partial(surprise, "SVDpp", cache_ratings=True, random_state=0),
+    "LensKit item kNN": lenskit_item_knn,
+    "cmfrec CG": partial(
+        cmfrec, lambda_=20, use_cg=True, finalize_chol=False, precompute_for_predictions=False
+    ),
+    "cmfrec implicit features": partial(
+        cmfrec, lambda_=15, add_implicit_features=True, w_implicit=0.5
+    ),
+    "myFM rank 10": partial(myfm, rank=10),
+    "myFM rank 32": partial(myfm, rank=32),
+}

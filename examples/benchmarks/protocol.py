@@ -1,0 +1,85 @@
+"""The data sets, splits and bookkeeping that the benchmarks have in common."""
+
+import argparse
+import json
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from skcf.datasets import fetch_movielens, read_ratings
+
+RESULTS = Path(__file__).parent / "results"
+FOLDERS = {
+    "100K": "ml-100k",
+    "1M": "ml-1m",
+    "latest-small": "ml-latest-small",
+    "MovieTweetings": "movietweetings",
+}
+FOLDS = [f"100K u{fold}" for fold in range(1, 6)]
+SPLITS = [FOLDS[0], "1M", "latest-small", "MovieTweetings"]
+IDS = ["user", "item"]
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path("data"),
+        help=f"a folder with any of {', '.join(FOLDERS.values())}; MovieLens sets that it lacks "
+        "are downloaded",
+    )
+    return parser
+
+
+@cache
+def load(data, name):
+    folder = data / FOLDERS[name]
+    for path in [*folder.glob("u.data"), *folder.glob("ratings.*")]:
+        return read_ratings(path)
+    if name == "MovieTweetings":
+        raise SystemExit(f"Put ratings.dat from MovieTweetings' 100K snapshot in {folder}.")
+    return fetch_movielens(FOLDERS[name]).ratings
+
+
+def split(data, name):
+    """Train and test rows: GroupLens's own folds for 100K, otherwise a seeded tenth."""
+    table = load(data, name.split()[0])
+    is_test = np.zeros(len(table), bool)
+    if name in FOLDS:
+        is_test[20_000 * FOLDS.index(name) :][:20_000] = True
+    else:
+        is_test[np.random.RandomState(0).permutation(len(table))[: len(table) // 10]] = True
+    return table[~is_test], table[is_test]
+
+
+def rmse(predicted, train, test):
+    clipped = np.clip(predicted, train["rating"].min(), train["rating"].max())
+    return float(np.sqrt(np.mean((clipped - test["rating"].to_numpy()) ** 2)))
+
+
+def fit_predict(estimator, columns=IDS):
+    """An skcf estimator in the form of a peer: a function from train and test to predictions."""
+    return lambda train, test: estimator.fit(train[columns], train["rating"]).predict(test[columns])
+
+
+def timed(function, *args, **kwargs):
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    return time.perf_counter() - start, result
+
+
+def recorded(benchmark):
+    path = RESULTS / f"{benchmark}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def record(benchmark, row, figures):
+    """Add figures to a row of the benchmark's results, which `report.py` turns into the docs."""
+    print(row, figures, flush=True)
+    results = recorded(benchmark)
+    results.setdefault(row, {}).update(figures)
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{benchmark}.json").write_text(json.dumps(results, indent=1) + "\n")

@@ -1,0 +1,168 @@
+"""Raw ids to and from int32 codes.
+
+A vocabulary is a sorted array of distinct ids: int64, or objects for strings and larger integers.
+A code is a position in it, and -1 stands for an unknown id.
+"""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from skcf._checks import require
+from skcf._parallel import blocks
+
+
+@dataclass(frozen=True)
+class Ids:
+    """A column of ids, as codes into its own vocabulary."""
+
+    vocabulary: np.ndarray
+    codes: np.ndarray
+    role: str
+
+    @classmethod
+    def read(cls, column: Any, role: str) -> "Ids":
+        codes = np.empty(len(column), np.int32)
+        parts, n_found = [], 0
+        for block in blocks(len(column)):
+            codes[block], distinct = _factorize(column[block], role, block.start)
+            codes[block] += n_found
+            parts.append(distinct)
+            n_found += len(distinct)
+        if len({_holds_text(part) for part in parts}) > 1:
+            _reject(np.asarray(column, dtype=object), role, 0)
+        found = np.concatenate(parts) if parts else np.empty(0, np.int64)
+        vocabulary, positions = np.unique(found, return_inverse=True)
+        for block in blocks(len(column)):
+            codes[block] = positions[codes[block]]
+        return cls(vocabulary, codes, role)
+
+    @classmethod
+    def of(cls, ids: Any, role: str) -> "Ids":
+        """From one id, or any collection of them."""
+        if isinstance(ids, str | bytes) or not np.iterable(ids):
+            ids = [ids]
+        column = np.asarray(ids) if hasattr(ids, "__array__") else np.fromiter(ids, object)
+        if column.ndim != 1:
+            raise ValueError(f"Expected a flat list of {role} ids, got the shape {column.shape}.")
+        return cls.read(column, role)
+
+    @property
+    def raw(self) -> np.ndarray:
+        return self.vocabulary[self.codes]
+
+    def codes_in(self, vocabulary: np.ndarray) -> np.ndarray:
+        """The column's codes in a fitted vocabulary."""
+        self._check_same_type(vocabulary)
+        return look_up(vocabulary, self.vocabulary)[self.codes]
+
+    def added_to(self, vocabulary: np.ndarray) -> np.ndarray:
+        """A fitted vocabulary, extended by this column's ids."""
+        self._check_same_type(vocabulary)
+        new = self.vocabulary[look_up(vocabulary, self.vocabulary) < 0]
+        return np.sort(np.concatenate([vocabulary, new]), kind="stable")
+
+    def _check_same_type(self, vocabulary: np.ndarray) -> None:
+        if len(self.codes) and _holds_text(self.vocabulary) != _holds_text(vocabulary):
+            raise ValueError(
+                f"The model was fitted on {self.role} ids that are {_describe(vocabulary)}, but "
+                f"these are {_describe(self.vocabulary)}. Convert one side, or read both files "
+                "with read_ratings(path, id_dtype=str)."
+            )
+
+
+def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The codes of ids that are of the vocabulary's type."""
+    positions = np.minimum(np.searchsorted(vocabulary, ids), len(vocabulary) - 1)
+    return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
+
+
+def known_code(vocabulary: np.ndarray, single_id: Any, role: str) -> int:
+    (code,) = Ids.of([single_id], role).codes_in(vocabulary)
+    if code < 0:
+        raise ValueError(f"The {role} {single_id!r} has no ratings in this model.")
+    return int(code)
+
+
+def take(values: np.ndarray, codes: np.ndarray, unknown: Any = 0.0) -> np.ndarray:
+    """`values[codes]`, with a stand-in for unknown ids."""
+    taken = values[codes]
+    taken[codes < 0] = unknown
+    return taken
+
+
+def require_vocabulary(ids: Any) -> None:
+    require(isinstance(ids, np.ndarray) and ids.ndim == 1 and len(ids), "a list of ids")
+    is_plain = ids.dtype == np.int64 or (
+        ids.dtype == object and set(map(type, ids)) in ({str}, {int})
+    )
+    require(is_plain and (ids[:-1] < ids[1:]).all(), "sorted, distinct integer or string ids")
+
+
+def _holds_text(ids: np.ndarray) -> bool:
+    return isinstance(ids[0], str)
+
+
+def _describe(ids: np.ndarray) -> str:
+    kind = "strings (str)" if _holds_text(ids) else "integers (int)"
+    return f"{kind}, such as {ids[:1].tolist()[0]!r}"
+
+
+def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.ndarray]:
+    """Codes, and the distinct ids in order of appearance."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "UT":
+        column = column.astype(object)
+    # pandas would take True for 1, and cannot hash every object.
+    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column) not in _ONE_TYPE
+    if is_mixed and any(map(_fault, column)):
+        _reject(column, role, first_row)
+    codes, distinct = pd.factorize(column)
+    distinct = np.asarray(distinct)
+    if codes.min() >= 0:
+        if distinct.dtype.kind == "i":
+            return codes, distinct.astype(np.int64)
+        if pd.api.types.infer_dtype(distinct) == "string":
+            return codes, np.fromiter(map(str.__str__, distinct), object, len(distinct))
+        if not any(isinstance(value, str) or _fault(value) for value in distinct):
+            integers = [int(value) for value in distinct]
+            fits = min(integers) >= -(2**63) and max(integers) < 2**63
+            return codes, np.array(integers, np.int64 if fits else object)
+    _reject(column, role, first_row)
+
+
+_ONE_TYPE = ("string", "integer")
+
+
+def _fault(value: Any) -> str | None:
+    """Why a value is no id, if it is none."""
+    if isinstance(value, str | Integral) and not isinstance(value, bool | np.timedelta64):
+        return None
+    if pd.isna(value) is True:
+        return "missing (NaN or None). Drop or correct that row"
+    if isinstance(value, complex | np.complexfloating):
+        return f"{value}. Complex data not supported"
+    if not isinstance(value, float | np.floating):
+        return f"{value!r}, of type {type(value).__name__}. Ids must be integers or strings"
+    if not float(value).is_integer():
+        return f"{value}, not a whole number or a string. Check that this is the right column"
+    if abs(value) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+        return f"{value}, a float too large to be exact. Load the ids as integers or strings"
+    return None
+
+
+def _reject(column: Any, role: str, first_row: int) -> NoReturn:
+    def where(row: int) -> str:
+        return f"The {role} id in row {first_row + row} (counting from 0) is"
+
+    for row, value in enumerate(column):
+        if fault := _fault(value):
+            raise ValueError(f"{where(row)} {fault}.")
+    is_text = np.array([isinstance(value, str) for value in column])
+    row = int(np.argmax(is_text != is_text[0]))
+    raise ValueError(
+        f"{where(row)} {column[row]!r}, but the first is {column[0]!r}: the column mixes integers "
+        "(int) and strings (str). Convert it to one type, or use read_ratings(path, id_dtype=str)."
+    )

@@ -1,0 +1,167 @@
+"""Half a sweep of alternating least squares: one ridge regression for each row.
+
+Factor rows are float32 and padded to whole vectors. `is_free` is 1 for the coordinates to solve
+and 0 for the rest: the padding, and the constant that multiplies the other side's bias.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import kernel, step
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.simd import LANES, load, store, total, zero
+
+CG_STEPS = 3
+TILE = 128
+_CONVERGED = 1e-12
+_SINGULAR = 1e-11
+
+
+class Ridge(NamedTuple):
+    penalty: np.ndarray  # for each coordinate
+    is_free: np.ndarray
+
+
+@step
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    products = zero()
+    for k in range(0, len(left), LANES):
+        products += load(left, k) * load(right, k)
+    return total(products)
+
+
+@step
+def descent(
+    x: np.ndarray,
+    target_share: float,
+    columns: np.ndarray,
+    targets: np.ndarray,
+    other: np.ndarray,
+    ridge: Ridge,
+    out: np.ndarray,
+) -> None:
+    """out = Σ (target_share·target − x·v)·v − λx, over the rows v of `other` that were rated."""
+    width, last = len(x), len(columns) - 1
+    for k in range(0, width, LANES):
+        store(out, k, zero() - load(ridge.penalty, k) * load(x, k))
+    for a in range(0, last + 1, 4):  # Four at once keep the processor's pipelines full.
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        at_a, at_b = columns[np.uint64(a)] * width, columns[np.uint64(b)] * width
+        at_c, at_d = columns[np.uint64(c)] * width, columns[np.uint64(d)] * width
+        fit_a = fit_b = fit_c = fit_d = zero()
+        for k in range(0, width, LANES):
+            part = load(x, k)
+            fit_a += part * load(other, at_a + k)
+            fit_b += part * load(other, at_b + k)
+            fit_c += part * load(other, at_c + k)
+            fit_d += part * load(other, at_d + k)
+        error_a = target_share * targets[np.uint64(a)] - total(fit_a)
+        error_b = target_share * targets[np.uint64(b)] - total(fit_b)
+        error_c = target_share * targets[np.uint64(c)] - total(fit_c)
+        error_d = target_share * targets[np.uint64(d)] - total(fit_d)
+        if a + 3 > last:  # Past the end, the last rating stood in.
+            error_b *= np.float32(b > a)
+            error_c *= np.float32(c > b)
+            error_d *= np.float32(d > c)
+        for k in range(0, width, LANES):
+            first = load(other, at_a + k) * error_a + load(other, at_b + k) * error_b
+            second = load(out, k) + load(other, at_c + k) * error_c
+            store(out, k, first + (second + load(other, at_d + k) * error_d))
+    for k in range(0, width, LANES):
+        store(out, k, load(out, k) * load(ridge.is_free, k))
+
+
+@kernel(writes="own work")
+def conjugate_gradient(
+    rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray, work: np.ndarray
+) -> None:
+    """Move each row of `own` a few steps towards its solution."""
+    residual, direction, change = work[0], work[1], work[2]
+    for row in range(len(own)):
+        x, (columns, targets) = own[row], row_of(rows, row)
+        descent(x, np.float32(1), columns, targets, other, ridge, residual)
+        for k in range(0, len(x), LANES):
+            store(direction, k, load(residual, k))
+        norm = first_norm = dot(residual, residual)
+        for _ in range(CG_STEPS):
+            if norm <= _CONVERGED * (first_norm + _CONVERGED):
+                break
+            descent(direction, np.float32(0), columns, targets, other, ridge, change)
+            curvature = -dot(direction, change)
+            if curvature <= _CONVERGED * norm:
+                break
+            length = norm / curvature
+            for k in range(0, len(x), LANES):
+                store(x, k, load(x, k) + load(direction, k) * length)
+                store(residual, k, load(residual, k) + load(change, k) * length)
+            norm, previous = dot(residual, residual), norm
+            for k in range(0, len(x), LANES):
+                store(direction, k, load(residual, k) + load(direction, k) * (norm / previous))
+
+
+@step
+def inner(left: np.ndarray, right: np.ndarray, length: int) -> float:
+    result = 0.0
+    for k in range(length):
+        result += left[k] * right[k]
+    return result
+
+
+@kernel(writes="own gram tile")
+def cholesky(
+    rows: Rows,
+    other: np.ndarray,
+    ridge: Ridge,
+    free: np.ndarray,
+    own: np.ndarray,
+    gram: np.ndarray,
+    tile: np.ndarray,
+) -> None:
+    """Solve each row of `own` exactly, in float64, for the coordinates listed in `free`.
+
+    The target is the last row of `tile` and of `gram`, so factoring also substitutes forwards.
+    """
+    size = len(free)
+    for row in range(len(own)):
+        x, (columns, targets) = own[row], row_of(rows, row)
+        for k in range(size + 1):
+            for m in range(k + 1):
+                gram[k, m] = ridge.penalty[free[k]] if m == k < size else 0.0
+        for k in free:
+            x[k] = 0
+        for start in range(0, len(columns), TILE):
+            length = min(TILE, len(columns) - start)
+            for entry in range(length):
+                v = other[columns[start + entry]]
+                tile[size, entry] = targets[start + entry] - dot(x, v)
+                for k in range(size):
+                    tile[k, entry] = v[free[k]]
+            for k in range(size + 1):
+                for m in range(k + 1):
+                    gram[k, m] += inner(tile[k], tile[m], length)
+
+        for m in range(size):
+            pivot = gram[m, m] - inner(gram[m], gram[m], m)
+            # With no penalty and too few ratings, some coordinates are not needed: leave them 0.
+            gram[m, m] = 1 / np.sqrt(pivot) if pivot > _SINGULAR * gram[m, m] else 0.0
+            for k in range(m + 1, size + 1):
+                gram[k, m] = (gram[k, m] - inner(gram[k], gram[m], m)) * gram[m, m]
+        solution = gram[size]
+        for k in range(size - 1, -1, -1):
+            x[free[k]] = value = solution[k] * gram[k, k]
+            for m in range(k):
+                solution[m] -= gram[k, m] * value
+
+
+@kernel(writes="out")
+def pair_products(
+    user_rows: np.ndarray,
+    item_rows: np.ndarray,
+    users: np.ndarray,
+    items: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The dot product of each pair's rows."""
+    for pair in range(len(out)):
+        out[pair] = dot(user_rows[users[pair]], item_rows[items[pair]])

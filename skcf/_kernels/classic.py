@@ -1,0 +1,84 @@
+"""The textbook predictors: weighted Slope One and Pearson nearest neighbours."""
+
+import numpy as np
+
+from skcf._kernels.compile import kernel, step
+from skcf._kernels.overlap import SHARED, XX, XY, YY, Overlap, X, Y, end_of_run, measure_overlap
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.select import keep_smallest, position_of, ranking_key
+
+# Relative to a sum of squares, anything smaller is rounding error.
+_NEGLIGIBLE = 1e-12
+
+
+@kernel(writes="overlap out")
+def slope_one(
+    by_user: Rows,
+    by_item: Rows,
+    users: np.ndarray,
+    items: np.ndarray,
+    overlap: Overlap,
+    out: np.ndarray,
+) -> None:
+    """avg{c(j): r(u,j) + dev(j)} for queries sorted by item. With no terms, `out` is kept."""
+    sums, start = overlap.sums, 0
+    while start < len(items):
+        item, stop = items[start], end_of_run(items, start)
+        measure_overlap(by_user, by_item, item, users[start:stop], overlap)
+        sums[item, SHARED] = sums[item, X] = sums[item, Y] = 0  # not its own neighbour
+        for query in range(start, stop):
+            others, ratings = row_of(by_user, users[query])
+            weighted = weight = 0.0
+            for entry in range(len(others)):
+                j = others[entry]
+                weighted += sums[j, SHARED] * ratings[entry] + sums[j, X] - sums[j, Y]
+                weight += sums[j, SHARED]
+            if weight > 0:
+                out[query] = weighted / weight
+        start = stop
+
+
+@step
+def correlation(sums: np.ndarray, j: int, shrinkage: float) -> float:
+    shared = sums[j, SHARED]
+    covariance = shared * sums[j, XY] - sums[j, X] * sums[j, Y]
+    x_spread = shared * sums[j, XX] - sums[j, X] ** 2
+    y_spread = shared * sums[j, YY] - sums[j, Y] ** 2
+    noise = _NEGLIGIBLE * shared * (sums[j, XX] + sums[j, YY])
+    similarity = covariance * shared / (np.sqrt(x_spread * y_spread) * (shared + shrinkage))
+    return similarity if min(x_spread, y_spread, abs(covariance)) > noise else 0.0
+
+
+@kernel(writes="overlap keys out")
+def pearson(
+    by_user: Rows,
+    by_item: Rows,
+    item_means: np.ndarray,
+    n_neighbors: int,
+    shrinkage: float,
+    users: np.ndarray,
+    items: np.ndarray,
+    overlap: Overlap,
+    keys: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """m(i) + Σ sim·(r(u,j) − m(j)) / Σ |sim| over similar items, for queries sorted by item."""
+    start = 0
+    while start < len(items):
+        item, stop = items[start], end_of_run(items, start)
+        measure_overlap(by_user, by_item, item, users[start:stop], overlap)
+        for query in range(start, stop):
+            others, ratings = row_of(by_user, users[query])
+            count = 0
+            for entry in range(len(others)):
+                strength = abs(correlation(overlap.sums, others[entry], shrinkage))
+                keys[count] = ranking_key(1 / strength, entry)
+                count += (strength > 0) & (others[entry] != item)
+            weighted = weight = 0.0
+            for key in keys[: keep_smallest(keys, count, n_neighbors)]:
+                j, rating = others[position_of(key)], ratings[position_of(key)]
+                similarity = correlation(overlap.sums, j, shrinkage)
+                weighted += similarity * (rating - item_means[j])
+                weight += abs(similarity)
+            out[query] = item_means[item] + (weighted / weight if weight > 0 else 0.0)
+        start = stop

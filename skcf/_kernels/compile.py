@@ -1,0 +1,61 @@
+"""How kernels are compiled, cached and called."""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+# Sums may be reordered, so that they vectorize; NaN and infinity keep their meaning.
+# Without Numba's runtime, passing arrays between steps costs no reference counting.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
+
+# Numba's cache notices a change to a kernel's own file, but not to the steps that it imports.
+_SOURCES_DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:8]
+
+
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Compile a function that Python calls. `writes` names the arguments that it changes.
+
+    All other arrays are passed as read-only views, so memory maps, pandas' arrays and ordinary
+    ones share a single compiled signature.
+    """
+
+    def compile_lazily(function: Callable[..., None]) -> Callable[..., None]:
+        is_written = [name in writes.split() for name in inspect.signature(function).parameters]
+
+        @functools.wraps(function)
+        def call(*args: Any) -> None:
+            pairs = zip(args, is_written, strict=True)
+            compiled(*(arg if written else _read_only(arg) for arg, written in pairs))
+
+        function.__qualname__ += f"_{_SOURCES_DIGEST}"
+        compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+        with suppress(RuntimeError):  # Raised when no cache folder is writable.
+            compiled.enable_caching()
+        call.compiled = compiled  # type: ignore[attr-defined]
+        return call
+
+    return compile_lazily
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        view = np.ascontiguousarray(value).view()
+        view.setflags(write=False)
+        return view
+    if isinstance(value, tuple):
+        return type(value)(*map(_read_only, value))
+    return value

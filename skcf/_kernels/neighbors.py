@@ -1,0 +1,310 @@
+"""Find a query's similar items and users. The symbols are those of docs/algorithms.md."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import step
+from skcf._kernels.overlap import SHARED, XX, XY, YY, Overlap, X, Y, new_overlap
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.select import keep_smallest, position_of, ranking_key
+from skcf._kernels.simd import LANES, aligned_zeros, is_positive, load, padded, store, zero
+
+WEIGHTINGS = ("combined", "cosine", "inverse_distance", "shared")
+_COMBINED, _COSINE, _INVERSE_DISTANCE, _SHARED = range(len(WEIGHTINGS))
+
+# Smaller cosines are rounding error: float64 for items, float32 for users.
+_ZERO_ITEM_COSINE, _ZERO_USER_COSINE = 1e-12, 2e-7
+_POOL_CELLS = 2**21
+
+
+class Side(NamedTuple):
+    """The users, or the items."""
+
+    rows: Rows
+    mean: np.ndarray  # shrunk
+    norm: np.ndarray  # of the centred ratings
+    deviation: np.ndarray  # all ones, unless scale is removed
+    centred: np.ndarray  # float32, beside rows.values; only users need it
+
+
+class Settings(NamedTuple):
+    n_items: int
+    item_unshared_penalty: float
+    item_distance_offset: float
+    n_users: int  # 0 skips the user stage
+    user_unshared_penalty: float
+    user_overlap_penalty: float
+    user_min_overlap: float
+    slope_prior_weight: float
+    weighting: int
+    bipolar: bool
+    lowest_term: float
+    highest_term: float
+
+
+class Neighbors(NamedTuple):
+    code: np.ndarray
+    key: np.ndarray  # orders them by distance
+    rating: np.ndarray  # by the query user, or of the query item
+    weight: np.ndarray
+    gain: np.ndarray  # gain·r + shift is a neighbour's rating r in the query's terms
+    shift: np.ndarray
+    slope: np.ndarray
+
+
+class Raters(NamedTuple):
+    """The query item's raters, side by side, so that distances to them are vector operations.
+
+    A column holds their ratings of one similar item. Queries on one item have many similar items
+    in common, so columns stay in a pool of bounded size.
+    """
+
+    place: np.ndarray  # of each user among the raters; else -1, the padding before a column
+    code: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray  # ±1 / deviation
+    error: np.ndarray
+    weight: np.ndarray
+    shared: np.ndarray
+    pool: np.ndarray
+    column_of: np.ndarray  # each item's column in the pool, if `pooled` agrees
+    pooled: np.ndarray  # each column's item
+    column_start: np.ndarray  # for each of the query's similar items
+    counts: np.ndarray  # raters, and columns in use
+
+
+class Workspace(NamedTuple):
+    overlap: Overlap
+    keys: np.ndarray
+    items: Neighbors
+    users: Neighbors
+    found: np.ndarray  # how many of each
+    raters: Raters
+    own_ratings: np.ndarray  # the query user's, centred, for every item
+    local: np.ndarray  # similar items × similar users
+    user_slope_weights: np.ndarray
+    user_roots: np.ndarray
+
+
+def new_workspace(
+    n_users: int, n_items: int, settings: Settings, most_raters: int = 0
+) -> Workspace:
+    def neighbors(count: int) -> Neighbors:
+        return Neighbors(*np.zeros((2, count), np.int64), *np.zeros((5, count)))
+
+    column = padded(most_raters + 1)
+    pool = max(min(_POOL_CELLS, n_items * column), settings.n_items * column)
+    raters = Raters(
+        np.full(n_users, -1, np.int32),
+        np.zeros(column, np.uint32),
+        *aligned_zeros(5, column),
+        aligned_zeros(LANES + pool + settings.n_items * column),
+        *np.zeros((2, n_items), np.int64),
+        np.zeros(settings.n_items, np.int64),
+        np.zeros(2, np.int64),
+    )
+    return Workspace(
+        new_overlap(n_items),
+        np.zeros(max(n_items, most_raters), np.int64),
+        neighbors(settings.n_items),
+        neighbors(settings.n_users),
+        np.zeros(2, np.int64),
+        raters,
+        np.zeros(n_items, np.float32),
+        np.zeros((settings.n_items, settings.n_users)),
+        *np.zeros((2, settings.n_users)),
+    )
+
+
+@step
+def neighbor_weight(cosine: float, distance: float, shared: float, weighting: int) -> float:
+    if weighting == _SHARED:
+        return shared
+    return (1.0 if weighting == _INVERSE_DISTANCE else abs(cosine)) / (
+        1.0 if weighting == _COSINE else distance
+    )
+
+
+@step
+def set_neighbor(
+    neighbors: Neighbors, n: int, side: Side, query: int, code: int, cosine: float
+) -> None:
+    gain = np.sign(cosine) * side.deviation[query] / side.deviation[code]
+    neighbors.code[n], neighbors.gain[n] = code, gain
+    neighbors.shift[n] = side.mean[query] - gain * side.mean[code]
+
+
+@step
+def compare_items(
+    side: Side, i: int, j: int, sums: np.ndarray, settings: Settings
+) -> tuple[float, float]:
+    """The centred dot product of two items, or 0 if j is no candidate, and their d²."""
+    shared, a_i, a_j = sums[j, SHARED], side.mean[i], side.mean[j]
+    x, y = sums[j, X] - shared * a_i, sums[j, Y] - shared * a_j
+    dot = sums[j, XY] - a_i * sums[j, Y] - a_j * x
+    xx, yy = sums[j, XX] - a_i * (sums[j, X] + x), sums[j, YY] - a_j * (sums[j, Y] + y)
+    ratio_i, ratio_j = 1 / side.deviation[i], 1 / side.deviation[j]
+    error = max(xx * ratio_i**2 + yy * ratio_j**2 - 2 * abs(dot) * ratio_i * ratio_j, 0.0)
+    starts = side.rows.starts
+    unshared = (starts[i + 1] - starts[i]) + (starts[j + 1] - starts[j]) - 2 * shared
+    penalty = settings.item_unshared_penalty * unshared + settings.item_distance_offset
+    agreement = abs(dot) if settings.bipolar else dot
+    is_candidate = (agreement > _ZERO_ITEM_COSINE * shared) & (i != j)
+    return dot * is_candidate, (error + penalty) / shared
+
+
+@step
+def similar_items(
+    side: Side,
+    item: int,
+    rated: np.ndarray,
+    ratings: np.ndarray,
+    settings: Settings,
+    work: Workspace,
+) -> int:
+    """Put the N nearest of the `rated` items in `work.items`; return how many there are."""
+    sums, keys, neighbors = work.overlap.sums, work.keys, work.items
+    count = 0
+    for entry in range(len(rated)):
+        dot, distance = compare_items(side, item, rated[entry], sums, settings)
+        keys[count] = ranking_key(distance, entry)
+        count += dot != 0
+
+    count = keep_smallest(keys, count, settings.n_items)
+    for n in range(count):
+        entry = position_of(keys[n])
+        j = rated[entry]
+        dot, distance = compare_items(side, item, j, sums, settings)
+        cosine = dot / (side.norm[item] * side.norm[j])
+        set_neighbor(neighbors, n, side, item, j, cosine)
+        neighbors.key[n], neighbors.rating[n] = keys[n], ratings[entry]
+        neighbors.weight[n] = neighbor_weight(
+            cosine, np.sqrt(distance) + 0.00001, sums[j, SHARED], settings.weighting
+        )
+    return count
+
+
+@step
+def index_raters(user_side: Side, item_side: Side, item: int, work: Workspace) -> None:
+    raters, codes = work.raters, row_of(item_side.rows, item)[0]
+    for earlier in raters.code[: raters.counts[0]]:
+        raters.place[earlier] = -1
+    for place in range(len(codes)):
+        v = codes[place]
+        raters.place[v], raters.code[place] = place, v
+        raters.mean[place], raters.scale[place] = user_side.mean[v], 1 / user_side.deviation[v]
+    raters.counts[0], raters.counts[1] = len(codes), 0
+
+
+@step
+def lay_out_columns(item_side: Side, similar: np.ndarray, raters: Raters) -> None:
+    """Give each similar item a column of the raters' ratings."""
+    stride = (raters.counts[0] // LANES + 1) * LANES
+    if LANES + (raters.counts[1] + len(similar)) * stride > len(raters.pool):
+        raters.counts[1] = 0
+    for n in range(len(similar)):
+        j = similar[n]
+        column = raters.column_of[j]
+        if column >= raters.counts[1] or raters.pooled[column] != j:
+            column = raters.counts[1]
+            raters.counts[1], raters.column_of[j], raters.pooled[column] = column + 1, column, j
+            start = LANES + column * stride
+            for place in range(start, start + stride, LANES):
+                store(raters.pool, place, zero())
+            users, ratings = row_of(item_side.rows, j)
+            for entry in range(len(users)):
+                raters.pool[np.uint64(start + raters.place[users[entry]])] = ratings[entry]
+        raters.column_start[n] = LANES + column * stride
+
+
+@step
+def compare_raters(side: Side, user: int, n_items: int, work: Workspace) -> None:
+    """For every rater, the weighted error against the query user over the similar items."""
+    raters, items = work.raters, work.items
+    own_mean, own_scale = side.mean[user], 1 / side.deviation[user]
+    for place in range(0, raters.counts[0], LANES):
+        mean, scale = load(raters.mean, place), load(raters.scale, place)
+        error = weight = shared = zero()
+        for n in range(n_items):
+            rating = load(raters.pool, raters.column_start[n] + place)
+            is_rated = is_positive(rating)
+            difference = (items.rating[n] - own_mean) * own_scale - (rating - mean) * scale
+            known = is_rated * items.weight[n]
+            error += known * difference * difference
+            weight += known
+            shared += is_rated
+        store(raters.error, place, error)
+        store(raters.weight, place, weight)
+        store(raters.shared, place, shared)
+
+
+@step
+def user_distance(raters: Raters, place: int, n_items: int, settings: Settings) -> float:
+    shared = raters.shared[place]
+    return (
+        raters.error[place] / raters.weight[place] * shared
+        + settings.user_unshared_penalty * (n_items - shared)
+        + settings.user_overlap_penalty * max(0.0, settings.user_min_overlap - shared)
+    ) * (1 / n_items)
+
+
+@step
+def user_cosine(side: Side, user: int, v: int, own_ratings: np.ndarray) -> float:
+    start, stop = side.rows.starts[v], side.rows.starts[v + 1]
+    rated, centred = side.rows.columns[start:stop], side.centred[start:stop]
+    dot = np.float32(0)
+    for entry in range(len(rated)):
+        dot += own_ratings[rated[entry]] * centred[entry]
+    norms = side.norm[user] * side.norm[v]
+    return dot / norms if abs(dot) > _ZERO_USER_COSINE * norms + _ZERO_ITEM_COSINE else 0.0
+
+
+@step
+def similar_users(
+    side: Side,
+    item_side: Side,
+    user: int,
+    item: int,
+    n_items: int,
+    settings: Settings,
+    work: Workspace,
+) -> int:
+    """Fill `work.users` and `work.local` from the M nearest raters; return how many are kept."""
+    raters, keys, neighbors = work.raters, work.keys, work.users
+    codes, ratings = row_of(item_side.rows, item)
+    rated, own = row_of(side.rows, user)
+    for entry in range(len(rated)):
+        work.own_ratings[rated[entry]] = own[entry] - side.mean[user]
+    if settings.bipolar:  # An opposite's distance is that of its flipped ratings.
+        for place in range(len(codes)):
+            is_opposite = user_cosine(side, user, codes[place], work.own_ratings) < 0
+            raters.scale[place] = abs(raters.scale[place]) * (-1 if is_opposite else 1)
+
+    lay_out_columns(item_side, work.items.code[:n_items], raters)
+    compare_raters(side, user, n_items, work)
+    count = 0
+    for place in range(len(codes)):
+        keys[count] = ranking_key(user_distance(raters, place, n_items, settings), place)
+        count += (raters.shared[place] > 0) & (codes[place] != user)
+
+    kept = 0
+    for key in keys[: keep_smallest(keys, count, settings.n_users)]:
+        place = position_of(key)
+        cosine = user_cosine(side, user, codes[place], work.own_ratings)
+        if cosine > 0 or (settings.bipolar and cosine < 0):
+            set_neighbor(neighbors, kept, side, user, codes[place], cosine)
+            neighbors.key[kept], neighbors.rating[kept] = key, ratings[place]
+            distance = user_distance(raters, place, n_items, settings)
+            neighbors.weight[kept] = neighbor_weight(
+                cosine, distance + 2, raters.shared[place], settings.weighting
+            )
+            kept += 1
+
+    for n in range(n_items):
+        column, cells = raters.pool[raters.column_start[n] :], work.local[n]
+        for v in range(kept):
+            cells[v] = column[position_of(neighbors.key[v])]
+    for j in rated:
+        work.own_ratings[j] = 0
+    return kept

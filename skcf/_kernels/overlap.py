@@ -1,0 +1,57 @@
+"""Compare one item with all others, over the users who rated both, in a single walk.
+
+With x the item's rating and y the other's, six sums are enough for the cosine, the distance,
+Pearson's correlation and Slope One's deviation. Swap the two matrices to compare users.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import step
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.simd import aligned_zeros, load, store
+
+SHARED, X, XX, Y, XY, YY = range(6)
+_WIDTH = 8
+
+
+class Overlap(NamedTuple):
+    sums: np.ndarray  # one vector for each other item
+    terms: np.ndarray  # what a rater adds to it: terms[0] + terms[1]·y + terms[2]·y²
+
+
+def new_overlap(n_items: int) -> Overlap:
+    terms = aligned_zeros(3, _WIDTH, dtype=np.float64)
+    terms[0, SHARED] = terms[1, Y] = terms[2, YY] = 1
+    return Overlap(aligned_zeros(n_items, _WIDTH, dtype=np.float64), terms)
+
+
+@step
+def end_of_run(items: np.ndarray, start: int) -> int:
+    stop = start
+    while stop < len(items) and items[stop] == items[start]:
+        stop += 1
+    return stop
+
+
+@step
+def measure_overlap(
+    by_user: Rows, by_item: Rows, item: int, asking_users: np.ndarray, overlap: Overlap
+) -> None:
+    """Fill in the sums. They hold only for items that one of `asking_users` rated."""
+    sums, terms = overlap
+    nothing = load(terms, 0) * 0.0
+    for user in asking_users:  # Clearing every item would cost items² on a large catalogue.
+        for other in row_of(by_user, user)[0]:
+            store(sums, other * _WIDTH, nothing)
+
+    raters, ratings = row_of(by_item, item)
+    for rater in range(len(raters)):
+        x = ratings[rater]
+        terms[0, X], terms[0, XX], terms[1, XY] = x, x * x, x
+        constant, linear, square = load(terms, 0), load(terms, _WIDTH), load(terms, 2 * _WIDTH)
+        others, values = row_of(by_user, raters[rater])
+        for entry in range(len(others)):
+            y, place = values[entry], others[entry] * _WIDTH
+            store(sums, place, load(sums, place) + (constant + (linear + square * y) * y))

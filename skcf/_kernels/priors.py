@@ -1,0 +1,78 @@
+"""Draw the terms of the factors' prior mean. The symbols are those of docs/algorithms.md.
+
+Coordinates are independent here, so each call handles one vector's worth of them, in arrays that
+are LANES wide. `gaps` are the factors less their prior means, and follow every change.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import kernel, step
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.simd import LANES, load, sqrt, store, zero
+
+
+class Terms(NamedTuple):
+    """What is given for each effect or slope to be drawn."""
+
+    precision: np.ndarray  # of the gaps, by coordinate
+    own_precision: np.ndarray  # of the terms, by coordinate
+    own_scale: np.ndarray  # multiplies that, by term
+    leverage: np.ndarray  # Σ weight² over the rows that a term acts on
+    normal: np.ndarray
+    relaxation: float
+
+
+@step
+def redraw(values: np.ndarray, j: int, weighted_gaps: Any, terms: Terms) -> Any:
+    """Replace term j by an over-relaxed draw from its conditional; return the change."""
+    precision, value = load(terms.precision, 0), load(values, j * LANES)
+    own_precision = load(terms.own_precision, 0) * terms.own_scale[j]
+    variance = 1 / (own_precision + precision * terms.leverage[j])
+    change = (precision * weighted_gaps - own_precision * value) * variance * terms.relaxation
+    variance = variance * (terms.relaxation * (2 - terms.relaxation))
+    change += sqrt(variance) * load(terms.normal, j * LANES)
+    store(values, j * LANES, value + change)
+    return change
+
+
+@kernel(writes="gaps effects")
+def sample_effects(
+    sets: Rows, weights: np.ndarray, terms: Terms, gaps: np.ndarray, effects: np.ndarray
+) -> None:
+    """Draw each who-rated-what effect y_j, which acts on the rows listed in row j of `sets`."""
+    for j in range(len(effects)):
+        members = row_of(sets, j)[0]
+        even = odd = zero()
+        for entry in range(0, len(members) - 1, 2):
+            v, w = members[np.uint64(entry)], members[np.uint64(entry + 1)]
+            even += load(gaps, v * LANES) * weights[v]
+            odd += load(gaps, w * LANES) * weights[w]
+        if len(members) % 2:
+            even += load(gaps, members[-1] * LANES) * weights[members[-1]]
+        change = redraw(effects, j, even + odd, terms)
+        for entry in range(len(members)):
+            v = members[entry]
+            store(gaps, v * LANES, load(gaps, v * LANES) - change * weights[v])
+
+
+@kernel(writes="gaps slopes changes")
+def sample_slopes(
+    features: np.ndarray, terms: Terms, gaps: np.ndarray, slopes: np.ndarray, changes: np.ndarray
+) -> None:
+    """Draw the slope on each feature. Features are orthogonal, so all can move at once."""
+    n_features = len(slopes)
+    for f in range(n_features):
+        store(changes, f * LANES, zero())
+    for v in range(len(gaps)):
+        gap, row = load(gaps, v * LANES), features[v]
+        for f in range(n_features):
+            store(changes, f * LANES, load(changes, f * LANES) + gap * row[f])
+    for f in range(n_features):
+        store(changes, f * LANES, redraw(slopes, f, load(changes, f * LANES), terms))
+    for v in range(len(gaps)):
+        gap, row = load(gaps, v * LANES), features[v]
+        for f in range(n_features):
+            gap -= load(changes, f * LANES) * row[f]
+        store(gaps, v * LANES, gap)

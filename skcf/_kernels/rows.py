@@ -1,0 +1,62 @@
+"""Sparse rows of ratings, and the passes over them that every model needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import kernel, step
+from skcf._kernels.simd import LANES, load, store, zero
+
+
+class Rows(NamedTuple):
+    """Compressed rows, each sorted by column."""
+
+    starts: np.ndarray  # int64
+    columns: np.ndarray  # uint32, which spares Numba its test for negative positions
+    values: np.ndarray
+
+
+@step
+def row_of(rows: Rows, row: int) -> tuple[np.ndarray, np.ndarray]:
+    start, stop = rows.starts[row], rows.starts[row + 1]
+    return rows.columns[start:stop], rows.values[start:stop]
+
+
+@kernel(writes="next_free places")
+def claim_places(groups: np.ndarray, next_free: np.ndarray, places: np.ndarray) -> None:
+    """The core of a stable counting sort: each entry takes its group's next free place."""
+    for entry in range(len(groups)):
+        places[entry] = next_free[groups[entry]]
+        next_free[groups[entry]] += 1
+
+
+@kernel(writes="out")
+def sum_rated(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
+    """For each row, the sum of the padded float32 vectors of its columns."""
+    width = vectors.shape[1]
+    for row in range(len(out)):
+        columns = row_of(rows, row)[0]
+        for k in range(0, width, LANES):
+            sums = zero()
+            for column in columns:
+                sums += load(vectors, column * width + k)
+            store(out, row * width + k, sums)
+
+
+@kernel(writes="sums squares")
+def residual_sums(
+    rows: Rows,
+    row_offsets: np.ndarray,
+    column_offsets: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """For each row, the sum and the sum of squares of its values less both offsets."""
+    for row in range(len(sums)):
+        columns, values = row_of(rows, row)
+        row_sum = row_squares = 0.0
+        for entry in range(len(columns)):
+            residual = values[entry] - row_offsets[row] - column_offsets[columns[entry]]
+            row_sum += residual
+            row_squares += residual * residual
+        sums[row], squares[row] = row_sum, row_squares

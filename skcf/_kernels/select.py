@@ -1,0 +1,42 @@
+"""Choose the nearest few of many candidates, with ties going to the earlier one."""
+
+import numpy as np
+
+from skcf._kernels.compile import step
+
+
+@step
+def ranking_key(distance: float, position: int) -> int:
+    """One integer that orders by distance, then position.
+
+    Rounding to float32, clear of zero, makes ties of distances that differ by rounding alone.
+    """
+    return (np.int64(np.float32(distance + 1e-6).view(np.int32)) << 32) | position  # type: ignore[return-value]
+
+
+@step
+def position_of(key: int) -> int:
+    return key & 0xFFFFFFFF
+
+
+@step
+def keep_smallest(keys: np.ndarray, count: int, wanted: int) -> int:
+    """Move the smallest of `keys[:count]` to the front, in no order; return how many they are."""
+    low, high = 0, count
+    while low < wanted < high:
+        first, middle, last = keys[low], keys[(low + high) // 2], keys[high - 1]
+        pivot = max(min(first, middle), min(max(first, middle), last))
+        if high - low == 2:
+            pivot = max(first, last)
+        unsettled, below = keys[low:high], np.uint64(0)
+        for position in range(len(unsettled)):  # Swapping always is cheaper than branching.
+            key = unsettled[position]
+            unsettled[position] = unsettled[below]
+            unsettled[below] = key
+            below += np.uint64(key < pivot)
+        split = low + int(np.int64(below))
+        if split <= wanted:
+            low = split
+        else:
+            high = split
+    return min(count, wanted)

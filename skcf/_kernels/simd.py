@@ -1,0 +1,181 @@
+"""A 64-byte vector type for kernels: 16 float32 or 8 float64 lanes.
+
+Rows of ratings are short, and the loops that LLVM vectorizes by itself spend most of their time
+on set-up and remainders. LLVM lowers these vectors to whatever instructions the processor has.
+Positions count elements from the start of a C-contiguous array of any shape.
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+VECTOR_BYTES = 64
+LANES = 16  # of float32
+
+
+def padded(length: int) -> int:
+    """The length rounded up to whole float32 vectors."""
+    return -(-length // LANES) * LANES
+
+
+def aligned_zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + VECTOR_BYTES, np.uint8)
+    start = -raw.ctypes.data % VECTOR_BYTES
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Vector({dtype})")
+
+
+def _llvm_type(dtype: Any) -> Any:
+    element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+    return ir.VectorType(element, 8 * VECTOR_BYTES // dtype.bitwidth)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, _llvm_type(vector.dtype))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [position]), _llvm_type(array_type.dtype).as_pointer())
+
+
+def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    return builder.shuffle_vector(left, right, mask)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
+    if isinstance(given, Vector):
+        return value
+    empty = _llvm_type(dtype)(None)
+    scalar = context.cast(builder, value, given, dtype)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return _shuffle(builder, first, empty, [0] * empty.type.count)
+
+
+@intrinsic
+def zero(_: Any) -> Any:
+    """A float32 vector of zeros."""
+    return Vector(types.float32)(), lambda *_: _llvm_type(types.float32)(None)
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=4)
+
+    return Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+
+    return types.none(array, types.intp, Vector(array.dtype)), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        sums = args[0]
+        while (half := sums.type.count // 2) > 0:
+            low = _shuffle(builder, sums, sums, list(range(half)))
+            sums = builder.fadd(low, _shuffle(builder, sums, sums, list(range(half, 2 * half))))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def is_positive(_: Any, vector: Any) -> Any:
+    """1 in the lanes above zero, 0 in the rest."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        kind = args[0].type
+        return builder.uitofp(builder.fcmp_ordered(">", args[0], kind(None)), kind)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        kind = args[0].type
+        name = f"llvm.sqrt.v{kind.count}f{vector.dtype.bitwidth}"
+        root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(root, args)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def store_transposed(_: Any, array: Any, position: Any, stride: Any, tile: Any) -> Any:
+    """Store each column of a LANES × LANES float32 tile, `stride` elements apart."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        target, start, gap, source = args
+        rows = [
+            builder.load(_address(context, builder, tile, source, gap.type(row * LANES)), align=4)
+            for row in range(LANES)
+        ]
+        half = LANES // 2
+        low = [lane + side for lane in range(half) for side in (0, LANES)]
+        for _ in range(half.bit_length()):  # log2(LANES) perfect shuffles are a transposition.
+            rows = [
+                _shuffle(builder, rows[row], rows[row + half], [lane + shift for lane in low])
+                for row in range(half)
+                for shift in (0, half)
+            ]
+        for number, row in enumerate(rows):
+            offset = builder.add(start, builder.mul(gap, gap.type(number)))
+            builder.store(row, _address(context, builder, array, target, offset), align=4)
+
+    return types.none(array, types.intp, types.intp, tile), generate
+
+
+def _define_arithmetic(operators: list[Any], instruction: str) -> None:
+    """Define a lane-wise operator between vectors, or a vector and a number."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = [
+                _as_vector(context, builder, value, given, vector.dtype)
+                for value, given in zip(args, signature.args, strict=True)
+            ]
+            return getattr(builder, instruction)(*operands, flags=["contract"])
+
+        return vector(left, right), generate
+
+    def implement(left, right):  # type: ignore[no-untyped-def]  # Must match the lambda's.
+        if isinstance(left, Vector) or isinstance(right, Vector):
+            return lambda left, right: apply(left, right)
+
+    for python_operator in operators:
+        overload(python_operator)(implement)
+
+
+_define_arithmetic([operator.add, operator.iadd], "fadd")
+_define_arithmetic([operator.sub, operator.isub], "fsub")
+_define_arithmetic([operator.mul], "fmul")
+_define_arithmetic([operator.truediv], "fdiv")

@@ -1,0 +1,164 @@
+"""The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from skcf._checks import check_count, check_flag, check_number, check_option
+from skcf._kernels.classic import slope_one
+from skcf._kernels.neighborhood import ITEM_WEIGHT, OUTPUTS, compare_with_all, components
+from skcf._kernels.neighbors import WEIGHTINGS, Neighbors, Settings, Side, Workspace, new_workspace
+from skcf._kernels.overlap import SHARED, X, Y, new_overlap
+from skcf._parallel import Workers
+from skcf._ratings import Ratings, residuals_by_row, select_rows
+from skcf._star_matrix import Axis, Batch, StarMatrix, answer_by_item
+
+MEAN_PREDICTORS = ("both", "one_item", "one_user", "items", "users")
+SLOPE_PREDICTORS = ("item_slope", "user_slope", "off_axis", "classic")
+COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
+
+
+@dataclass(eq=False)
+class NeighborhoodOptions:
+    predictor: str
+    n_item_neighbors: int
+    n_user_neighbors: int
+    item_shrinkage: float
+    user_shrinkage: float
+    item_unshared_penalty: float
+    item_distance_offset: float
+    user_unshared_penalty: float
+    user_overlap_penalty: float
+    user_min_overlap: float
+    weighting: str
+    clip_terms: bool
+    remove_scale: bool
+    bipolar: bool
+    slope_prior_weight: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_option("predictor", self.predictor, MEAN_PREDICTORS + SLOPE_PREDICTORS)
+        check_option("weighting", self.weighting, WEIGHTINGS)
+        checks = {int: check_count, float: check_number, bool: check_flag}
+        for field in fields(self):
+            if check := checks.get(field.type):  # type: ignore[arg-type]
+                setattr(self, field.name, check(field.name, getattr(self, field.name)))  # type: ignore[operator]
+
+
+@dataclass(eq=False)
+class NeighborhoodModel:
+    """Neighbours are found when a query comes, so fitting only summarizes the ratings."""
+
+    ratings: Ratings
+    options: NeighborhoodOptions
+
+    def __post_init__(self) -> None:
+        options = self.options
+        self.matrix = StarMatrix(self.ratings, options.user_shrinkage, options.item_shrinkage)
+        users, items = self.axes = self.matrix.users, self.matrix.items
+        centred = np.repeat(users.means, users.counts)
+        centred = np.subtract(users.rows.values, centred, out=centred).astype(np.float32)
+        self.sides = (
+            self._side(users, items, options.user_shrinkage, centred),
+            self._side(items, users, options.item_shrinkage, centred[:0].copy()),
+        )
+        self.settings = Settings(
+            min(options.n_item_neighbors, int(users.counts.max())),
+            options.item_unshared_penalty,
+            options.item_distance_offset,
+            min(options.n_user_neighbors, int(items.counts.max())),
+            options.user_unshared_penalty,
+            options.user_overlap_penalty,
+            options.user_min_overlap,
+            options.slope_prior_weight,
+            WEIGHTINGS.index(options.weighting),
+            options.bipolar,
+            *((1.0, 5.0) if options.clip_terms else (-np.inf, np.inf)),
+        )
+
+    def _side(self, axis: Axis, other: Axis, shrinkage: float, centred: np.ndarray) -> Side:
+        squares = residuals_by_row(axis.rows, axis.means, np.zeros(len(other.counts)))[1]
+        deviations = np.ones(len(squares))
+        if self.options.remove_scale and (variance := self.matrix.users.rows.values.var()):
+            relative = np.sqrt((squares / variance + shrinkage) / (axis.counts + shrinkage))
+            deviations = np.where(relative > 1e-6, relative, 1.0)
+        return Side(axis.rows, axis.means, np.sqrt(squares), deviations, centred)
+
+    @property
+    def needs_users(self) -> bool:
+        return self.options.predictor not in ("one_item", "items", "classic")
+
+    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        predictor = self.options.predictor
+        if predictor == "classic":
+            queries = users, items, self.matrix.fallback(users, items)
+            stars = answer_by_item(NeighborhoodModel._classic, self, self.axes, queries, workers)
+        else:
+            outputs = self._outputs(users, items, workers, self.needs_users)
+            names = ("items", "users") if predictor == "both" else (predictor,)
+            stars = outputs[:, [OUTPUTS.index(name) for name in names]].mean(axis=1)
+        return self.ratings.from_stars(stars)
+
+    def components(
+        self, users: np.ndarray, items: np.ndarray, workers: Workers
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The COMPONENTS in rating units, and the total weights of the two sets of neighbours."""
+        outputs = self._outputs(users, items, workers, with_users=True)
+        user_means, item_means = self.matrix.means(users, items)
+        stars = np.column_stack([outputs[:, :ITEM_WEIGHT], item_means, user_means])
+        return self.ratings.clip(self.ratings.from_stars(stars)), outputs[:, ITEM_WEIGHT:]
+
+    def neighborhood(self, user: int, item: int) -> Workspace:
+        """The kernel's work space, as one query leaves it."""
+        query = np.array([user], np.int32), np.array([item], np.int32), np.zeros((1, len(OUTPUTS)))
+        return self._run(query, self.settings)[1]
+
+    def classic_neighbors(self, user: int, item: int) -> Neighbors:
+        """The terms of classic Slope One: the weight is c(j), and the shift is dev(j)."""
+        users, overlap = np.array([user], np.int32), new_overlap(len(self.ratings.items))
+        rows = self.matrix.users.rows, self.matrix.items.rows
+        slope_one(*rows, users, np.array([item], np.int32), overlap, np.zeros(1))
+        _, codes, stars = select_rows(rows[0], users)
+        is_used = overlap.sums[codes, SHARED] > 0
+        codes, stars, sums = codes[is_used], stars[is_used], overlap.sums[codes[is_used]].T
+        shared, deviations = sums[SHARED], (sums[X] - sums[Y]) / sums[SHARED]
+        ones = np.ones(len(codes))
+        return Neighbors(codes, -shared, stars, shared, ones, deviations, 0 * ones)
+
+    def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
+        """The codes and weights W of all the items that agree with this one."""
+        n_items = len(self.ratings.items)
+        settings = self.settings._replace(n_items=n_items, n_users=0, bipolar=False)
+        work = new_workspace(0, n_items, settings)
+        compare_with_all(*self.sides, settings, item, np.arange(n_items, dtype=np.uint32), work)
+        return work.items.code[: work.found[0]], work.items.weight[: work.found[0]]
+
+    def _outputs(
+        self, users: np.ndarray, items: np.ndarray, workers: Workers, with_users: bool
+    ) -> np.ndarray:
+        outputs = np.zeros((len(users), len(OUTPUTS)))
+        outputs[:, :ITEM_WEIGHT] = self.matrix.fallback(users, items)[:, None]
+        answer = NeighborhoodModel._both_stages if with_users else NeighborhoodModel._item_stage
+        cells_per_rater = self.settings.n_items * with_users * (8 if self.settings.bipolar else 1)
+        answer_by_item(answer, self, self.axes, (users, items, outputs), workers, cells_per_rater)
+        np.clip(outputs[:, :ITEM_WEIGHT], 1, 5, out=outputs[:, :ITEM_WEIGHT])
+        return outputs
+
+    def _both_stages(self, batch: Batch) -> np.ndarray:
+        return self._run(batch, self.settings)[0]
+
+    def _item_stage(self, batch: Batch) -> np.ndarray:
+        return self._run(batch, self.settings._replace(n_users=0))[0]
+
+    def _run(self, batch: Batch, settings: Settings) -> tuple[np.ndarray, Workspace]:
+        users, items, outputs = batch[0], batch[1], np.array(batch[2])
+        most_raters = int(self.matrix.items.counts[items].max()) if settings.n_users else 0
+        work = new_workspace(*self.ratings.shape, settings, most_raters)
+        components(*self.sides, settings, users, items, work, outputs)
+        return outputs, work
+
+    def _classic(self, batch: Batch) -> np.ndarray:
+        users, items, stars = batch[0], batch[1], np.array(batch[2])
+        overlap = new_overlap(len(self.ratings.items))
+        slope_one(self.matrix.users.rows, self.matrix.items.rows, users, items, overlap, stars)
+        return stars

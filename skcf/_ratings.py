@@ -1,0 +1,197 @@
+"""The rating matrix: one rating for each pair, by user and by item."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skcf._checks import require, require_array
+from skcf._ids import Ids, look_up, require_vocabulary
+from skcf._kernels.rows import Rows, claim_places, residual_sums
+from skcf._parallel import blocks
+
+MOST_RATINGS = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """Ratings in order of user code, then item code."""
+
+    users: np.ndarray
+    items: np.ndarray
+    starts: np.ndarray
+    item_codes: np.ndarray
+    values: np.ndarray
+    times: np.ndarray | None
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        require_vocabulary(self.users)
+        require_vocabulary(self.items)
+        require_array("ratings", self.values, np.float64, None)
+        require_array("item codes", self.item_codes, np.uint32, len(self))
+        require_array("row starts", self.starts, np.int64, len(self.users) + 1)
+        if self.times is not None:
+            require_array("times", self.times, np.float64, len(self))
+        starts, codes = self.starts, self.item_codes
+        require(starts[0] == 0 and starts[-1] == len(self), "rows that cover the ratings")
+        require((starts[:-1] < starts[1:]).all(), "a rating for each user")
+        is_rising = codes[:-1] < codes[1:]
+        is_rising[starts[1:-1] - 1] = True
+        require(is_rising.all() and codes.max() < len(self.items), "sorted rows of known items")
+        require(self.low <= self.values.min() and self.values.max() <= self.high, "a rating range")
+
+    @classmethod
+    def build(
+        cls,
+        users: Ids,
+        items: Ids,
+        values: np.ndarray,
+        rating_range: tuple[float, float] | None = None,
+        times: np.ndarray | None = None,
+    ) -> "Ratings":
+        """Sort rows into a matrix. Of a repeated pair, the last row wins."""
+        if len(values) > MOST_RATINGS:
+            raise ValueError(f"skcf takes up to {MOST_RATINGS:,} ratings, got {len(values):,}.")
+        rows = np.arange(len(values), dtype=np.int32)
+        item_starts, rows, owners = group_by(items.codes, len(items.vocabulary), rows, users.codes)
+        starts, rows, codes = group_by(owners, len(users.vocabulary), rows, row_codes(item_starts))
+        is_last = np.append(codes[:-1] != codes[1:], True)
+        is_last[starts[1:] - 1] = True
+        if not is_last.all():
+            starts = starts - np.searchsorted(np.flatnonzero(~is_last), starts)
+            rows, codes = rows[is_last], codes[is_last]
+        kept = _take(values, rows)
+        low, high = rating_range or (float(kept.min()), float(kept.max()))
+        times = None if times is None else _take(times, rows)
+        return cls(users.vocabulary, items.vocabulary, starts, codes, kept, times, low, high)
+
+    def merged(self, new: "Ratings", rating_range: tuple[float, float] | None) -> "Ratings":
+        """These ratings, with `new` ones added or put in their place."""
+        users = new.user_ids().added_to(self.users)
+        items = new.item_ids().added_to(self.items)
+
+        def cells(part: Ratings) -> np.ndarray:
+            rows = look_up(users, part.users).astype(np.int64) << 32
+            return np.repeat(rows, part.user_counts) | look_up(items, part.items)[part.item_codes]
+
+        old_cells, new_cells = cells(self), cells(new)
+        places = np.searchsorted(old_cells, new_cells)
+        is_added = old_cells[np.minimum(places, len(self) - 1)] != new_cells
+        all_cells = np.insert(old_cells, places[is_added], new_cells[is_added])
+
+        def combine(old_values: Any, new_values: Any) -> np.ndarray:
+            combined = np.insert(old_values, places[is_added], 0)
+            combined[np.searchsorted(all_cells, new_cells)] = new_values
+            return combined
+
+        values = combine(self.values, new.values)
+        times = None if self.times is None else combine(self.times, new.times)
+        starts = np.searchsorted(all_cells, np.arange(len(users) + 1, dtype=np.int64) << 32)
+        low, high = rating_range or (float(values.min()), float(values.max()))
+        return Ratings(users, items, starts, all_cells.astype(np.uint32), values, times, low, high)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items)
+
+    @property
+    def user_counts(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def item_counts(self) -> np.ndarray:
+        return count_codes(self.item_codes, len(self.items))
+
+    def user_ids(self) -> Ids:
+        return Ids(self.users, row_codes(self.starts).view(np.int32), "user")
+
+    def item_ids(self) -> Ids:
+        return Ids(self.items, self.item_codes.view(np.int32), "item")
+
+    @property
+    def star(self) -> float:
+        """The size of one star, in rating units, when the range is mapped onto 1–5."""
+        return self.high / 4 - self.low / 4
+
+    def to_stars(self, values: np.ndarray) -> np.ndarray:
+        stars = values - self.low
+        stars /= self.star or 1
+        stars += 1
+        return stars
+
+    def from_stars(self, stars: Any) -> Any:
+        return self.low + (stars - 1) * self.star
+
+    def clip(self, predictions: np.ndarray) -> np.ndarray:
+        return np.clip(predictions, self.low, self.high)
+
+    def by_user(self, values: np.ndarray) -> Rows:
+        return Rows(self.starts, self.item_codes, values)
+
+    def matrix(self, values: np.ndarray) -> tuple[Rows, Rows]:
+        """Values that stand beside the ratings, by user and by item."""
+        codes = self.item_codes.view(np.int32)
+        by_item = group_by(codes, len(self.items), row_codes(self.starts), values)
+        return self.by_user(values), Rows(*by_item)
+
+
+def row_codes(starts: np.ndarray) -> np.ndarray:
+    """The row that each entry is in."""
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))
+
+
+def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The starts of some rows once set side by side, and where their entries now are."""
+    counts = starts[rows + 1] - starts[rows]
+    new_starts = np.append(0, np.cumsum(counts))
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], counts)
+
+
+def select_rows(rows: Rows, wanted: np.ndarray) -> Rows:
+    starts, entries = row_entries(rows.starts, wanted)
+    return Rows(starts, rows.columns[entries], rows.values[entries])
+
+
+def slice_rows(rows: Rows, chunk: slice) -> Rows:
+    return rows._replace(starts=rows.starts[chunk.start : chunk.stop + 1])
+
+
+def count_codes(codes: np.ndarray, n_codes: int) -> np.ndarray:
+    counts = np.zeros(n_codes, np.int64)
+    for block in blocks(len(codes)):
+        counts += np.bincount(codes[block], minlength=n_codes)
+    return counts
+
+
+def group_by(groups: np.ndarray, n_groups: int, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Where each int32 group starts, then the arrays stably sorted by group."""
+    starts = np.append(0, np.cumsum(count_codes(groups, n_groups)))
+    next_free = starts.copy()
+    grouped = [np.empty_like(array) for array in arrays]
+    for block in blocks(len(groups)):
+        places = np.empty(len(groups[block]), np.int64)
+        claim_places(groups[block], next_free, places)
+        for target, array in zip(grouped, arrays, strict=True):
+            target[places] = array[block]
+    return [starts, *grouped]
+
+
+def residuals_by_row(
+    rows: Rows, row_offsets: np.ndarray, column_offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's sum, and sum of squares, of float64 values less the offsets."""
+    sums, squares = np.empty((2, len(row_offsets)))
+    residual_sums(rows, row_offsets, column_offsets, sums, squares)
+    return sums, squares
+
+
+def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    taken = np.empty(len(rows))
+    for block in blocks(len(rows)):
+        taken[block] = values[rows[block]]
+    return taken
