@@ -6,3 +6,4 @@ from skcf._neighborhood import NeighborhoodCF, SlopeOneCF
 from skcf._pearson import PearsonCF
 from skcf._factorization import UVFactorization
 from skcf._bayesian import BayesianFactorization
+from skcf._blend import BlendedCF

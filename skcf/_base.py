@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 
 from skcf._checks import check_execution, check_rating_range
 from skcf._columns import Column
+from skcf._ids import Ids
 from skcf._parallel import Workers
 from skcf._ratings import Ratings
 from skcf._table import Layout, Table, read_target, read_times
@@ -195,12 +196,14 @@ class RatingEstimator(PairRegressor[Model]):
     def _encode(self, X: Any) -> tuple[Model, np.ndarray, np.ndarray]:
         """The model, and the codes of the pairs in it."""
         state = self._state
-        user_ids, item_ids = state.layout.ids(Table(X), self)
-        users = user_ids.codes_in(state.model.ratings.users)
-        items = item_ids.codes_in(state.model.ratings.items)
+        return state.model, *self._look_up(state.model.ratings, *state.layout.ids(Table(X), self))
+
+    @staticmethod
+    def _look_up(ratings: Ratings, user_ids: Ids, item_ids: Ids) -> tuple[np.ndarray, np.ndarray]:
+        users, items = user_ids.codes_in(ratings.users), item_ids.codes_in(ratings.items)
         if len(users) >= _SIZEABLE_BATCH and not _is_inner_call.get():
             _warn_if_mostly_unknown(users, items)
-        return state.model, users, items
+        return users, items
 
 
 def _warn_if_mostly_unknown(users: np.ndarray, items: np.ndarray) -> None:
@@ -210,7 +213,7 @@ def _warn_if_mostly_unknown(users: np.ndarray, items: np.ndarray) -> None:
             "they get only a fallback. The usual causes are an unshuffled cv on sorted data "
             "(use skcf.model_selection.PerUserKFold) and a test period with new users.",
             ColdStartWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

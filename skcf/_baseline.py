@@ -46,7 +46,7 @@ class BaselineModel:
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         stars = self.mean + take(self.user_biases, users) + take(self.item_biases, items)
-        return self.ratings.from_stars(stars)
+        return self.ratings.stars.to_ratings(stars)
 
 
 @with_shared_docs
@@ -95,7 +95,7 @@ class BaselineCF(RatingEstimator[BaselineModel]):
     def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> BaselineModel:
         user_shrinkage = check_number("user_shrinkage", self.user_shrinkage)
         item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)
-        stars = ratings.to_stars(ratings.values)
+        stars = ratings.stars.of(ratings.values)
         mean = float(stars.mean())
         biases = fit_biases(*ratings.matrix(stars), mean, user_shrinkage, item_shrinkage)
         return BaselineModel(ratings, mean, *biases)

@@ -122,6 +122,9 @@ class BayesianFactorization(RatingEstimator[Posterior]):
         factors = model.items.factors[:-1, :, : model.n_factors].reshape(len(self.items_), -1)
         return nearest_by_cosine(self.items_, factors, code, check_count("n", n))
 
+    def _predict_with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self.predict(X, return_std=True)
+
     def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> Posterior:
         if is_auto(self.n_factors):
             n_factors = _auto_factors(len(ratings))

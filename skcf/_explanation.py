@@ -105,12 +105,12 @@ def explain(model: NeighborhoodModel, user_id: Ids, item_id: Ids) -> Explanation
         if len(stars) == 0:
             cells = ["means", None, None, np.nan]
             stars, weights = model.matrix.fallback(*query), np.ones(1)
-        estimates, shares = ratings.from_stars(stars), weights / weights.sum() / len(names)
+        estimates, shares = ratings.stars.to_ratings(stars), weights / weights.sum() / len(names)
         values = [*cells, estimates, shares, estimates * shares]
         parts.append(pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), dtype=object))
     table = pd.concat(parts).sort_values("share", ascending=False, kind="stable", ignore_index=True)
     prediction = float(ratings.clip(model.predict(*query, Workers(1)))[0])
-    if abs(clipped := prediction - table["contribution"].sum()) > 1e-6 * ratings.star:
+    if abs(clipped := prediction - table["contribution"].sum()) > 1e-6 * ratings.stars.size:
         table.loc[len(table)] = ["clipping", None, None, np.nan, np.nan, np.nan, clipped]
 
     return Explanation(
@@ -162,7 +162,7 @@ def _terms(
     if name == "off_axis":
         v, j = np.nonzero(~np.isnan(local[1:, 1:]))
         source, rows, columns = "cell", v + 1, j + 1
-        cells = model.ratings.to_stars(local[rows, columns])
+        cells = model.ratings.stars.of(local[rows, columns])
         at_item = items.gain[j] * cells + items.shift[j] + items.slope[j]
         stars = users.gain[v] * at_item + users.shift[v] + users.slope[v]
         weights = np.sqrt(items.weight[j] * users.weight[v])

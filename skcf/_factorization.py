@@ -184,8 +184,8 @@ class UVFactorization(RatingEstimator[UVModel]):
 
 
 def _auto_alpha(ratings: Ratings, bias_alpha: float) -> float:
-    by_user, by_item = ratings.matrix(ratings.to_stars(ratings.values))
+    by_user, by_item = ratings.matrix(ratings.stars.of(ratings.values))
     mean = float(by_user.values.mean())
     user_biases, item_biases = fit_biases(by_user, by_item, mean, bias_alpha, bias_alpha)
     squares = residuals_by_row(by_user, mean + user_biases, item_biases)[1].sum()
-    return float(ratings.star * sum(np.sqrt(squares / count) for count in ratings.shape))
+    return float(ratings.stars.size * sum(np.sqrt(squares / count) for count in ratings.shape))

@@ -46,8 +46,8 @@ class Scale:
 
     @classmethod
     def of(cls, ratings: Ratings) -> "Scale":
-        stars = ratings.to_stars(ratings.values)  # Squares of the ratings could overflow.
-        centre, unit = float(ratings.from_stars(stars.mean())), float(stars.std() * ratings.star)
+        stars = ratings.stars.of(ratings.values)  # Squares of the ratings could overflow.
+        centre, unit = float(ratings.stars.to_ratings(stars.mean())), float(stars.std() * ratings.stars.size)
         return cls(centre, unit or 1.0)
 
     def matrix(self, ratings: Ratings) -> tuple[Rows, Rows]:

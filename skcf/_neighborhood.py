@@ -250,4 +250,7 @@ class SlopeOneCF(_NeighborhoodEstimator):
         """For a blend: the components, and how much weight stands behind them."""
         model, users, items = self._encode(X)
         components, weights = model.components(users, items, self._workers)
-        return pd.DataFrame(components, columns=COMPONENTS), weights
+        table = pd.DataFrame(components, columns=COMPONENTS)
+        if model.options.predictor not in COMPONENTS:
+            table[model.options.predictor] = self.predict(X)
+        return table, weights

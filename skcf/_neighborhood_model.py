@@ -97,7 +97,7 @@ class NeighborhoodModel:
             outputs = self._outputs(users, items, workers, self.needs_users)
             names = ("items", "users") if predictor == "both" else (predictor,)
             stars = outputs[:, [OUTPUTS.index(name) for name in names]].mean(axis=1)
-        return self.ratings.from_stars(stars)
+        return self.ratings.stars.to_ratings(stars)
 
     def components(
         self, users: np.ndarray, items: np.ndarray, workers: Workers
@@ -106,7 +106,7 @@ class NeighborhoodModel:
         outputs = self._outputs(users, items, workers, with_users=True)
         user_means, item_means = self.matrix.means(users, items)
         stars = np.column_stack([outputs[:, :ITEM_WEIGHT], item_means, user_means])
-        return self.ratings.clip(self.ratings.from_stars(stars)), outputs[:, ITEM_WEIGHT:]
+        return self.ratings.clip(self.ratings.stars.to_ratings(stars)), outputs[:, ITEM_WEIGHT:]
 
     def neighborhood(self, user: int, item: int) -> Workspace:
         """The kernel's work space, as one query leaves it."""

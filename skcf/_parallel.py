@@ -22,9 +22,10 @@ _BLOCK = 2**21
 Run = Callable[[Iterable[Callable[[], object]]], None]
 
 
-def blocks(length: int) -> list[slice]:
+def blocks(length: int, cost: int = 1) -> list[slice]:
     """Slices short enough that NumPy's temporaries stay small and Ctrl-C is prompt."""
-    return [slice(start, start + _BLOCK) for start in range(0, length, _BLOCK)]
+    size = max(_BLOCK // max(cost, 1), 1)
+    return [slice(start, start + size) for start in range(0, length, size)]
 
 
 def blocks_of_rows(starts: np.ndarray) -> list[slice]:

@@ -36,7 +36,7 @@ class PearsonModel:
         codes = (users, items) if self.kind == "item" else (items, users)
         queries = (*codes, self.matrix.fallback(users, items))
         stars = answer_by_item(PearsonModel._answer, self, self.axes, queries, workers)
-        return self.ratings.from_stars(stars)
+        return self.ratings.stars.to_ratings(stars)
 
     def _answer(self, batch: Batch) -> np.ndarray:
         (shared, compared), (users, items, fallbacks) = self.axes, batch

@@ -115,7 +115,7 @@ class Posterior:
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         noise = self.noise * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
         variance = noise + self.doubts[USER][users] + self.doubts[ITEM][items]
-        return np.sqrt(variance) * (self.scale.unit if self.ratings.star else 0.0)
+        return np.sqrt(variance) * (self.scale.unit if self.ratings.stars.size else 0.0)
 
     def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "Posterior":
         """Move the rows of the users and items in `new`, and leave all others as they are.

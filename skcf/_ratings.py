@@ -13,6 +13,23 @@ from skcf._parallel import blocks
 MOST_RATINGS = 2**31 - 1
 
 
+@dataclass(frozen=True)
+class Stars:
+    """The rating range, mapped onto 1–5, so that constants mean the same on every scale."""
+
+    low: float
+    size: float  # of one star; 0 if all ratings are equal
+
+    def of(self, ratings: np.ndarray) -> np.ndarray:
+        stars = ratings - self.low
+        stars /= self.size or 1
+        stars += 1
+        return stars
+
+    def to_ratings(self, stars: Any) -> Any:
+        return self.low + (stars - 1) * self.size
+
+
 @dataclass(frozen=True, eq=False)
 class Ratings:
     """Ratings in order of user code, then item code."""
@@ -92,6 +109,22 @@ class Ratings:
         low, high = rating_range or (float(values.min()), float(values.max()))
         return Ratings(users, items, starts, all_cells.astype(np.uint32), values, times, low, high)
 
+    def subset(self, entries: np.ndarray) -> "Ratings":
+        """Some of the ratings, given in rising order, on the same range."""
+        users, items = (
+            Ids.read(ids.codes[entries], ids.role) for ids in (self.user_ids(), self.item_ids())
+        )
+        return Ratings(
+            self.users[users.vocabulary],
+            self.items[items.vocabulary],
+            np.append(0, np.cumsum(count_codes(users.codes, len(users.vocabulary)))),
+            items.codes.view(np.uint32),
+            self.values[entries],
+            None if self.times is None else self.times[entries],
+            self.low,
+            self.high,
+        )
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -114,18 +147,8 @@ class Ratings:
         return Ids(self.items, self.item_codes.view(np.int32), "item")
 
     @property
-    def star(self) -> float:
-        """The size of one star, in rating units, when the range is mapped onto 1–5."""
-        return self.high / 4 - self.low / 4
-
-    def to_stars(self, values: np.ndarray) -> np.ndarray:
-        stars = values - self.low
-        stars /= self.star or 1
-        stars += 1
-        return stars
-
-    def from_stars(self, stars: Any) -> Any:
-        return self.low + (stars - 1) * self.star
+    def stars(self) -> Stars:
+        return Stars(self.low, self.high / 4 - self.low / 4)
 
     def clip(self, predictions: np.ndarray) -> np.ndarray:
         return np.clip(predictions, self.low, self.high)

@@ -116,6 +116,10 @@ class Layout:
             return table.column(table.names.index(name)) if name in table.names else None
         return table.column(self.time) if table.width == self.width else None
 
+    @property
+    def time_name(self) -> str:
+        return self.names[self.time] if self.names and self.time is not None else "time"
+
     def frame(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
         """Pairs for an inner estimator: user, then item, under the names that they came with."""
         names = [self.names[self.user], self.names[self.item]] if self.names else ["user", "item"]
