@@ -155,7 +155,11 @@ class RatingEstimator(PairRegressor[Model]):
         state = self._state
         new = self._read_ratings(state.layout, Table(X), y, is_first=False)
         merged = state.model.ratings.merged(new, check_rating_range(self.rating_range))
-        self._fitted = Fitted(state.layout, self._update(state, merged, new, self._workers))
+        if state.model.ratings.are_all_equal:  # Those taught nothing, not even a scale.
+            model = self._learn(merged, state.layout, self._workers)
+        else:
+            model = self._update(state, merged, new, self._workers)
+        self._fitted = Fitted(state.layout, model)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ from skcf._checks import check_count, draw_seed, is_auto
 from skcf._columns import Column
 from skcf._docs import with_shared_docs
 from skcf._factors import MOST_FACTORS
+from skcf._fold_in import fold_in
 from skcf._gibbs import sample_posterior
 from skcf._ids import known_code
 from skcf._parallel import Workers
@@ -136,7 +137,7 @@ class BayesianFactorization(RatingEstimator[Posterior]):
     def _update(
         self, state: Fitted[Posterior], merged: Ratings, new: Ratings, workers: Workers
     ) -> Posterior:
-        return state.model.updated(merged, new, workers)
+        return fold_in(state.model, merged, new, workers)
 
 
 def _auto_factors(n_ratings: int) -> int:

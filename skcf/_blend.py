@@ -200,7 +200,9 @@ class BlendedCF(RatingEstimator[BlendModel]):
             for pair in self.estimators
         )
         members = dict(self.estimators) if is_listed else {}
-        return {name: member for name, member in members.items() if with_dropped or member != "drop"}
+        return {
+            name: member for name, member in members.items() if with_dropped or member != "drop"
+        }
 
     def _checked_members(self) -> dict[str, Any]:
         members, listed = self._named_members(), self._named_members(with_dropped=True)
@@ -244,7 +246,4 @@ class BlendedCF(RatingEstimator[BlendModel]):
         members = tuple(
             (name, updated_copy(member, pairs, new.values)) for name, member in state.model.members
         )
-        combiner = state.model.combiner
-        if combiner.scale.size == 0:  # Equal ratings taught nothing.
-            combiner = average_of(Problem(merged, state.layout, members))
-        return BlendModel(merged, members, combiner)
+        return BlendModel(merged, members, state.model.combiner)

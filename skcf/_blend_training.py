@@ -57,7 +57,7 @@ def make_folds(problem: Problem, cv: Any, random: np.random.Generator) -> list[F
     folds, n_held_out = [], 0
     for train, test in _all_folds(problem, cv, random):
         if len(train) and len(test):
-            folds.append((np.sort(train), test[: ENOUGH_HELD_OUT]))
+            folds.append((np.sort(train), test[:ENOUGH_HELD_OUT]))
             n_held_out += len(test)
         if n_held_out >= ENOUGH_HELD_OUT:
             break

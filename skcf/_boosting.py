@@ -80,7 +80,10 @@ class _Booster:
         leaves = np.zeros(len(self.residuals), np.uint8)
         for level in range(_DEPTH):
             tried = self.random.permutation(n_features)[:n_tried]
-            histogram, gains = np.empty((2**level, _N_BINS), np.complex128), np.zeros((n_tried, _N_BINS - 1))
+            histogram, gains = (
+                np.empty((2**level, _N_BINS), np.complex128),
+                np.zeros((n_tried, _N_BINS - 1)),
+            )
             split_gains(self.bins, tried, leaves, self.residuals, _LEAF_SHRINKAGE, histogram, gains)
             best, edge = divmod(int(gains.argmax()), _N_BINS - 1)
             features[level], thresholds[level] = tried[best], self.edges[tried[best], edge]

@@ -69,7 +69,9 @@ class Explanation:
             lines.append(f"... and {len(rest)} more, which add {rest['contribution'].sum():.3f}")
         return "\n".join(lines)
 
-    def plot(self, ax: Any = None, *, n_users: int = 12, n_items: int = 12, titles: Any = None) -> Any:
+    def plot(
+        self, ax: Any = None, *, n_users: int = 12, n_items: int = 12, titles: Any = None
+    ) -> Any:
         """Draw the local matrix. This needs the `plot` extra.
 
         Parameters

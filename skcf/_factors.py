@@ -46,9 +46,14 @@ class Scale:
 
     @classmethod
     def of(cls, ratings: Ratings) -> "Scale":
+        if ratings.are_all_equal:
+            return cls(float(ratings.values[0]), 1.0)
         stars = ratings.stars.of(ratings.values)  # Squares of the ratings could overflow.
-        centre, unit = float(ratings.stars.to_ratings(stars.mean())), float(stars.std() * ratings.stars.size)
-        return cls(centre, unit or 1.0)
+        centre, unit = (
+            float(ratings.stars.to_ratings(stars.mean())),
+            float(stars.std() * ratings.stars.size),
+        )
+        return cls(centre, unit)
 
     def matrix(self, ratings: Ratings) -> tuple[Rows, Rows]:
         standardized = ratings.values - self.centre

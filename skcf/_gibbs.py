@@ -126,6 +126,6 @@ def sample_posterior(
                     chain.close_block(len(blocks[block]), summary, block, run)
             noise += (sweep >= kept[0]) / (precision * len(kept))
 
-    for side, (chain, summary) in enumerate(zip(chains, summaries, strict=True)):
-        summary.set_unknown_row(chain.counts.min(), n_factors, side)
+    for chain, summary in zip(chains, summaries, strict=True):
+        summary.set_unknown_row(chain.counts)
     return Posterior(ratings, scale, n_factors, n_sweeps, float(noise), *summaries)

@@ -5,6 +5,7 @@ patterns of who rated what, and an effect for each thing that it rated.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ RELAXATION = 1.6  # Overshooting draws cancel each other's noise, so fewer sweep
 _N_PATTERNS, _PATTERN_ROUNDS = 32, 5
 _SET_SHRINKAGE = 20  # A short set says little, so its weight is (size + this)^-½.
 _FIRST_PRECISION = 10
-_PRECISION_SHAPE, _GAP_RATE, _EFFECT_RATE, _SLOPE_RATE = 0.5, 0.05, 0.005, 0.001
+# Gamma priors of the precisions. A smaller shape lets the factors of a tiny table run wild.
+_PRECISION_SHAPE, _GAP_RATE, _EFFECT_RATE, _SLOPE_RATE = 4, 0.1, 0.05, 0.001
 
 
 def effect_variances(counts: np.ndarray) -> np.ndarray:
@@ -27,8 +29,8 @@ def effect_variances(counts: np.ndarray) -> np.ndarray:
     return counts**-0.5 * (counts.sum() / np.sqrt(counts).sum())
 
 
-def set_weights(rows: Rows, variances: np.ndarray, run: Run) -> np.ndarray:
-    return (sum_over_rated(rows, variances[:, None], run)[:, 0] + _SET_SHRINKAGE) ** -0.5
+def set_weights(rows: Rows, variances: np.ndarray, run: Run, repeats: Any = 1) -> np.ndarray:
+    return (repeats * sum_over_rated(rows, variances[:, None], run)[:, 0] + _SET_SHRINKAGE) ** -0.5
 
 
 def trend_features(counts: np.ndarray) -> np.ndarray:
@@ -71,7 +73,7 @@ class Prior:
         overlap = product(trend.T, patterns) / len(counts)
         strength = float(np.square(patterns).sum(axis=0).max())
         patterns -= product(trend, overlap)
-        to_patterns = whitening(patterns, floor=strength) * root_n
+        to_patterns = whitening(patterns, floor=100 * strength) * root_n
 
         self.n_trends = trend.shape[1]
         self.features = np.hstack([trend, product(patterns, to_patterns)]).astype(np.float32)

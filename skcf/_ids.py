@@ -56,16 +56,18 @@ class Ids:
 
     def codes_in(self, vocabulary: np.ndarray) -> np.ndarray:
         """The column's codes in a fitted vocabulary."""
-        self._check_same_type(vocabulary)
+        self.check_type(vocabulary)
+        if len(self.codes) == 0:
+            return self.codes
         return look_up(vocabulary, self.vocabulary)[self.codes]
 
     def added_to(self, vocabulary: np.ndarray) -> np.ndarray:
         """A fitted vocabulary, extended by this column's ids."""
-        self._check_same_type(vocabulary)
+        self.check_type(vocabulary)
         new = self.vocabulary[look_up(vocabulary, self.vocabulary) < 0]
         return np.sort(np.concatenate([vocabulary, new]), kind="stable")
 
-    def _check_same_type(self, vocabulary: np.ndarray) -> None:
+    def check_type(self, vocabulary: np.ndarray) -> None:
         if len(self.codes) and _holds_text(self.vocabulary) != _holds_text(vocabulary):
             raise ValueError(
                 f"The model was fitted on {self.role} ids that are {_describe(vocabulary)}, but "
@@ -142,13 +144,11 @@ def _fault(value: Any) -> str | None:
         return None
     if pd.isna(value) is True:
         return "missing (NaN or None). Drop or correct that row"
-    if isinstance(value, complex | np.complexfloating):
-        return f"{value}. Complex data not supported"
     if not isinstance(value, float | np.floating):
         return f"{value!r}, of type {type(value).__name__}. Ids must be integers or strings"
     if not float(value).is_integer():
         return f"{value}, not a whole number or a string. Check that this is the right column"
-    if abs(value) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+    if abs(float(value)) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
         return f"{value}, a float too large to be exact. Load the ids as integers or strings"
     return None
 

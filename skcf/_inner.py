@@ -16,6 +16,12 @@ def check_regressor(name: str, estimator: Any) -> None:
         raise ValueError(f"{name} must be a scikit-learn regressor, got {estimator!r}.")
 
 
+def nested_params(estimator: Any, name: str) -> dict[str, Any]:
+    """The parameters of this name at any depth, by path."""
+    params = estimator.get_params().items()
+    return {path: value for path, value in params if path.rpartition("__")[2] == name}
+
+
 def inner_copy(estimator: Any, **settings: Any) -> Any:
     """An unfitted copy that reads a (user, item) table, with `settings` where its own are unset."""
     inner = clone(estimator)

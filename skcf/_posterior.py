@@ -1,7 +1,6 @@
-"""What BayesianFactorization keeps of its samples, and how new ratings are folded into that."""
+"""What BayesianFactorization keeps of its samples."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -11,26 +10,24 @@ from skcf._factors import (
     MOST_FACTORS,
     USER,
     Scale,
-    moved_codes,
     predict_products,
     row_width,
 )
-from skcf._gibbs_prior import effect_variances, set_weights, trend_features
 from skcf._ids import take
-from skcf._kernels.gibbs import Conditional, Design, new_work, sample_rows
-from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
-from skcf._parallel import Run, Workers, sweep_chunks
-from skcf._ratings import Ratings, select_rows, slice_rows
-from skcf._spectrum import sum_over_rated
+from skcf._parallel import Workers, sweep_chunks
+from skcf._ratings import Ratings
 
 NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
 _SECONDS_PER_COORDINATE = 8e-10
-_SOLVING_PASSES = 6
 
 
 def row_chunks(counts: np.ndarray, width: int) -> list[slice]:
     return sweep_chunks((counts + 40) * width * _SECONDS_PER_COORDINATE)
+
+
+def few_ratings(counts: np.ndarray) -> float:
+    return float(np.quantile(counts, 0.2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +48,14 @@ class Summary:
         priors = *aligned_zeros(2, *shape), aligned_zeros(2, *shape), effects
         return cls(aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
 
-    def set_unknown_row(self, fewest_ratings: int, n_factors: int, side: int) -> None:
+    def set_unknown_row(self, counts: np.ndarray) -> None:
         """An unknown id is most like those with the fewest ratings."""
-        self.factors[-1] = self.trend[0] + np.log(fewest_ratings) * self.trend[1]
-        self.factors[-1, :, n_factors + 1 - side] = 1
+        fewest = np.flatnonzero(counts <= few_ratings(counts))
+        self.factors[-1] = self.factors[fewest].mean(axis=0, dtype=np.float64)
 
-    def expanded(self, codes: np.ndarray, other_codes: np.ndarray, shape: tuple[int, int]) -> "Summary":
+    def expanded(
+        self, codes: np.ndarray, other_codes: np.ndarray, shape: tuple[int, int]
+    ) -> "Summary":
         """A copy with room for more ids, in which the present ones have these codes."""
         factors = aligned_zeros(shape[0] + 1, *self.precision.shape)
         factors[:] = self.factors[-1]
@@ -93,6 +92,7 @@ class Posterior:
             least = min(summary.precision.min(), summary.power.min())
             require(summary.noise.min() > 0 and least >= 0, "positive variances")
         require(shape[0] > 0 and self.noise > 0 and self.scale.unit > 0, "samples and a scale")
+        self.unit = 0.0 if self.ratings.are_all_equal else self.scale.unit
         self.counts = self.ratings.user_counts, self.ratings.item_counts
         self.doubts = self._doubt(USER), self._doubt(ITEM)
 
@@ -110,77 +110,9 @@ class Posterior:
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         user_rows, item_rows = (side.factors.reshape(len(side.factors), -1) for side in self.sides)
         products = predict_products((user_rows, item_rows), users, items, workers)
-        return self.scale.centre + self.scale.unit * products / len(self.users.precision)
+        return self.scale.centre + self.unit * products / len(self.users.precision)
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         noise = self.noise * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
         variance = noise + self.doubts[USER][users] + self.doubts[ITEM][items]
-        return np.sqrt(variance) * (self.scale.unit if self.ratings.stars.size else 0.0)
-
-    def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "Posterior":
-        """Move the rows of the users and items in `new`, and leave all others as they are.
-
-        A row's best fit to the other side's means is not its posterior mean. So a known row moves
-        only by as much as the new ratings move that best fit.
-        """
-        codes = [moved_codes(self.ratings, merged, side) for side in (USER, ITEM)]
-        users = self.users.expanded(codes[USER], codes[ITEM], merged.shape)
-        items = self.items.expanded(codes[ITEM], codes[USER], merged.shape[::-1])
-        after = replace(self, ratings=merged, users=users, items=items)
-        old_matrix, matrix = self.scale.matrix(self.ratings), self.scale.matrix(merged)
-        with workers.threads() as run:
-            for side, summary in enumerate(after.sides):
-                touched, old_codes = moved_codes(new, merged, side), moved_codes(new, self.ratings, side)
-                factors, noise = after._best_fit(side, matrix[side], touched, run)
-                if (is_known := old_codes >= 0).any():
-                    known, old = old_codes[is_known], self.sides[side]
-                    old_factors, old_noise = self._best_fit(side, old_matrix[side], known, run)
-                    factors[is_known] = old.factors[known] + (factors[is_known] - old_factors)
-                    noise[is_known] *= old.noise[known] / old_noise
-                summary.factors[touched], summary.noise[touched] = factors, noise
-        return replace(after)
-
-    def _best_fit(
-        self, side: int, all_rows: Rows, codes: np.ndarray, run: Run
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows' most likely factors and noise, with the other side held at its means."""
-        own, other = self.sides[side], self.sides[1 - side]
-        rows, counts = select_rows(all_rows, codes), self.counts[side][codes]
-        rated, columns = np.unique(rows.columns, return_inverse=True)
-        rows = rows._replace(columns=columns.astype(np.uint32))
-        weights = set_weights(rows, effect_variances(self.counts[1 - side])[rated], run)
-        # The trend is known only for counts like those it was learnt from.
-        trend = trend_features(np.maximum(counts, np.quantile(self.counts[side], 0.05)))
-        roots = (other.noise[rated] + self.doubts[1 - side][rated] / self.noise) ** -0.5
-
-        factors, squared_errors = own.factors[codes], np.zeros(len(codes))
-        for block, precision in enumerate(own.precision):
-            mean = sum_over_rated(rows, own.effects[rated, block], run) * weights[:, None]
-            mean += np.einsum("if,fk->ik", trend, own.trend[:, block])
-            design = Design(other.factors[rated, block], roots.astype(np.float32), self.n_factors + 2)
-            noise_precision = (1 / (self.noise * own.noise[codes])).astype(np.float32)
-            fit = np.where(precision > 0, mean, factors[:, block])
-            errors = np.zeros(len(codes), np.float32)
-            given = mean, precision, noise_precision
-            chunks = row_chunks(counts * _SOLVING_PASSES, len(precision))
-            run(partial(_solve, rows, design, *given, fit, errors, part) for part in chunks)
-            factors[:, block] = fit
-            squared_errors += errors / len(own.precision)
-        expected = (squared_errors + counts * self.doubts[side][codes]) / self.noise
-        return factors, (NOISE_SHAPE + expected / 2) / (NOISE_SHAPE + counts / 2 - 1)
-
-
-def _solve(
-    rows: Rows,
-    design: Design,
-    mean: np.ndarray,
-    precision: np.ndarray,
-    noise_precision: np.ndarray,
-    factors: np.ndarray,
-    errors: np.ndarray,
-    part: slice,
-) -> None:
-    given = Conditional(mean[part], precision, noise_precision[part], 0 * mean[part], 1.0)
-    rows = slice_rows(rows, part)
-    work = new_work(rows, len(precision))
-    sample_rows(rows, design, given, _SOLVING_PASSES, factors[part], errors[part], work)
+        return np.sqrt(variance) * self.unit

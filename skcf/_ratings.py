@@ -140,6 +140,10 @@ class Ratings:
     def item_counts(self) -> np.ndarray:
         return count_codes(self.item_codes, len(self.items))
 
+    @property
+    def are_all_equal(self) -> bool:
+        return bool(self.values.min() == self.values.max())
+
     def user_ids(self) -> Ids:
         return Ids(self.users, row_codes(self.starts).view(np.int32), "user")
 

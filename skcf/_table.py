@@ -14,6 +14,8 @@ from skcf._checks import require
 from skcf._columns import Column, find_column, find_id_columns, usual_columns
 from skcf._ids import Ids
 
+MOST_COLUMNS = 10_000
+
 
 class Table:
     """Any 2-D input. Converting it whole would turn large or zero-padded ids into floats."""
@@ -40,6 +42,8 @@ class Table:
                 f"X must have one (user, item) pair in each row, but its shape is {X.shape}. "
                 "Reshape your data: a single pair is [(user, item)]."
             )
+        if isinstance(X, np.ndarray) and X.dtype.kind == "c":
+            raise ValueError("Complex data not supported: ids must be integers or strings.")
         self.data = X
         self.n_rows, self.width = X.shape
         is_named = bool(labels) and all(isinstance(label, str) for label in labels)
@@ -71,6 +75,7 @@ class Layout:
     was_given: bool
 
     def __post_init__(self) -> None:
+        require(self.width <= MOST_COLUMNS, "a table of ordinary width")
         positions = [self.user, self.item, self.time or 0]
         require(all(0 <= position < self.width for position in positions), "columns in the table")
         require(len(self.names) == self.width if self.names else not self.by_name, "column names")
@@ -83,6 +88,11 @@ class Layout:
         item_col: Column | None = None,
         time_col: Column | None = None,
     ) -> "Layout":
+        if table.width > MOST_COLUMNS:
+            raise ValueError(
+                f"X has {table.width:,} columns, and the limit is {MOST_COLUMNS:,}. It should have "
+                "one row for each rating; turn a user × item matrix into that with DataFrame.stack."
+            )
         if table.width < 2:
             raise ValueError(
                 f"X has {table.width} feature(s) (shape={table.data.shape}) while a minimum of 2 "
@@ -104,7 +114,7 @@ class Layout:
 
     def ids(self, table: Table, fitted: BaseEstimator | None = None) -> tuple[Ids, Ids]:
         """The table's users and items. Pass the `fitted` estimator for any later table."""
-        user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
+        user, item = self.locate(table, fitted) if fitted is not None else (self.user, self.item)
         return Ids.read(table.column(user), "user"), Ids.read(table.column(item), "item")
 
     def times(self, table: Table) -> Any:
@@ -117,21 +127,29 @@ class Layout:
         return table.column(self.time) if table.width == self.width else None
 
     @property
+    def id_names(self) -> tuple[str, str]:
+        return (self.names[self.user], self.names[self.item]) if self.names else ("user", "item")
+
+    @property
     def time_name(self) -> str:
         return self.names[self.time] if self.names and self.time is not None else "time"
 
     def frame(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
         """Pairs for an inner estimator: user, then item, under the names that they came with."""
-        names = [self.names[self.user], self.names[self.item]] if self.names else ["user", "item"]
-        return pd.DataFrame(dict(zip(names, (users, items), strict=True)), copy=False)
+        return pd.DataFrame(dict(zip(self.id_names, (users, items), strict=True)), copy=False)
 
-    def _locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
+    def sample(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
+        """Pairs in a table as wide as the one given to `fit`."""
+        columns = dict.fromkeys(range(self.width), 0) | {self.user: users, self.item: items}
+        return pd.DataFrame(columns).set_axis(self.names or range(self.width), axis=1)
+
+    def locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
         if table.names == self.names and table.width == self.width:
             return self.user, self.item
         if table.names is None and table.width == self.width and (self.user, self.item) == (0, 1):
             return 0, 1
-        if table.names and self.names and self.by_name:
-            wanted = self.names[self.user], self.names[self.item]
+        if table.names and self.by_name:
+            wanted = self.id_names
             if all(table.names.count(name) == 1 for name in wanted):
                 return table.names.index(wanted[0]), table.names.index(wanted[1])
         if table.names and not self.was_given:

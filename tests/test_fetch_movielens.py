@@ -10,8 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 
-from skcf.datasets import _movielens
-from skcf.datasets import fetch_movielens
+from skcf.datasets import _movielens, fetch_movielens
 
 TITLES = {1: "Misérables, Les (1995)", 7: '"Live" Cats: A Show (1998)'}
 RATINGS = "5,1,4,881250949\n6,7,3,891717742\n"

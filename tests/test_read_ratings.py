@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skcf.datasets import _chunks, _numeric
-from skcf.datasets import read_ratings
+from skcf.datasets import _chunks, _numeric, read_ratings
 
 INPUTS = Path(__file__).parent / "data" / "inputs"
 PLAIN = [(11, 101, 4.5), (11, 102, 3), (12, 101, 2.5), (12, 103, 5), (13, 102, 1), (13, 103, 0)]

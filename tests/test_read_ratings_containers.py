@@ -10,8 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from skcf.datasets import _files
-from skcf.datasets import read_ratings
+from skcf.datasets import _files, read_ratings
 
 INPUTS = Path(__file__).parent / "data" / "inputs"
 TEXT = b"user,item,rating\n1,007,4.5\n2,7,3\n"

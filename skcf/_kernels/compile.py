@@ -13,7 +13,12 @@ import numpy as np
 
 # Sums may be reordered, so that they vectorize; NaN and infinity keep their meaning.
 # Without Numba's runtime, passing arrays between steps costs no reference counting.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 # Numba's cache notices a change to a kernel's own file, but not to the steps that it imports.
 _SOURCES_DIGEST = hashlib.sha256(
@@ -23,7 +28,7 @@ _SOURCES_DIGEST = hashlib.sha256(
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return numba.njit(function, **_OPTIONS | {"no_cpython_wrapper": True})
 
 
 def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -42,7 +47,7 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
             compiled(*(arg if written else _read_only(arg) for arg, written in pairs))
 
         function.__qualname__ += f"_{_SOURCES_DIGEST}"
-        compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+        compiled = numba.njit(function, nogil=True, **_OPTIONS)
         with suppress(RuntimeError):  # Raised when no cache folder is writable.
             compiled.enable_caching()
         call.compiled = compiled  # type: ignore[attr-defined]

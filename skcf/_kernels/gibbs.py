@@ -10,7 +10,16 @@ import numpy as np
 
 from skcf._kernels.compile import kernel, step
 from skcf._kernels.rows import Rows, row_of
-from skcf._kernels.simd import LANES, aligned_zeros, load, padded, store, store_transposed, total, zero
+from skcf._kernels.simd import (
+    LANES,
+    aligned_zeros,
+    load,
+    padded,
+    store,
+    store_transposed,
+    total,
+    zero,
+)
 
 
 class Design(NamedTuple):

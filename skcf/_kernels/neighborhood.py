@@ -127,7 +127,9 @@ def components(
             if n_items == 0:
                 continue
             result[ONE_ITEM] = nearest(work.items, n_items)
-            result[ITEMS], result[ITEM_WEIGHT] = weighted_average(work.items, n_items, 0.0, settings)
+            result[ITEMS], result[ITEM_WEIGHT] = weighted_average(
+                work.items, n_items, 0.0, settings
+            )
             if settings.n_users == 0:
                 continue
 
@@ -138,7 +140,9 @@ def components(
             if n_users == 0:
                 continue
             result[ONE_USER] = nearest(work.users, n_users)
-            result[USERS], result[USER_WEIGHT] = weighted_average(work.users, n_users, 0.0, settings)
+            result[USERS], result[USER_WEIGHT] = weighted_average(
+                work.users, n_users, 0.0, settings
+            )
             result[USER_SLOPE] = weighted_average(work.users, n_users, 1.0, settings)[0]
             result[OFF_AXIS] = off_axis(work, n_items, n_users, settings)
         start = stop

@@ -94,15 +94,12 @@ def new_workspace(
         return Neighbors(*np.zeros((2, count), np.int64), *np.zeros((5, count)))
 
     column = padded(most_raters + 1)
-    pool = max(min(_POOL_CELLS, n_items * column), settings.n_items * column)
+    pool = min(_POOL_CELLS, n_items * column) + settings.n_items * column
     raters = Raters(
         np.full(n_users, -1, np.int32),
         np.zeros(column, np.uint32),
-        *aligned_zeros(5, column),
-        aligned_zeros(LANES + pool + settings.n_items * column),
-        *np.zeros((2, n_items), np.int64),
-        np.zeros(settings.n_items, np.int64),
-        np.zeros(2, np.int64),
+        *(aligned_zeros(length) for length in [*5 * [column], LANES + pool]),
+        *(np.zeros(length, np.int64) for length in (n_items, n_items, settings.n_items, 2)),
     )
     return Workspace(
         new_overlap(n_items),

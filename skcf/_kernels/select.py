@@ -40,3 +40,8 @@ def keep_smallest(keys: np.ndarray, count: int, wanted: int) -> int:
         else:
             high = split
     return min(count, wanted)
+
+
+def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and positions in an array of ranking keys."""
+    return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF

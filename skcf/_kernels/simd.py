@@ -7,13 +7,17 @@ Positions count elements from the start of a C-contiguous array of any shape.
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+# An intrinsic is called without its first argument, which its type hints cannot say.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 VECTOR_BYTES = 64
 LANES = 16  # of float32
@@ -24,7 +28,7 @@ def padded(length: int) -> int:
     return -(-length // LANES) * LANES
 
 
-def aligned_zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + VECTOR_BYTES, np.uint8)

@@ -1,0 +1,82 @@
+"""Save models to files that last, and load them without running anything from the file."""
+
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from skcf._base import PairRegressor
+from skcf._persistence.archive import open_archive, write_archive
+from skcf._persistence.schema import Decoder, Encoder
+
+# What damaged bytes can raise on their way through zipfile, json and the models' own checks.
+_DAMAGE = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError),
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+)
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator or recommender to a file that later versions of skcf can read.
+
+    The file appears whole or not at all, so a crash or a full disk leaves an earlier one intact.
+    It holds the training ratings, with their ids.
+
+    Parameters
+    ----------
+    model : estimator or Recommender
+        One of skcf's own, with plain parameters or the usual splitters.
+    path : str or path
+        Where to write. The usual suffix is `.skcf`.
+
+    Raises
+    ------
+    TypeError
+        If the model holds anything else, such as a Pipeline. Nothing is written then.
+
+    Examples
+    --------
+    >>> from skcf import BaselineCF, load, save
+    >>> save(BaselineCF().fit([(1, "a"), (2, "a")], [4, 2]), "model.skcf")
+    >>> load("model.skcf").predict([(3, "a")])
+    array([3.])
+    """
+    encoder = Encoder()
+    tree = encoder.encode_model(model)
+    check_is_fitted(model)
+    write_archive(Path(path), tree, encoder.parts)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    estimator or Recommender
+        It predicts exactly as the saved one did.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, altered, too large, or from a newer version of skcf.
+    """
+    with open(path, "rb") as file:
+        try:
+            with open_archive(file) as (tree, read_part):
+                model = Decoder(read_part).decode(tree)
+            if not (isinstance(model, PairRegressor) and model.__sklearn_is_fitted__()):
+                raise ValueError("It holds no estimator that is fitted.")
+        except _DAMAGE as error:
+            reason = error if type(error) is ValueError else f"It is damaged ({error!r})."
+            raise ValueError(
+                f"Cannot load {os.fspath(path)!r} as an skcf model. {reason}"
+            ) from error
+    return model

@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skcf import BaselineCF, BayesianFactorization, BlendedCF, UVFactorization
+from skcf.datasets import make_ratings
+from tests.estimators import MAKERS, for_every_estimator, quick_blend, rmse
+
+# A new user, a new item, an id that sorts first, and a changed rating that widens the range.
+NEW = pd.DataFrame({"user": [200, 200, 3, -5, 0], "item": [1, 300, 300, 2, 9]}), [5, 1, 2, 4, 7]
+
+
+@for_every_estimator
+def test_on_an_unfitted_estimator_it_is_fit(make, ratings, queries):
+    expected = make().fit(*ratings).predict(queries)
+    assert_array_equal(make().partial_fit(*ratings).predict(queries), expected)
+
+
+@pytest.mark.parametrize("name", ["baseline", "neighborhood", "slope_one", "classic", "pearson"])
+@pytest.mark.parametrize("dtype", [int, str])
+def test_neighbourhood_models_equal_a_refit(name, dtype, ratings, queries):
+    X, y = ratings
+    batches = [(X[:700], y[:700]), (X[600:], 6 - y[600:]), NEW]
+    model = MAKERS[name]()
+    for pairs, values in batches:
+        model.partial_fit(pairs.astype(dtype), values)
+    pairs, values = zip(*batches, strict=True)
+    refit = MAKERS[name]().fit(pd.concat(pairs).astype(dtype), np.concatenate(values))
+    asked = pd.concat([queries, NEW[0]]).astype(dtype)
+    assert_array_equal(model.predict(asked), refit.predict(asked))
+
+
+@pytest.mark.parametrize("name", ["uv", "bayes"])
+def test_factorizations_move_only_the_rows_touched(name, ratings, queries):
+    model = MAKERS[name](rating_range=(0, 7)).fit(*ratings)
+    before = model.predict(queries)
+    after = model.partial_fit(*NEW).predict(queries)
+    touched = queries["user"].isin(NEW[0]["user"]) | queries["item"].isin(NEW[0]["item"])
+    assert_array_equal(after[~touched], before[~touched])
+    assert (after[touched] != before[touched]).all()
+
+
+def test_ratings_given_again_leave_the_posterior_alone(ratings, queries):
+    model = MAKERS["bayes"]().fit(*ratings)
+    before = model.predict(queries)
+    after = model.partial_fit(ratings[0][:300], ratings[1][:300]).predict(queries)
+    assert_allclose(after, before, atol=1e-5)
+
+
+@pytest.mark.parametrize("role", ["user", "item"])
+@pytest.mark.parametrize(
+    "model", [UVFactorization(random_state=0), BayesianFactorization(max_iter=60, random_state=0)]
+)
+def test_added_ids_are_about_as_good_as_after_a_refit(model, role):
+    X, y = make_ratings(500, 200, 24_000, random_state=0)
+    is_test, is_new = X.index < 6000, (X[role] % 10 == 0).to_numpy()
+    asked = is_test & is_new
+    refit = rmse(model.fit(X[~is_test], y[~is_test]).predict(X[asked]), y[asked])
+    model.fit(X[~is_test & ~is_new], y[~is_test & ~is_new])
+    model.partial_fit(X[~is_test & is_new], y[~is_test & is_new])
+    assert rmse(model.predict(X[asked]), y[asked]) < refit + 0.01
+
+
+@for_every_estimator
+def test_changed_ratings_count_and_the_range_widens(make, ratings):
+    X, y = ratings
+    model, rows = make().fit(X, y), X[X["user"] == X["user"].mode()[0]]
+    assert model.partial_fit(rows, [9] * len(rows)).predict(rows).mean() > 5
+
+
+@for_every_estimator
+def test_it_can_start_from_one_rating(make, ratings):
+    X, y = ratings
+    model = make().fit(X[:1], y[:1]).partial_fit(X[1:], y[1:])
+    assert rmse(model.predict(X), y) < 0.95 * y.std()
+
+
+@for_every_estimator
+def test_a_failed_call_changes_nothing(make, ratings, queries):
+    model = make(rating_range=(1, 5)).fit(*ratings)
+    before = model.predict(queries)
+    for pairs, values in ([(200, 1)], [np.nan]), ([(200, "a")], [3]), ([(200, 1)], [6]):
+        with pytest.raises(ValueError, match=r"row 0|strings"):
+            model.partial_fit(pairs, values)
+    assert 200 not in model.users_
+    assert_array_equal(model.predict(queries), before)
+
+
+def test_a_member_that_fails_leaves_the_others_alone(ratings):
+    members = [("open", BaselineCF()), ("strict", BaselineCF(rating_range=(1, 5)))]
+    blend = BlendedCF(members).fit(*ratings)
+    with pytest.raises(ValueError, match="outside rating_range"):
+        blend.partial_fit(*NEW)
+    assert 200 not in blend.named_estimators_["open"].users_
+
+
+def test_a_blend_updates_its_members_and_keeps_its_weights(ratings):
+    blend = quick_blend().fit(*ratings)
+    weights = blend.weights_
+    blend.partial_fit(*NEW)
+    pd.testing.assert_series_equal(blend.weights_, weights)
+    assert all(200 in member.users_ for member in blend.named_estimators_.values())
+
+
+@pytest.mark.parametrize("density", [0.4, 0.97, 1])
+def test_a_newcomer_with_few_ratings_is_sensible_on_a_dense_table(density):
+    X, y = make_ratings(200, 40, int(8000 * density), random_state=0)
+    is_new = X["user"] >= 150
+    is_told = is_new & (X.groupby("user").cumcount() < 3)
+    errors = []
+    for model in BaselineCF(), BayesianFactorization(max_iter=60, random_state=0):
+        model.fit(X[~is_new], y[~is_new]).partial_fit(X[is_told], y[is_told])
+        errors.append(rmse(model.predict(X[is_new & ~is_told]), y[is_new & ~is_told]))
+    assert errors[1] < errors[0] + 0.01
