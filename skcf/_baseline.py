@@ -14,16 +14,19 @@ from skcf._parallel import Workers
 from skcf._ratings import Ratings, residuals_by_row
 from skcf._table import Layout
 
-_ROUNDS = 10
-
 
 def fit_biases(
-    by_user: Rows, by_item: Rows, mean: float, user_shrinkage: float, item_shrinkage: float
+    by_user: Rows,
+    by_item: Rows,
+    mean: float,
+    user_shrinkage: float,
+    item_shrinkage: float,
+    rounds: int = 10,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Alternate between the shrunk mean residuals of the items and of the users."""
     user_counts, item_counts = np.diff(by_user.starts), np.diff(by_item.starts)
     user_biases = np.zeros(len(user_counts))
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         sums, _ = residuals_by_row(by_item, np.full(len(item_counts), mean), user_biases)
         item_biases = sums / (item_counts + item_shrinkage)
         sums, _ = residuals_by_row(by_user, np.full(len(user_counts), mean), item_biases)

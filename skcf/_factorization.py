@@ -13,6 +13,7 @@ from skcf._columns import Column
 from skcf._docs import with_shared_docs
 from skcf._factors import ITEM, MOST_FACTORS, USER, Scale
 from skcf._ids import known_code
+from skcf._kernels.rows import Rows
 from skcf._parallel import Workers
 from skcf._ratings import Ratings, residuals_by_row
 from skcf._similar import nearest_by_cosine
@@ -153,12 +154,13 @@ class UVFactorization(RatingEstimator[UVModel]):
         if not has_biases:
             scale = Scale(0.0, float(np.hypot(scale.centre, scale.unit)))
         start = self._start(len(ratings.items), n_factors, scale)
+        matrix = scale.matrix(ratings)
         if is_auto(self.alpha):
-            alpha = _auto_alpha(ratings, bias_alpha)
+            alpha = _auto_alpha(*matrix, bias_alpha)
         else:
-            alpha = check_number('alpha, unless "auto",', self.alpha)
-        objective = Objective(n_factors, alpha / scale.unit, bias_alpha if has_biases else None)
-        fit = alternate(scale.matrix(ratings), objective, start, solver, max_iter, tol, workers)
+            alpha = check_number('alpha, unless "auto",', self.alpha) / scale.unit
+        objective = Objective(n_factors, alpha, bias_alpha if has_biases else None)
+        fit = alternate(matrix, objective, start, solver, max_iter, tol, workers)
         return UVModel(ratings, scale, objective, *fit)
 
     def _update(
@@ -183,9 +185,8 @@ class UVFactorization(RatingEstimator[UVModel]):
         return init / np.sqrt(scale.unit)
 
 
-def _auto_alpha(ratings: Ratings, bias_alpha: float) -> float:
-    by_user, by_item = ratings.matrix(ratings.stars.of(ratings.values))
+def _auto_alpha(by_user: Rows, by_item: Rows, bias_alpha: float) -> float:
     mean = float(by_user.values.mean())
-    user_biases, item_biases = fit_biases(by_user, by_item, mean, bias_alpha, bias_alpha)
+    user_biases, item_biases = fit_biases(by_user, by_item, mean, bias_alpha, bias_alpha, rounds=2)
     squares = residuals_by_row(by_user, mean + user_biases, item_biases)[1].sum()
-    return float(ratings.stars.size * sum(np.sqrt(squares / count) for count in ratings.shape))
+    return float(np.sqrt(squares / len(user_biases)) + np.sqrt(squares / len(item_biases)))

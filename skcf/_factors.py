@@ -58,7 +58,7 @@ class Scale:
     def matrix(self, ratings: Ratings) -> tuple[Rows, Rows]:
         standardized = ratings.values - self.centre
         standardized /= self.unit
-        return ratings.matrix(standardized.astype(np.float32))
+        return ratings.matrix(standardized)
 
 
 def vocabulary(ratings: Ratings, side: int) -> np.ndarray:

@@ -1,17 +1,17 @@
 """Fold new ratings into a posterior, without sampling again."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from skcf._factors import ITEM, USER, moved_codes
 from skcf._gibbs_prior import effect_variances, set_weights, trend_features
-from skcf._kernels.gibbs import Conditional, Design, new_work, sample_rows
+from skcf._kernels.gibbs import Conditional, Design
 from skcf._kernels.rows import Rows
 from skcf._parallel import Run, Workers
-from skcf._posterior import NOISE_SHAPE, Posterior, few_ratings, row_chunks
-from skcf._ratings import Ratings, select_rows, slice_rows
+from skcf._posterior import NOISE_SHAPE, Posterior, few_ratings
+from skcf._ratings import Ratings, select_rows
+from skcf._row_sampling import row_chunks, row_tasks
 from skcf._spectrum import sum_over_rated
 
 _PASSES = 6
@@ -74,7 +74,7 @@ def _best_fit(
         given = Conditional(means[:, block], precision, noise_precision, 0 * means[:, block], 1.0)
         fit, errors = means[:, block].copy(), np.zeros(len(codes), np.float32)
         chunks = row_chunks(counts * _PASSES, len(precision))
-        run(partial(_solve, rows, design, given, fit, errors, part) for part in chunks)
+        run(row_tasks(rows, design, given, _PASSES, fit, errors, chunks))
         factors[:, block] = fit
         squared_errors += errors / len(own.precision)
     expected = (squared_errors + counts * model.doubts[side][codes]) / model.noise
@@ -101,13 +101,3 @@ def _prior_means(
     oddness = (np.square(shifts[:, is_free]) / usual).mean(axis=1)
     shifts /= np.maximum(oddness / _FAR_OUT, 1)[:, None, None]
     return (own.factors[-1] + shifts).astype(np.float32)
-
-
-def _solve(
-    rows: Rows, design: Design, given: Conditional, fit: np.ndarray, errors: np.ndarray, part: slice
-) -> None:
-    mean, precision, noise_precision, normal, relaxation = given
-    given = Conditional(mean[part], precision, noise_precision[part], normal[part], relaxation)
-    rows = slice_rows(rows, part)
-    work = new_work(rows, len(precision))
-    sample_rows(rows, design, given, _PASSES, fit[part], errors[part], work)

@@ -1,16 +1,16 @@
 """The Gibbs sampler of BayesianFactorization."""
 
-from functools import partial
-
 import numpy as np
 
-from skcf._factors import ITEM, USER, Scale, blank_rows, free_coordinates
+from skcf._factors import ITEM, USER, Scale, blank_rows, free_coordinates, row_width
 from skcf._gibbs_prior import RELAXATION, Prior
-from skcf._kernels.gibbs import Conditional, Design, new_work, sample_rows
+from skcf._kernels.gibbs import Conditional, Design
 from skcf._kernels.rows import Rows
+from skcf._normals import Normals
 from skcf._parallel import Run, Workers
-from skcf._posterior import NOISE_SHAPE, Posterior, Summary, row_chunks
-from skcf._ratings import Ratings, slice_rows
+from skcf._posterior import NOISE_SHAPE, Posterior, Summary
+from skcf._ratings import Ratings
+from skcf._row_sampling import row_chunks, row_tasks
 
 # Factors drift and rotate, so only those of nearby sweeps can be averaged.
 N_BLOCKS = 6
@@ -28,6 +28,7 @@ class Chain:
         matrix: tuple[Rows, Rows],
         n_factors: int,
         random: np.random.Generator,
+        normals: Normals,
         run: Run,
     ) -> None:
         self.rows, self.n_factors, self.random = matrix[side], n_factors, random
@@ -38,28 +39,20 @@ class Chain:
         self.noise_precision = np.ones(len(self.counts), np.float32)
         self.squared_errors = np.zeros(len(self.counts), np.float32)
         is_free = free_coordinates(n_factors, side)
-        self.prior = Prior(self.rows, matrix[1 - side], is_free, random, run)
-        chunks = row_chunks(self.counts, len(is_free))
-        self.chunks = list(zip(chunks, random.spawn(len(chunks)), strict=True))
+        self.prior = Prior(self.rows, matrix[1 - side], is_free, random, normals, run)
+        self.chunks, self.normals = row_chunks(self.counts, len(is_free)), normals
         self.totals: dict[str, np.ndarray] = {}
 
     def draw_factors(self, other: "Chain", precision: float, run: Run) -> None:
         design = Design(other.factors, np.sqrt(other.noise_precision), self.n_factors + 2)
-        run(partial(self._draw_chunk, design, precision, *chunk) for chunk in self.chunks)
-
-    def _draw_chunk(
-        self, design: Design, precision: float, part: slice, random: np.random.Generator
-    ) -> None:
-        rows, factors, prior = slice_rows(self.rows, part), self.factors[part], self.prior
         given = Conditional(
-            prior.mean[part],
-            prior.precision * prior.is_free,
-            self.noise_precision[part] * np.float32(precision),
-            random.standard_normal(factors.shape, np.float32),
+            self.prior.mean,
+            self.prior.precision * self.prior.is_free,
+            self.noise_precision * np.float32(precision),
+            self.normals.draw(self.factors.shape, self.random),
             RELAXATION,
         )
-        work = new_work(rows, factors.shape[1])
-        sample_rows(rows, design, given, 1, factors, self.squared_errors[part], work)
+        run(row_tasks(self.rows, design, given, 1, self.factors, self.squared_errors, self.chunks))
 
     def draw_noise(self, precision: float, by_row: bool) -> float:
         """Redraw each row's noise precision, and return a new draw of the global one."""
@@ -106,12 +99,13 @@ def sample_posterior(
     blocks = np.array_split(kept, min(N_BLOCKS, len(kept)))
     block_ending_at = {int(sweeps[-1]): block for block, sweeps in enumerate(blocks)}
     summaries = [Summary.blank(ratings, side, len(blocks), n_factors) for side in (USER, ITEM)]
-    streams = np.random.Generator(np.random.SFC64(seed)).spawn(2)
+    streams = np.random.Generator(np.random.SFC64(seed)).spawn(3)
+    normals = Normals(max(ratings.shape) * row_width(n_factors), streams[-1])
     precision, noise = 1.0, 0.0
 
     with workers.threads() as run:
         users, items = chains = [
-            Chain(side, matrix, n_factors, streams[side], run) for side in (USER, ITEM)
+            Chain(side, matrix, n_factors, streams[side], normals, run) for side in (USER, ITEM)
         ]
         for sweep in workers.progress(range(n_sweeps), n_sweeps, "sample"):
             for chain, other in ((users, items), (items, users)):

@@ -9,9 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from skcf._kernels.priors import Terms, sample_effects, sample_slopes
+from skcf._kernels.priors import (
+    Terms,
+    sample_effects,
+    sample_precision,
+    sample_slopes,
+    subtract_lanes,
+)
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import LANES, aligned_zeros
+from skcf._normals import Normals
 from skcf._parallel import Run, blocks_of_rows
 from skcf._ratings import slice_rows
 from skcf._spectrum import leading_directions, product, sum_over_rated, whitening
@@ -39,13 +46,20 @@ def trend_features(counts: np.ndarray) -> np.ndarray:
 
 class Prior:
     def __init__(
-        self, rows: Rows, sets: Rows, is_free: np.ndarray, random: np.random.Generator, run: Run
+        self,
+        rows: Rows,
+        sets: Rows,
+        is_free: np.ndarray,
+        random: np.random.Generator,
+        normals: Normals,
+        run: Run,
     ) -> None:
-        self.sets, self.is_free, self.random = sets, is_free, random
+        self.sets, self.is_free, self.random, self.normals = sets, is_free, random, normals
         counts, width = np.diff(rows.starts), len(is_free)
         variances = effect_variances(np.diff(sets.starts))
         self.weights = set_weights(rows, variances, run)
         self.effect_scale = (1 / variances).astype(np.float32)
+        self.gap_scale = np.ones(len(counts), np.float32)
         self.effect_leverage = sum_over_rated(sets, self.weights[:, None] ** 2, run)[:, 0].copy()
         self.effect_chunks = blocks_of_rows(sets.starts)
         self._make_features(rows, counts, run)
@@ -88,29 +102,24 @@ class Prior:
         lanes, random = slice(group * LANES, (group + 1) * LANES), self.streams[group]
         gaps, effects, slopes = self.gaps[group], self.effects[group], self.slopes[group]
         precision, effect_precision = self.precision[lanes], self.effect_precision[lanes]
-        np.subtract(factors[:, lanes], self.mean[:, lanes], out=gaps)
+        subtract_lanes(factors, lanes.start, self.mean, lanes.start, gaps, 0)
 
         normal = random.standard_normal(slopes.shape, np.float32)
         terms = Terms(precision, precision, self.slope_scale, self.slope_leverage, normal, 1.0)
         sample_slopes(self.features, terms, gaps, slopes, self.changes[group])
+        normal = self.normals.draw(effects.shape, random)
         for part in self.effect_chunks:
-            normal = random.standard_normal(effects[part].shape, np.float32)
-            given = self.effect_scale[part], self.effect_leverage[part], normal, RELAXATION
+            given = self.effect_scale[part], self.effect_leverage[part], normal[part], RELAXATION
             terms = Terms(precision, effect_precision, *given)
             sample_effects(slice_rows(self.sets, part), self.weights, terms, gaps, effects[part])
 
-        np.subtract(factors[:, lanes], gaps, out=self.mean[:, lanes])
-        for target, values, squares, rate in (
-            (precision, gaps, np.einsum("ik,ik->k", gaps, gaps), _GAP_RATE),
-            (
-                effect_precision,
-                effects,
-                np.einsum("ik,ik->k", effects * self.effect_scale[:, None], effects),
-                _EFFECT_RATE,
-            ),
+        subtract_lanes(factors, lanes.start, gaps, 0, self.mean, lanes.start)
+        for values, scale, rate, target in (
+            (gaps, self.gap_scale, _GAP_RATE, precision),
+            (effects, self.effect_scale, _EFFECT_RATE, effect_precision),
         ):
-            shape = _PRECISION_SHAPE + len(values) / 2
-            target[:] = random.standard_gamma(shape, LANES) / (rate + squares / 2)
+            gamma = random.standard_gamma(_PRECISION_SHAPE + len(values) / 2, LANES, np.float32)
+            sample_precision(values, scale, gamma, rate, target)
 
     def finish(self) -> None:
         """Redraw how much each pattern matters, which all coordinates share."""

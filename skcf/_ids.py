@@ -36,8 +36,9 @@ class Ids:
             _reject(np.asarray(column, dtype=object), role, 0)
         found = np.concatenate(parts) if parts else np.empty(0, np.int64)
         vocabulary, positions = np.unique(found, return_inverse=True)
-        for block in blocks(len(column)):
-            codes[block] = positions[codes[block]]
+        if not np.array_equal(found, vocabulary):
+            for block in blocks(len(column)):
+                codes[block] = positions.take(codes[block])
         return cls(vocabulary, codes, role)
 
     @classmethod
@@ -114,8 +115,13 @@ def _describe(ids: np.ndarray) -> str:
 
 
 def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.ndarray]:
-    """Codes, and the distinct ids in order of appearance."""
-    if isinstance(column, np.ndarray) and column.dtype.kind in "UT":
+    """Codes into the distinct ids, and those ids."""
+    is_array = isinstance(column, np.ndarray)
+    if is_array and column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < len(column):
+        is_used = np.zeros(int(column.max()) + 1, bool)  # Small ids need no hash table.
+        is_used[column] = True
+        return (np.cumsum(is_used, dtype=np.int32) - 1).take(column), np.flatnonzero(is_used)
+    if is_array and column.dtype.kind in "UT":
         column = column.astype(object)
     # pandas would take True for 1, and cannot hash every object.
     is_mixed = column.dtype == object and pd.api.types.infer_dtype(column) not in _ONE_TYPE

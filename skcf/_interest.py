@@ -62,7 +62,7 @@ class Interest:
 
     @classmethod
     def learn(cls, ratings: Ratings, workers: Workers) -> "Interest":
-        matrix, n_items = _pattern(ratings), len(ratings.items)
+        matrix, n_items = ratings.matrix(ratings.values), len(ratings.items)
         head, penalty = _by_popularity(ratings.item_counts)[:HEAD_SIZE], len(ratings) ** 0.5
         counts, place = np.zeros((len(head), len(head) + 1), np.int32), _places(head, n_items)
         with workers.threads() as run:
@@ -77,8 +77,8 @@ class Interest:
     def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "Interest":
         """Keep the regression, and count the short lists again wherever they may have changed."""
         codes = moved_codes(self.ratings, merged, ITEM).view(np.uint32)
-        matrix, head = _pattern(merged), codes[self.head_items]
-        touched = select_rows(merged.by_user(merged.values), moved_codes(new, merged, USER))
+        matrix, head = merged.matrix(merged.values), codes[self.head_items]
+        touched = select_rows(matrix[USER], moved_codes(new, merged, USER))
         items = np.unique(touched.columns)
         with workers.threads() as run:
             fresh = _tail_links(matrix, items, head, self.penalty, run)
@@ -104,7 +104,7 @@ class Interest:
         """Each user's most interesting items and their interest, best first; then 0 interest."""
         keys = np.full((len(users), size), _NO_KEY)
         work = new_tally(len(self.ratings.items)), aligned_zeros(self.head_weights.shape[1])
-        by_user = self.ratings.by_user(np.empty(0, np.float32))
+        by_user = self.ratings.by_user(self.ratings.values)
         most_interesting(by_user, users, self.links, catalogue, *work, keys)
         keys.sort()
         is_listed = keys != _NO_KEY
@@ -158,10 +158,6 @@ def _walk_chunks(matrix: tuple[Rows, Rows], items: np.ndarray) -> list[slice]:
     lengths = np.diff(matrix[USER].starts).astype(np.float64)
     typical_row = np.square(lengths).sum() / lengths.sum()
     return sweep_chunks(np.diff(matrix[ITEM].starts)[items] * typical_row * _SECONDS_PER_CELL)
-
-
-def _pattern(ratings: Ratings) -> tuple[Rows, Rows]:
-    return ratings.matrix(np.zeros(len(ratings), np.float32))
 
 
 def _by_popularity(counts: np.ndarray) -> np.ndarray:

@@ -139,7 +139,7 @@ class NeighborhoodModel:
         outputs = np.zeros((len(users), len(OUTPUTS)))
         outputs[:, :ITEM_WEIGHT] = self.matrix.fallback(users, items)[:, None]
         answer = NeighborhoodModel._both_stages if with_users else NeighborhoodModel._item_stage
-        cells_per_rater = self.settings.n_items * with_users * (8 if self.settings.bipolar else 1)
+        cells_per_rater = self.settings.n_items * with_users * (4 if self.settings.bipolar else 1)
         answer_by_item(answer, self, self.axes, (users, items, outputs), workers, cells_per_rater)
         np.clip(outputs[:, :ITEM_WEIGHT], 1, 5, out=outputs[:, :ITEM_WEIGHT])
         return outputs

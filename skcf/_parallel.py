@@ -1,6 +1,7 @@
 """Chunks, threads, clusters and progress bars. Nothing else calls joblib."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,7 +17,6 @@ from tqdm import tqdm
 # Costs are rough estimates in seconds. They shape the chunks, never the results.
 _LONGEST_CHUNK = 0.25  # Ctrl-C waits for the running kernel.
 _SHORTEST_CHUNK = 0.03  # Starting joblib's threads costs about half of this.
-_SHORTEST_SWEEP_CHUNK = 0.002
 _BLOCK = 2**21
 
 Run = Callable[[Iterable[Callable[[], object]]], None]
@@ -41,10 +41,10 @@ def _cut(costs: np.ndarray, n_chunks: float) -> list[slice]:
 
 
 def sweep_chunks(costs: np.ndarray) -> list[slice]:
-    """Chunks of rows that do not depend on `n_jobs`, so each can own a random stream."""
+    """Chunks of rows for `Workers.threads`: 1, 2, 4, 8 or 16, or more if those would be long."""
     cost = costs.sum()
-    doublings = np.clip(np.log2(cost / _SHORTEST_SWEEP_CHUNK + 1e-9) + 1, 0, 4)
-    return _cut(costs, max(2 ** int(doublings), cost / _LONGEST_CHUNK))
+    doublings = sum(cost > least for least in (0.0005, 0.008, 0.032, 0.128))
+    return _cut(costs, max(2**doublings, cost / _LONGEST_CHUNK))
 
 
 def _dask_client() -> Any:
@@ -109,19 +109,28 @@ class Workers:
         joblib polls for results every 10 ms, which is longer than most such steps take.
         """
         count = joblib.cpu_count() if self.on_cluster else self.count
-        pool = ThreadPoolExecutor(count)
+        pool, waiting = ThreadPoolExecutor(count), deque[Callable[[], object]]()
+
+        def work() -> None:
+            while waiting:
+                try:
+                    task = waiting.popleft()
+                except IndexError:  # Another thread took the last one.
+                    return
+                task()
 
         def run(tasks: Iterable[Callable[[], object]]) -> None:
-            tasks = list(tasks)
-            if count > 1 and len(tasks) > 1:
-                tasks = [pool.submit(task).result for task in tasks]
-            for task in tasks:
-                task()
+            waiting.extend(tasks)
+            helpers = [pool.submit(work) for _ in range(min(count, len(waiting)) - 1)]
+            work()
+            for helper in helpers:
+                helper.result()
 
         try:
             yield run
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            waiting.clear()
+            pool.shutdown(wait=False)
 
     def progress(self, steps: Iterable[Any], total: int, label: str) -> Iterable[Any]:
         return tqdm(steps, label, total, leave=False) if self.verbose and total > 1 else steps

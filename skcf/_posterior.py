@@ -15,15 +15,10 @@ from skcf._factors import (
 )
 from skcf._ids import take
 from skcf._kernels.simd import aligned_zeros
-from skcf._parallel import Workers, sweep_chunks
+from skcf._parallel import Workers
 from skcf._ratings import Ratings
 
 NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
-_SECONDS_PER_COORDINATE = 8e-10
-
-
-def row_chunks(counts: np.ndarray, width: int) -> list[slice]:
-    return sweep_chunks((counts + 40) * width * _SECONDS_PER_COORDINATE)
 
 
 def few_ratings(counts: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from skcf._checks import require, require_array
 from skcf._ids import Ids, look_up, require_vocabulary
-from skcf._kernels.rows import Rows, claim_places, residual_sums
+from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums
 from skcf._parallel import blocks
 
 MOST_RATINGS = 2**31 - 1
@@ -71,17 +71,9 @@ class Ratings:
         """Sort rows into a matrix. Of a repeated pair, the last row wins."""
         if len(values) > MOST_RATINGS:
             raise ValueError(f"skcf takes up to {MOST_RATINGS:,} ratings, got {len(values):,}.")
-        rows = np.arange(len(values), dtype=np.int32)
-        item_starts, rows, owners = group_by(items.codes, len(items.vocabulary), rows, users.codes)
-        starts, rows, codes = group_by(owners, len(users.vocabulary), rows, row_codes(item_starts))
-        is_last = np.append(codes[:-1] != codes[1:], True)
-        is_last[starts[1:] - 1] = True
-        if not is_last.all():
-            starts = starts - np.searchsorted(np.flatnonzero(~is_last), starts)
-            rows, codes = rows[is_last], codes[is_last]
-        kept = _take(values, rows)
+        starts, codes, kept = _last_of_each_pair(users, items, values)
         low, high = rating_range or (float(kept.min()), float(kept.max()))
-        times = None if times is None else _take(times, rows)
+        times = None if times is None else _last_of_each_pair(users, items, times).values
         return cls(users.vocabulary, items.vocabulary, starts, codes, kept, times, low, high)
 
     def merged(self, new: "Ratings", rating_range: tuple[float, float] | None) -> "Ratings":
@@ -162,9 +154,32 @@ class Ratings:
 
     def matrix(self, values: np.ndarray) -> tuple[Rows, Rows]:
         """Values that stand beside the ratings, by user and by item."""
-        codes = self.item_codes.view(np.int32)
-        by_item = group_by(codes, len(self.items), row_codes(self.starts), values)
-        return self.by_user(values), Rows(*by_item)
+        return self.by_user(values), transpose(self.by_user(values), len(self.items))
+
+
+def _last_of_each_pair(users: Ids, items: Ids, values: np.ndarray) -> Rows:
+    by_item = _sort_into_rows(items.codes, users.codes, values, len(items.vocabulary))
+    starts, codes, values = transpose(by_item, len(users.vocabulary))
+    is_last = np.append(codes[:-1] != codes[1:], True)
+    is_last[starts[1:] - 1] = True
+    if is_last.all():
+        return Rows(starts, codes, values)
+    n_dropped = np.searchsorted(np.flatnonzero(~is_last), starts)
+    return Rows(starts - n_dropped, codes[is_last], values[is_last])
+
+
+def transpose(rows: Rows, n_columns: int) -> Rows:
+    return _sort_into_rows(rows.columns, row_codes(rows.starts), rows.values, n_columns)
+
+
+def _sort_into_rows(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, n_rows: int) -> Rows:
+    """Entries keep their order within each row."""
+    rows, columns = rows.view(np.uint32), columns.view(np.uint32)
+    starts = np.append(0, np.cumsum(count_codes(rows, n_rows)))
+    filling = Rows(starts.copy(), np.empty(len(rows), np.uint32), np.empty(len(rows)))
+    for block in blocks(len(rows)):
+        append_entries(rows[block], columns[block], values[block], filling)
+    return filling._replace(starts=starts)
 
 
 def row_codes(starts: np.ndarray) -> np.ndarray:
@@ -190,22 +205,8 @@ def slice_rows(rows: Rows, chunk: slice) -> Rows:
 
 def count_codes(codes: np.ndarray, n_codes: int) -> np.ndarray:
     counts = np.zeros(n_codes, np.int64)
-    for block in blocks(len(codes)):
-        counts += np.bincount(codes[block], minlength=n_codes)
+    add_counts(codes.view(np.uint32), counts)
     return counts
-
-
-def group_by(groups: np.ndarray, n_groups: int, *arrays: np.ndarray) -> list[np.ndarray]:
-    """Where each int32 group starts, then the arrays stably sorted by group."""
-    starts = np.append(0, np.cumsum(count_codes(groups, n_groups)))
-    next_free = starts.copy()
-    grouped = [np.empty_like(array) for array in arrays]
-    for block in blocks(len(groups)):
-        places = np.empty(len(groups[block]), np.int64)
-        claim_places(groups[block], next_free, places)
-        for target, array in zip(grouped, arrays, strict=True):
-            target[places] = array[block]
-    return [starts, *grouped]
 
 
 def residuals_by_row(
@@ -215,10 +216,3 @@ def residuals_by_row(
     sums, squares = np.empty((2, len(row_offsets)))
     residual_sums(rows, row_offsets, column_offsets, sums, squares)
     return sums, squares
-
-
-def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    taken = np.empty(len(rows))
-    for block in blocks(len(rows)):
-        taken[block] = values[rows[block]]
-    return taken

@@ -19,9 +19,8 @@ def sum_over_rated(rows: Rows, vectors: np.ndarray, run: Run) -> np.ndarray:
     source = aligned_zeros(len(vectors), padded(width))
     source[:, :width] = vectors
     sums = aligned_zeros(len(counts), padded(width))
-    pattern = rows._replace(values=np.empty(0, np.float32))
     chunks = sweep_chunks((counts + 1) * width * _SECONDS_PER_COORDINATE)
-    run(partial(sum_rated, slice_rows(pattern, part), source, sums[part]) for part in chunks)
+    run(partial(sum_rated, slice_rows(rows, part), source, sums[part]) for part in chunks)
     return sums[:, :width]
 
 

@@ -44,7 +44,7 @@ def test_read_only_input_compiles_nothing_new(ratings):
     MAKERS["slope_one"]().fit(X, y).predict(X)
     X.flags.writeable = y.flags.writeable = False
     MAKERS["slope_one"](n_item_neighbors=np.int8(3), item_shrinkage=1).fit(X, y).predict(X)
-    for kernel in rows.claim_places, rows.residual_sums, neighborhood.components:
+    for kernel in rows.append_entries, rows.residual_sums, neighborhood.components:
         assert len(kernel.compiled.signatures) == 1
 
 

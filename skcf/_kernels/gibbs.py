@@ -49,9 +49,13 @@ class Work(NamedTuple):
 
 
 def new_work(rows: Rows, width: int) -> Work:
-    length = padded(int(np.diff(rows.starts).max()))
-    shapes = (width * length,), (length,), (LANES, LANES), (width,), (2, width)
-    return Work(*(aligned_zeros(*shape) for shape in shapes))
+    length = padded(int((rows.starts[1:] - rows.starts[:-1]).max()))
+    space = aligned_zeros((width + 1) * length + LANES * LANES + 3 * width)
+    errors, tile, terms = width * length, (width + 1) * length, len(space) - 3 * width
+    per_coordinate = space[terms:].reshape(3, width)
+    return Work(
+        space[:errors], space[errors:tile], space[tile:terms], per_coordinate[0], per_coordinate[1:]
+    )
 
 
 @step

@@ -12,11 +12,13 @@ from skcf._kernels.neighbors import (
     Side,
     Workspace,
     index_raters,
+    lay_out_askers,
     similar_items,
     similar_users,
 )
 from skcf._kernels.overlap import end_of_run, measure_overlap
 from skcf._kernels.rows import row_of
+from skcf._kernels.simd import LANES
 
 OUTPUTS = (
     *("one_item", "one_user", "items", "users", "item_slope", "user_slope", "off_axis"),
@@ -99,6 +101,24 @@ def off_axis(work: Workspace, n_items: int, n_users: int, settings: Settings) ->
     return weighted / weight
 
 
+@step
+def fill_item_components(work: Workspace, settings: Settings, result: np.ndarray) -> None:
+    result[ONE_ITEM] = nearest(work.items, work.found[0])
+    result[ITEMS], result[ITEM_WEIGHT] = weighted_average(work.items, work.found[0], 0.0, settings)
+
+
+@step
+def fill_other_components(work: Workspace, settings: Settings, result: np.ndarray) -> None:
+    n_items, n_users = work.found[0], work.found[1]
+    slopes(work, n_items, n_users, settings.slope_prior_weight)
+    result[ITEM_SLOPE] = weighted_average(work.items, n_items, 1.0, settings)[0]
+    if n_users:
+        result[ONE_USER] = nearest(work.users, n_users)
+        result[USERS], result[USER_WEIGHT] = weighted_average(work.users, n_users, 0.0, settings)
+        result[USER_SLOPE] = weighted_average(work.users, n_users, 1.0, settings)[0]
+        result[OFF_AXIS] = off_axis(work, n_items, n_users, settings)
+
+
 @kernel(writes="work out")
 def components(
     user_side: Side,
@@ -113,38 +133,30 @@ def components(
 
     Afterwards `work` holds the last query's neighbourhood.
     """
-    start = 0
+    start, found = 0, work.found
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
         measure_overlap(user_side.rows, item_side.rows, item, users[start:stop], work.overlap)
         if settings.n_users:
             index_raters(user_side, item_side, item, work)
-        for query in range(start, stop):
-            user, result = users[query], out[query]
-            rated, ratings = row_of(user_side.rows, user)
-            n_items = similar_items(item_side, item, rated, ratings, settings, work)
-            work.found[0], work.found[1] = n_items, 0
-            if n_items == 0:
-                continue
-            result[ONE_ITEM] = nearest(work.items, n_items)
-            result[ITEMS], result[ITEM_WEIGHT] = weighted_average(
-                work.items, n_items, 0.0, settings
-            )
-            if settings.n_users == 0:
-                continue
-
-            n_users = similar_users(user_side, item_side, user, item, n_items, settings, work)
-            work.found[1] = n_users
-            slopes(work, n_items, n_users, settings.slope_prior_weight)
-            result[ITEM_SLOPE] = weighted_average(work.items, n_items, 1.0, settings)[0]
-            if n_users == 0:
-                continue
-            result[ONE_USER] = nearest(work.users, n_users)
-            result[USERS], result[USER_WEIGHT] = weighted_average(
-                work.users, n_users, 0.0, settings
-            )
-            result[USER_SLOPE] = weighted_average(work.users, n_users, 1.0, settings)[0]
-            result[OFF_AXIS] = off_axis(work, n_items, n_users, settings)
+        for first in range(start, stop, LANES):
+            askers = users[first : min(first + LANES, stop)]
+            if settings.n_users:
+                lay_out_askers(user_side, askers, 1.0, work)
+            for lane in range(len(askers)):
+                user, result = askers[lane], out[first + lane]
+                rated, ratings = row_of(user_side.rows, user)
+                found[0] = similar_items(item_side, item, rated, ratings, settings, work)
+                found[1] = 0
+                if found[0]:
+                    fill_item_components(work, settings, result)
+                if found[0] and settings.n_users:
+                    found[1] = similar_users(
+                        user_side, item_side, user, lane, item, found[0], settings, work
+                    )
+                    fill_other_components(work, settings, result)
+            if settings.n_users:
+                lay_out_askers(user_side, askers, 0.0, work)
         start = stop
 
 

@@ -81,7 +81,9 @@ class Workspace(NamedTuple):
     users: Neighbors
     found: np.ndarray  # how many of each
     raters: Raters
-    own_ratings: np.ndarray  # the query user's, centred, for every item
+    askers: np.ndarray  # items × LANES: the centred ratings of a group of query users
+    dots: np.ndarray  # raters × LANES: their dot products with those users
+    has_dots: np.ndarray
     local: np.ndarray  # similar items × similar users
     user_slope_weights: np.ndarray
     user_roots: np.ndarray
@@ -108,7 +110,9 @@ def new_workspace(
         neighbors(settings.n_users),
         np.zeros(2, np.int64),
         raters,
-        np.zeros(n_items, np.float32),
+        aligned_zeros(n_items if most_raters else 0, LANES),
+        aligned_zeros(most_raters, LANES),
+        np.zeros(most_raters, bool),
         np.zeros((settings.n_items, settings.n_users)),
         *np.zeros((2, settings.n_users)),
     )
@@ -247,13 +251,34 @@ def user_distance(raters: Raters, place: int, n_items: int, settings: Settings) 
 
 
 @step
-def user_cosine(side: Side, user: int, v: int, own_ratings: np.ndarray) -> float:
-    start, stop = side.rows.starts[v], side.rows.starts[v + 1]
-    rated, centred = side.rows.columns[start:stop], side.centred[start:stop]
-    dot = np.float32(0)
-    for entry in range(len(rated)):
-        dot += own_ratings[rated[entry]] * centred[entry]
-    norms = side.norm[user] * side.norm[v]
+def lay_out_askers(side: Side, askers: np.ndarray, sign: float, work: Workspace) -> None:
+    """Give each of up to LANES query users a lane of centred ratings; a `sign` of 0 clears it."""
+    for lane in range(len(askers)):
+        rated, ratings = row_of(side.rows, askers[lane])
+        for entry in range(len(rated)):
+            work.askers[rated[entry], lane] = sign * (ratings[entry] - side.mean[askers[lane]])
+    for place in range(work.raters.counts[0]):
+        work.has_dots[place] = False
+
+
+@step
+def user_cosine(side: Side, user: int, lane: int, place: int, work: Workspace) -> float:
+    """One pass over a rater's row gives their dot products with all the query users."""
+    v = work.raters.code[place]
+    if not work.has_dots[place]:
+        start, stop = side.rows.starts[v], side.rows.starts[v + 1]
+        rated, centred = side.rows.columns[start:stop], side.centred[start:stop]
+        a = b = c = d = zero()
+        for quad in range(len(rated) // 4):
+            a += load(work.askers, rated[4 * quad] * LANES) * centred[4 * quad]
+            b += load(work.askers, rated[4 * quad + 1] * LANES) * centred[4 * quad + 1]
+            c += load(work.askers, rated[4 * quad + 2] * LANES) * centred[4 * quad + 2]
+            d += load(work.askers, rated[4 * quad + 3] * LANES) * centred[4 * quad + 3]
+        for entry in range(len(rated) // 4 * 4, len(rated)):
+            a += load(work.askers, rated[entry] * LANES) * centred[entry]
+        store(work.dots, place * LANES, (a + b) + (c + d))
+        work.has_dots[place] = True
+    dot, norms = work.dots[place, lane], side.norm[user] * side.norm[v]
     return dot / norms if abs(dot) > _ZERO_USER_COSINE * norms + _ZERO_ITEM_COSINE else 0.0
 
 
@@ -262,6 +287,7 @@ def similar_users(
     side: Side,
     item_side: Side,
     user: int,
+    lane: int,
     item: int,
     n_items: int,
     settings: Settings,
@@ -270,25 +296,24 @@ def similar_users(
     """Fill `work.users` and `work.local` from the M nearest raters; return how many are kept."""
     raters, keys, neighbors = work.raters, work.keys, work.users
     codes, ratings = row_of(item_side.rows, item)
-    rated, own = row_of(side.rows, user)
-    for entry in range(len(rated)):
-        work.own_ratings[rated[entry]] = own[entry] - side.mean[user]
     if settings.bipolar:  # An opposite's distance is that of its flipped ratings.
         for place in range(len(codes)):
-            is_opposite = user_cosine(side, user, codes[place], work.own_ratings) < 0
+            is_opposite = user_cosine(side, user, lane, place, work) < 0
             raters.scale[place] = abs(raters.scale[place]) * (-1 if is_opposite else 1)
 
     lay_out_columns(item_side, work.items.code[:n_items], raters)
     compare_raters(side, user, n_items, work)
+    for place in range(len(codes)):
+        keys[place] = ranking_key(user_distance(raters, place, n_items, settings), place)
     count = 0
     for place in range(len(codes)):
-        keys[count] = ranking_key(user_distance(raters, place, n_items, settings), place)
+        keys[count] = keys[place]
         count += (raters.shared[place] > 0) & (codes[place] != user)
 
     kept = 0
     for key in keys[: keep_smallest(keys, count, settings.n_users)]:
         place = position_of(key)
-        cosine = user_cosine(side, user, codes[place], work.own_ratings)
+        cosine = user_cosine(side, user, lane, place, work)
         if cosine > 0 or (settings.bipolar and cosine < 0):
             set_neighbor(neighbors, kept, side, user, codes[place], cosine)
             neighbors.key[kept], neighbors.rating[kept] = key, ratings[place]
@@ -302,6 +327,4 @@ def similar_users(
         column, cells = raters.pool[raters.column_start[n] :], work.local[n]
         for v in range(kept):
             cells[v] = column[position_of(neighbors.key[v])]
-    for j in rated:
-        work.own_ratings[j] = 0
     return kept

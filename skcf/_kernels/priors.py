@@ -76,3 +76,23 @@ def sample_slopes(
         for f in range(n_features):
             gap -= load(changes, f * LANES) * row[f]
         store(gaps, v * LANES, gap)
+
+
+@kernel(writes="target")
+def subtract_lanes(
+    left: np.ndarray, left_at: int, right: np.ndarray, right_at: int, target: np.ndarray, at: int
+) -> None:
+    """target = left − right, each taken from the given column on, in arrays of any width."""
+    for v in range(len(target)):
+        store(target[v], at, load(left[v], left_at) - load(right[v], right_at))
+
+
+@kernel(writes="precision")
+def sample_precision(
+    values: np.ndarray, scale: np.ndarray, gamma: np.ndarray, rate: float, precision: np.ndarray
+) -> None:
+    """Turn standard gamma draws into draws of the precision of centred `values`."""
+    squares = zero()
+    for v in range(len(values)):
+        squares += load(values, v * LANES) * load(values, v * LANES) * scale[v]
+    store(precision, 0, load(gamma, 0) / (squares * 0.5 + rate))

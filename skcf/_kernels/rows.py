@@ -22,12 +22,21 @@ def row_of(rows: Rows, row: int) -> tuple[np.ndarray, np.ndarray]:
     return rows.columns[start:stop], rows.values[start:stop]
 
 
-@kernel(writes="next_free places")
-def claim_places(groups: np.ndarray, next_free: np.ndarray, places: np.ndarray) -> None:
-    """The core of a stable counting sort: each entry takes its group's next free place."""
-    for entry in range(len(groups)):
-        places[entry] = next_free[groups[entry]]
-        next_free[groups[entry]] += 1
+@kernel(writes="counts")
+def add_counts(codes: np.ndarray, counts: np.ndarray) -> None:
+    for code in codes:
+        counts[code] += 1
+
+
+@kernel(writes="filling")
+def append_entries(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, filling: Rows
+) -> None:
+    """The core of a stable counting sort. `filling.starts` are the rows' next free places."""
+    for entry in range(len(rows)):
+        place = np.uint64(filling.starts[rows[entry]])
+        filling.starts[rows[entry]] += 1
+        filling.columns[place], filling.values[place] = columns[entry], values[entry]
 
 
 @kernel(writes="out")
