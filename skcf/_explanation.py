@@ -139,8 +139,7 @@ def _neighbors(model: NeighborhoodModel, user: int, item: int) -> tuple[Neighbor
     if model.options.predictor == "classic":
         return _nearest_first(model.classic_neighbors(user, item)), nobody
     work = model.neighborhood(user, item)
-    items = _nearest_first(work.items, work.found[0])
-    return items, _nearest_first(work.users, work.found[1]) if model.needs_users else nobody
+    return _nearest_first(work.items, work.found[0]), _nearest_first(work.users, work.found[1])
 
 
 def _nearest_first(neighbors: Neighbors, count: int | None = None) -> Neighbors:

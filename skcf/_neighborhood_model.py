@@ -60,7 +60,7 @@ class NeighborhoodModel:
         centred = np.subtract(users.rows.values, centred, out=centred).astype(np.float32)
         self.sides = (
             self._side(users, items, options.user_shrinkage, centred),
-            self._side(items, users, options.item_shrinkage, centred[:0].copy()),
+            self._side(items, users, options.item_shrinkage, items.rows.values.astype(np.float32)),
         )
         self.settings = Settings(
             min(options.n_item_neighbors, int(users.counts.max())),
@@ -71,22 +71,27 @@ class NeighborhoodModel:
             options.user_overlap_penalty,
             options.user_min_overlap,
             options.slope_prior_weight,
+            True,
             WEIGHTINGS.index(options.weighting),
             options.bipolar,
             *((1.0, 5.0) if options.clip_terms else (-np.inf, np.inf)),
         )
 
-    def _side(self, axis: Axis, other: Axis, shrinkage: float, centred: np.ndarray) -> Side:
+    def _side(self, axis: Axis, other: Axis, shrinkage: float, singles: np.ndarray) -> Side:
         squares = residuals_by_row(axis.rows, axis.means, np.zeros(len(other.counts)))[1]
         deviations = np.ones(len(squares))
         if self.options.remove_scale and (variance := self.matrix.users.rows.values.var()):
             relative = np.sqrt((squares / variance + shrinkage) / (axis.counts + shrinkage))
             deviations = np.where(relative > 1e-6, relative, 1.0)
-        return Side(axis.rows, axis.means, np.sqrt(squares), deviations, centred)
+        return Side(axis.rows, axis.means, np.sqrt(squares), 1 / deviations, singles)
 
     @property
-    def needs_users(self) -> bool:
-        return self.options.predictor not in ("one_item", "items", "classic")
+    def least_work(self) -> Settings:
+        """The settings, less the stages that the chosen predictor does not need."""
+        predictor = self.options.predictor
+        if predictor in ("one_item", "items"):
+            return self.settings._replace(n_users=0)
+        return self.settings._replace(with_user_slopes=predictor in ("user_slope", "off_axis"))
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         predictor = self.options.predictor
@@ -94,7 +99,7 @@ class NeighborhoodModel:
             queries = users, items, self.matrix.fallback(users, items)
             stars = answer_by_item(NeighborhoodModel._classic, self, self.axes, queries, workers)
         else:
-            outputs = self._outputs(users, items, workers, self.needs_users)
+            outputs = self._outputs(users, items, workers, self.least_work)
             names = ("items", "users") if predictor == "both" else (predictor,)
             stars = outputs[:, [OUTPUTS.index(name) for name in names]].mean(axis=1)
         return self.ratings.stars.to_ratings(stars)
@@ -103,7 +108,7 @@ class NeighborhoodModel:
         self, users: np.ndarray, items: np.ndarray, workers: Workers
     ) -> tuple[np.ndarray, np.ndarray]:
         """The COMPONENTS in rating units, and the total weights of the two sets of neighbours."""
-        outputs = self._outputs(users, items, workers, with_users=True)
+        outputs = self._outputs(users, items, workers, self.settings)
         user_means, item_means = self.matrix.means(users, items)
         stars = np.column_stack([outputs[:, :ITEM_WEIGHT], item_means, user_means])
         return self.ratings.clip(self.ratings.stars.to_ratings(stars)), outputs[:, ITEM_WEIGHT:]
@@ -111,7 +116,7 @@ class NeighborhoodModel:
     def neighborhood(self, user: int, item: int) -> Workspace:
         """The kernel's work space, as one query leaves it."""
         query = np.array([user], np.int32), np.array([item], np.int32), np.zeros((1, len(OUTPUTS)))
-        return self._run(query, self.settings)[1]
+        return _run(self.sides, self.least_work, query)[1]
 
     def classic_neighbors(self, user: int, item: int) -> Neighbors:
         """The terms of classic Slope One: the weight is c(j), and the shift is dev(j)."""
@@ -134,31 +139,35 @@ class NeighborhoodModel:
         return work.items.code[: work.found[0]], work.items.weight[: work.found[0]]
 
     def _outputs(
-        self, users: np.ndarray, items: np.ndarray, workers: Workers, with_users: bool
+        self, users: np.ndarray, items: np.ndarray, workers: Workers, settings: Settings
     ) -> np.ndarray:
         outputs = np.zeros((len(users), len(OUTPUTS)))
         outputs[:, :ITEM_WEIGHT] = self.matrix.fallback(users, items)[:, None]
-        answer = NeighborhoodModel._both_stages if with_users else NeighborhoodModel._item_stage
-        cells_per_rater = self.settings.n_items * with_users * (4 if self.settings.bipolar else 1)
-        answer_by_item(answer, self, self.axes, (users, items, outputs), workers, cells_per_rater)
+        cells_per_rater = settings.n_items * (settings.n_users > 0) * (4 if settings.bipolar else 1)
+        queries = users, items, outputs
+        answer_by_item(
+            _answer, (self.sides, settings), self.axes, queries, workers, cells_per_rater
+        )
         np.clip(outputs[:, :ITEM_WEIGHT], 1, 5, out=outputs[:, :ITEM_WEIGHT])
         return outputs
-
-    def _both_stages(self, batch: Batch) -> np.ndarray:
-        return self._run(batch, self.settings)[0]
-
-    def _item_stage(self, batch: Batch) -> np.ndarray:
-        return self._run(batch, self.settings._replace(n_users=0))[0]
-
-    def _run(self, batch: Batch, settings: Settings) -> tuple[np.ndarray, Workspace]:
-        users, items, outputs = batch[0], batch[1], np.array(batch[2])
-        most_raters = int(self.matrix.items.counts[items].max()) if settings.n_users else 0
-        work = new_workspace(*self.ratings.shape, settings, most_raters)
-        components(*self.sides, settings, users, items, work, outputs)
-        return outputs, work
 
     def _classic(self, batch: Batch) -> np.ndarray:
         users, items, stars = batch[0], batch[1], np.array(batch[2])
         overlap = new_overlap(len(self.ratings.items))
         slope_one(self.matrix.users.rows, self.matrix.items.rows, users, items, overlap, stars)
         return stars
+
+
+def _answer(task: tuple[tuple[Side, Side], Settings], batch: Batch) -> np.ndarray:
+    return _run(*task, batch)[0]
+
+
+def _run(
+    sides: tuple[Side, Side], settings: Settings, batch: Batch
+) -> tuple[np.ndarray, Workspace]:
+    users, items, outputs = batch[0], batch[1], np.array(batch[2])
+    starts = sides[1].rows.starts
+    most_raters = int((starts[items + 1] - starts[items]).max()) if settings.n_users else 0
+    work = new_workspace(len(sides[0].mean), len(sides[1].mean), settings, most_raters)
+    components(*sides, settings, users, items, work, outputs)
+    return outputs, work

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skcf._kernels.compile import kernel, step
+from skcf._kernels.compile import inlined_step, kernel
 from skcf._kernels.overlap import SHARED, XX, XY, YY, Overlap, X, Y, end_of_run, measure_overlap
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.select import keep_smallest, position_of, ranking_key
@@ -38,7 +38,7 @@ def slope_one(
         start = stop
 
 
-@step
+@inlined_step
 def correlation(sums: np.ndarray, j: int, shrinkage: float) -> float:
     shared = sums[j, SHARED]
     covariance = shared * sums[j, XY] - sums[j, X] * sums[j, Y]

@@ -31,6 +31,11 @@ def step(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(function, **_OPTIONS | {"no_cpython_wrapper": True})
 
 
+def inlined_step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A step inside a hot loop, where passing its tuples of arrays would cost more than its work."""
+    return numba.njit(function, **_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})
+
+
 def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Compile a function that Python calls. `writes` names the arguments that it changes.
 

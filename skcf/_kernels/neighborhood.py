@@ -62,11 +62,9 @@ def weighted_average(
 
 
 @step
-def slopes(work: Workspace, n_items: int, n_users: int, prior_weight: float) -> None:
-    """How far the local matrix moves each step from the difference of the two means."""
-    items, users, user_weights = work.items, work.users, work.user_slope_weights
-    for v in range(n_users):
-        users.slope[v], user_weights[v] = 0.0, prior_weight
+def item_slopes(work: Workspace, n_items: int, n_users: int, prior_weight: float) -> None:
+    """How far the local matrix moves each step(j) from the difference of the two means."""
+    items, users = work.items, work.users
     for j in range(n_items):
         cells, gain, shift = work.local[j], items.gain[j], items.shift[j]
         weighted, weight = 0.0, prior_weight
@@ -76,7 +74,14 @@ def slopes(work: Workspace, n_items: int, n_users: int, prior_weight: float) -> 
             weight += known
         items.slope[j] = weighted / weight if weight > 0 else 0.0
 
-        item_weight, own_rating = items.weight[j], items.rating[j]
+
+@step
+def user_slopes(work: Workspace, n_items: int, n_users: int, prior_weight: float) -> None:
+    items, users, user_weights = work.items, work.users, work.user_slope_weights
+    for v in range(n_users):
+        users.slope[v], user_weights[v] = 0.0, prior_weight
+    for j in range(n_items):
+        cells, item_weight, own_rating = work.local[j], items.weight[j], items.rating[j]
         for v in range(n_users):
             known = item_weight * (cells[v] > 0)
             users.slope[v] += known * (own_rating - (users.gain[v] * cells[v] + users.shift[v]))
@@ -110,11 +115,13 @@ def fill_item_components(work: Workspace, settings: Settings, result: np.ndarray
 @step
 def fill_other_components(work: Workspace, settings: Settings, result: np.ndarray) -> None:
     n_items, n_users = work.found[0], work.found[1]
-    slopes(work, n_items, n_users, settings.slope_prior_weight)
+    item_slopes(work, n_items, n_users, settings.slope_prior_weight)
     result[ITEM_SLOPE] = weighted_average(work.items, n_items, 1.0, settings)[0]
     if n_users:
         result[ONE_USER] = nearest(work.users, n_users)
         result[USERS], result[USER_WEIGHT] = weighted_average(work.users, n_users, 0.0, settings)
+    if n_users and settings.with_user_slopes:
+        user_slopes(work, n_items, n_users, settings.slope_prior_weight)
         result[USER_SLOPE] = weighted_average(work.users, n_users, 1.0, settings)[0]
         result[OFF_AXIS] = off_axis(work, n_items, n_users, settings)
 

@@ -4,11 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._kernels.compile import step
+from skcf._kernels.compile import inlined_step, step
 from skcf._kernels.overlap import SHARED, XX, XY, YY, Overlap, X, Y, new_overlap
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.select import keep_smallest, position_of, ranking_key
-from skcf._kernels.simd import LANES, aligned_zeros, is_positive, load, padded, store, zero
+from skcf._kernels.simd import (
+    LANES,
+    aligned_zeros,
+    is_positive,
+    load,
+    padded,
+    prefetch,
+    store,
+    zero,
+)
 
 WEIGHTINGS = ("combined", "cosine", "inverse_distance", "shared")
 _COMBINED, _COSINE, _INVERSE_DISTANCE, _SHARED = range(len(WEIGHTINGS))
@@ -24,8 +33,8 @@ class Side(NamedTuple):
     rows: Rows
     mean: np.ndarray  # shrunk
     norm: np.ndarray  # of the centred ratings
-    deviation: np.ndarray  # all ones, unless scale is removed
-    centred: np.ndarray  # float32, beside rows.values; only users need it
+    scale: np.ndarray  # 1 / deviation; all ones, unless scale is removed
+    singles: np.ndarray  # rows.values as float32, for the hottest loops; for users, centred
 
 
 class Settings(NamedTuple):
@@ -37,6 +46,7 @@ class Settings(NamedTuple):
     user_overlap_penalty: float
     user_min_overlap: float
     slope_prior_weight: float
+    with_user_slopes: bool  # False skips the two predictors that need them
     weighting: int
     bipolar: bool
     lowest_term: float
@@ -60,7 +70,7 @@ class Raters(NamedTuple):
     in common, so columns stay in a pool of bounded size.
     """
 
-    place: np.ndarray  # of each user among the raters; else -1, the padding before a column
+    slot: np.ndarray  # 1 + each user's place among the raters; else 0, the padding before a column
     code: np.ndarray
     mean: np.ndarray
     scale: np.ndarray  # ±1 / deviation
@@ -98,7 +108,7 @@ def new_workspace(
     column = padded(most_raters + 1)
     pool = min(_POOL_CELLS, n_items * column) + settings.n_items * column
     raters = Raters(
-        np.full(n_users, -1, np.int32),
+        np.zeros(n_users, np.uint32),
         np.zeros(column, np.uint32),
         *(aligned_zeros(length) for length in [*5 * [column], LANES + pool]),
         *(np.zeros(length, np.int64) for length in (n_items, n_items, settings.n_items, 2)),
@@ -119,6 +129,12 @@ def new_workspace(
 
 
 @step
+def single_row(side: Side, row: int) -> tuple[np.ndarray, np.ndarray]:
+    start, stop = side.rows.starts[row], side.rows.starts[row + 1]
+    return side.rows.columns[start:stop], side.singles[start:stop]
+
+
+@step
 def neighbor_weight(cosine: float, distance: float, shared: float, weighting: int) -> float:
     if weighting == _SHARED:
         return shared
@@ -131,12 +147,12 @@ def neighbor_weight(cosine: float, distance: float, shared: float, weighting: in
 def set_neighbor(
     neighbors: Neighbors, n: int, side: Side, query: int, code: int, cosine: float
 ) -> None:
-    gain = np.sign(cosine) * side.deviation[query] / side.deviation[code]
+    gain = np.sign(cosine) * side.scale[code] / side.scale[query]
     neighbors.code[n], neighbors.gain[n] = code, gain
     neighbors.shift[n] = side.mean[query] - gain * side.mean[code]
 
 
-@step
+@inlined_step
 def compare_items(
     side: Side, i: int, j: int, sums: np.ndarray, settings: Settings
 ) -> tuple[float, float]:
@@ -145,7 +161,7 @@ def compare_items(
     x, y = sums[j, X] - shared * a_i, sums[j, Y] - shared * a_j
     dot = sums[j, XY] - a_i * sums[j, Y] - a_j * x
     xx, yy = sums[j, XX] - a_i * (sums[j, X] + x), sums[j, YY] - a_j * (sums[j, Y] + y)
-    ratio_i, ratio_j = 1 / side.deviation[i], 1 / side.deviation[j]
+    ratio_i, ratio_j = side.scale[i], side.scale[j]
     error = max(xx * ratio_i**2 + yy * ratio_j**2 - 2 * abs(dot) * ratio_i * ratio_j, 0.0)
     starts = side.rows.starts
     unshared = (starts[i + 1] - starts[i]) + (starts[j + 1] - starts[j]) - 2 * shared
@@ -190,11 +206,11 @@ def similar_items(
 def index_raters(user_side: Side, item_side: Side, item: int, work: Workspace) -> None:
     raters, codes = work.raters, row_of(item_side.rows, item)[0]
     for earlier in raters.code[: raters.counts[0]]:
-        raters.place[earlier] = -1
+        raters.slot[earlier] = 0
     for place in range(len(codes)):
         v = codes[place]
-        raters.place[v], raters.code[place] = place, v
-        raters.mean[place], raters.scale[place] = user_side.mean[v], 1 / user_side.deviation[v]
+        raters.slot[v], raters.code[place] = place + 1, v
+        raters.mean[place], raters.scale[place] = user_side.mean[v], user_side.scale[v]
     raters.counts[0], raters.counts[1] = len(codes), 0
 
 
@@ -213,9 +229,10 @@ def lay_out_columns(item_side: Side, similar: np.ndarray, raters: Raters) -> Non
             start = LANES + column * stride
             for place in range(start, start + stride, LANES):
                 store(raters.pool, place, zero())
-            users, ratings = row_of(item_side.rows, j)
+            users, ratings = single_row(item_side, j)
+            cells = raters.pool[start - 1 :]
             for entry in range(len(users)):
-                raters.pool[np.uint64(start + raters.place[users[entry]])] = ratings[entry]
+                cells[raters.slot[users[entry]]] = ratings[entry]
         raters.column_start[n] = LANES + column * stride
 
 
@@ -223,12 +240,13 @@ def lay_out_columns(item_side: Side, similar: np.ndarray, raters: Raters) -> Non
 def compare_raters(side: Side, user: int, n_items: int, work: Workspace) -> None:
     """For every rater, the weighted error against the query user over the similar items."""
     raters, items = work.raters, work.items
-    own_mean, own_scale = side.mean[user], 1 / side.deviation[user]
+    own_mean, own_scale = side.mean[user], side.scale[user]
     for place in range(0, raters.counts[0], LANES):
         mean, scale = load(raters.mean, place), load(raters.scale, place)
         error = weight = shared = zero()
         for n in range(n_items):
             rating = load(raters.pool, raters.column_start[n] + place)
+            prefetch(raters.pool, raters.column_start[n] + place + 2 * LANES)
             is_rated = is_positive(rating)
             difference = (items.rating[n] - own_mean) * own_scale - (rating - mean) * scale
             known = is_rated * items.weight[n]
@@ -240,7 +258,7 @@ def compare_raters(side: Side, user: int, n_items: int, work: Workspace) -> None
         store(raters.shared, place, shared)
 
 
-@step
+@inlined_step
 def user_distance(raters: Raters, place: int, n_items: int, settings: Settings) -> float:
     shared = raters.shared[place]
     return (
@@ -266,8 +284,7 @@ def user_cosine(side: Side, user: int, lane: int, place: int, work: Workspace) -
     """One pass over a rater's row gives their dot products with all the query users."""
     v = work.raters.code[place]
     if not work.has_dots[place]:
-        start, stop = side.rows.starts[v], side.rows.starts[v + 1]
-        rated, centred = side.rows.columns[start:stop], side.centred[start:stop]
+        rated, centred = single_row(side, v)
         a = b = c = d = zero()
         for quad in range(len(rated) // 4):
             a += load(work.askers, rated[4 * quad] * LANES) * centred[4 * quad]

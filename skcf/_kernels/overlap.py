@@ -10,7 +10,7 @@ import numpy as np
 
 from skcf._kernels.compile import step
 from skcf._kernels.rows import Rows, row_of
-from skcf._kernels.simd import aligned_zeros, load, store
+from skcf._kernels.simd import aligned_zeros, load, prefetch, store
 
 SHARED, X, XX, Y, XY, YY = range(6)
 _WIDTH = 8
@@ -42,9 +42,16 @@ def measure_overlap(
     """Fill in the sums. They hold only for items that one of `asking_users` rated."""
     sums, terms = overlap
     nothing = load(terms, 0) * 0.0
-    for user in asking_users:  # Clearing every item would cost items² on a large catalogue.
-        for other in row_of(by_user, user)[0]:
+    n_needed = 0
+    for user in asking_users:
+        n_needed += by_user.starts[user + 1] - by_user.starts[user]
+    if n_needed >= len(sums):
+        for other in range(len(sums)):
             store(sums, other * _WIDTH, nothing)
+    else:  # Always clearing every item would cost items² on a large catalogue.
+        for user in asking_users:
+            for needed in row_of(by_user, user)[0]:
+                store(sums, needed * _WIDTH, nothing)
 
     raters, ratings = row_of(by_item, item)
     for rater in range(len(raters)):
@@ -52,6 +59,10 @@ def measure_overlap(
         terms[0, X], terms[0, XX], terms[1, XY] = x, x * x, x
         constant, linear, square = load(terms, 0), load(terms, _WIDTH), load(terms, 2 * _WIDTH)
         others, values = row_of(by_user, raters[rater])
+        next_row = by_user.starts[raters[min(rater + 1, len(raters) - 1)]]
         for entry in range(len(others)):
+            if entry % 8 == 0:
+                prefetch(by_user.columns, next_row + entry)
+                prefetch(by_user.values, next_row + entry)
             y, place = values[entry], others[entry] * _WIDTH
             store(sums, place, load(sums, place) + (constant + (linear + square * y) * y))

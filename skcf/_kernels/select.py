@@ -25,15 +25,16 @@ def keep_smallest(keys: np.ndarray, count: int, wanted: int) -> int:
     low, high = 0, count
     while low < wanted < high:
         first, middle, last = keys[low], keys[(low + high) // 2], keys[high - 1]
-        pivot = max(min(first, middle), min(max(first, middle), last))
-        if high - low == 2:
-            pivot = max(first, last)
+        if 3 * (wanted - low) < high - low or high - low == 2:
+            pivot = min(first, middle, last)
+        else:
+            pivot = max(min(first, middle), min(max(first, middle), last))
         unsettled, below = keys[low:high], np.uint64(0)
         for position in range(len(unsettled)):  # Swapping always is cheaper than branching.
             key = unsettled[position]
             unsettled[position] = unsettled[below]
             unsettled[below] = key
-            below += np.uint64(key < pivot)
+            below += np.uint64(key <= pivot)
         split = low + int(np.int64(below))
         if split <= wanted:
             low = split

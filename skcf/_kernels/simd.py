@@ -95,6 +95,22 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start fetching a cache line. The position may lie past the end."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address, word = _address(context, builder, array, *args), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, keep, is_data = word(0), word(3), word(1)
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, keep, is_data]
+        )
+
+    return types.none(array, types.intp), generate
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
