@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -55,6 +55,7 @@ class Fitted(Generic[Model]):
 
     layout: Layout
     model: Model
+    n_learnt: int  # the ratings behind the last full fit
 
 
 class PairRegressor(RegressorMixin, BaseEstimator, Generic[Model]):
@@ -131,13 +132,15 @@ class RatingEstimator(PairRegressor[Model]):
         table, workers = Table(X), self._workers
         layout = Layout.find(table, self.user_col, self.item_col, getattr(self, "time_col", None))
         ratings = self._read_ratings(layout, table, y, is_first=True)
-        self._fitted = Fitted(layout, self._learn(ratings, layout, workers))
+        self._fitted = Fitted(layout, self._learn(ratings, layout, workers), len(ratings))
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add or change ratings, users and items. On an unfitted estimator this is `fit`.
 
-        If it fails, the estimator stays as it was.
+        Once the ratings have more than doubled since the last full fit, it makes another, as
+        what was learnt from so few would hold the model back. If it fails, the estimator stays
+        as it was.
 
         Parameters
         ----------
@@ -155,11 +158,12 @@ class RatingEstimator(PairRegressor[Model]):
         state = self._state
         new = self._read_ratings(state.layout, Table(X), y, is_first=False)
         merged = state.model.ratings.merged(new, check_rating_range(self.rating_range))
-        if state.model.ratings.are_all_equal:  # Those taught nothing, not even a scale.
+        # Equal ratings taught nothing, not even a scale.
+        if len(merged) > 2 * state.n_learnt or state.model.ratings.are_all_equal:
             model = self._learn(merged, state.layout, self._workers)
+            self._fitted = Fitted(state.layout, model, len(merged))
         else:
-            model = self._update(state, merged, new, self._workers)
-        self._fitted = Fitted(state.layout, model)
+            self._fitted = replace(state, model=self._update(state, merged, new, self._workers))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -73,7 +73,7 @@ class BaselineCF(RatingEstimator[BaselineModel]):
     >>> from skcf import BaselineCF
     >>> model = BaselineCF().fit([("u1", "tea"), ("u1", "jam"), ("u2", "tea")], [5, 2, 4])
     >>> model.predict([("u2", "jam")]).round(1)
-    array([3.2])
+    array([3.3])
     """
 
     def __init__(

@@ -3,25 +3,23 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from skcf._base import Fitted, RatingEstimator
+from skcf._base import Fitted
 from skcf._checks import check_count, draw_seed, is_auto
 from skcf._columns import Column
 from skcf._docs import with_shared_docs
 from skcf._factors import MOST_FACTORS
 from skcf._fold_in import fold_in
 from skcf._gibbs import sample_posterior
-from skcf._ids import known_code
 from skcf._parallel import Workers
 from skcf._posterior import Posterior
 from skcf._ratings import Ratings
-from skcf._similar import nearest_by_cosine
+from skcf._similar import FactorEstimator
 from skcf._table import Layout
 
 
 @with_shared_docs
-class BayesianFactorization(RatingEstimator[Posterior]):
+class BayesianFactorization(FactorEstimator[Posterior]):
     """Matrix factorization by Gibbs sampling, with nothing to tune.
 
     Each standardized rating is modelled as::
@@ -104,24 +102,9 @@ class BayesianFactorization(RatingEstimator[Posterior]):
         ratings = model.ratings.clip(model.predict(users, items, self._workers))
         return (ratings, model.deviation(users, items)) if return_std else ratings
 
-    def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
-        """List the items whose factors point most nearly the same way as this one's.
-
-        Parameters
-        ----------
-        item : int or str
-            The raw id of a known item.
-        n : int, default=10
-            The most rows to return.
-
-        Returns
-        -------
-        DataFrame
-            `item` and `similarity` (the cosine), most similar first.
-        """
-        model, code = self._state.model, known_code(self.items_, item, "item")
-        factors = model.items.factors[:-1, :, : model.n_factors].reshape(len(self.items_), -1)
-        return nearest_by_cosine(self.items_, factors, code, check_count("n", n))
+    def _item_vectors(self) -> np.ndarray:
+        model = self._state.model
+        return model.items.factors[:-1, :, : model.n_factors].reshape(len(self.items_), -1)
 
     def _predict_with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.predict(X, return_std=True)

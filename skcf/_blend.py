@@ -17,7 +17,7 @@ from skcf._checks import check_count, check_flag, check_number, draw_seed
 from skcf._columns import Column
 from skcf._docs import with_shared_docs
 from skcf._factorization import UVFactorization
-from skcf._inner import check_regressor, inner_copy, updated_copy
+from skcf._inner import check_regressor, given_column, inner_copy, inner_splitter, updated_copy
 from skcf._neighborhood import SlopeOneCF
 from skcf._parallel import Workers
 from skcf._ratings import Ratings
@@ -135,7 +135,11 @@ class BlendedCF(RatingEstimator[BlendModel]):
 
     @available_if(_members_can_update)
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add or change ratings in the members, and keep the weights. See `fit` for X and y."""
+        """Add or change ratings in the members, and keep the weights.
+
+        Once the ratings have more than doubled since the last full fit, it makes another.
+        See `fit` for X and y.
+        """
         return super().partial_fit(X, y)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -215,13 +219,20 @@ class BlendedCF(RatingEstimator[BlendModel]):
             if "__" in name or name == "intercept" or name in self.get_params(deep=False):
                 raise ValueError(f"The name {name!r} in estimators is reserved or contains '__'.")
             check_regressor(f"{name!r} in estimators", member)
+            if given_column(member, "time_col") is not None:
+                raise ValueError(
+                    f"{name!r} in estimators has a time_col, but members are given only the ids. "
+                    "Set time_col on this blend instead."
+                )
         return members
 
     def _checked_cv(self) -> Any:
         if isinstance(self.cv, PredefinedSplit):
             raise ValueError("cv cannot name rows, as the blend merges and shuffles them first.")
         if hasattr(self.cv, "get_n_splits"):
-            return self.cv
+            if hasattr(self.cv, "time_col") and self.time_col is None:
+                raise ValueError("cv splits by time, so the blend needs its own time_col.")
+            return inner_splitter(self.cv)
         return check_count("cv, unless a splitter,", self.cv, least=2)
 
     def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> BlendModel:
@@ -231,7 +242,9 @@ class BlendedCF(RatingEstimator[BlendModel]):
             "random_state": self.random_state if isinstance(self.random_state, int) else seed,
             **{name: getattr(self, name) for name in ("n_jobs", "rating_range", "verbose")},
         }
-        members = [(name, inner_copy(m, **settings)) for name, m in self._checked_members().items()]
+        members = [
+            (name, inner_copy(m, layout, **settings)) for name, m in self._checked_members().items()
+        ]
         problem, random = Problem(ratings, layout, members), np.random.default_rng(seed)
         if folds := make_folds(problem, cv, random):
             combiner = learn_combiner(problem, folds, boost, random, workers)

@@ -10,11 +10,12 @@ from skcf._blend_inputs import Opinions, consult
 from skcf._boosting import Trees
 from skcf._checks import require, require_array
 from skcf._habits import Habits
-from skcf._kernels.sessions import N_MOODS, NEVER, SECONDS_UNTIL
+from skcf._kernels.sessions import N_MOODS, NEVER, SECONDS_SINCE, SECONDS_UNTIL
 from skcf._parallel import Workers, blocks
 from skcf._ratings import Ratings, Stars
 
 _LEAST_SPREAD = 1e-6
+_DAY = 86_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,9 @@ class Combiner:
 
 
 def fills_a_gap(sessions: np.ndarray) -> np.ndarray:
-    """Moods are learnt among known ratings, and say nothing of a time after the user's last."""
-    return sessions[:, SECONDS_UNTIL] < NEVER
+    """Moods are learnt among known ratings, and say nothing of later or much earlier times."""
+    since, until = sessions[:, SECONDS_SINCE], sessions[:, SECONDS_UNTIL]
+    return (until < NEVER) & ((since < NEVER) | (until <= _DAY))
 
 
 def spread_of(opinions: Opinions, habits: Habits, users: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.base import clone
 
-from skcf._base import inner_call
+from skcf._base import RatingEstimator, inner_call
 from skcf._blend_inputs import Members, Opinions, consult
 from skcf._blend_model import Combiner, Linear, context_of, fills_a_gap, spread_of
 from skcf._boosting import boost_if_it_helps
@@ -33,12 +33,16 @@ class Problem:
     members: Members
 
     def fit_members(self, ratings: Ratings) -> tuple[tuple[str, Any], ...]:
-        pairs = self.layout.frame(ratings.user_ids().raw, ratings.item_ids().raw)
-        with inner_call():
-            return tuple(
-                (name, clone(member).fit(pairs, ratings.values.copy()))
-                for name, member in self.members
-            )
+        users, items = ratings.user_ids().raw, ratings.item_ids().raw
+        fitted = []
+        for name, member in self.members:
+            rows: Any = slice(None)
+            if not isinstance(member, RatingEstimator):  # It may cut folds without shuffling.
+                rows = np.random.default_rng(0).permutation(len(ratings))
+            pairs = self.layout.frame(users[rows], items[rows])
+            with inner_call():
+                fitted.append((name, clone(member).fit(pairs, ratings.values[rows].copy())))
+        return tuple(fitted)
 
 
 class HeldOut(NamedTuple):
@@ -54,14 +58,16 @@ class HeldOut(NamedTuple):
 
 def make_folds(problem: Problem, cv: Any, random: np.random.Generator) -> list[Fold]:
     """Shuffled folds, but only as many as it takes to hold out enough ratings."""
-    folds, n_held_out = [], 0
+    folds, is_held_out = [], np.zeros(len(problem.ratings), bool)
     for train, test in _all_folds(problem, cv, random):
+        # A rating that was held out twice would let the trees be checked on what they learnt.
+        test = test[~is_held_out[test]][:ENOUGH_HELD_OUT]
         if len(train) and len(test):
-            folds.append((np.sort(train), test[:ENOUGH_HELD_OUT]))
-            n_held_out += len(test)
-        if n_held_out >= ENOUGH_HELD_OUT:
+            folds.append((np.sort(train), np.sort(test)))
+            is_held_out[test] = True
+        if is_held_out.sum() >= ENOUGH_HELD_OUT:
             break
-    return folds if n_held_out >= FEWEST_HELD_OUT else []
+    return folds if is_held_out.sum() >= FEWEST_HELD_OUT else []
 
 
 def _all_folds(problem: Problem, cv: Any, random: np.random.Generator) -> Iterator[Fold]:
@@ -74,16 +80,17 @@ def _all_folds(problem: Problem, cv: Any, random: np.random.Generator) -> Iterat
         for start in range(0, len(order), size):
             yield np.delete(order, slice(start, start + size)), order[start : start + size]
         return
-    table = problem.layout.frame(ratings.user_ids().raw[order], ratings.item_ids().raw[order])
-    if ratings.times is not None:
-        table[problem.layout.time_name] = ratings.times[order]
+    times = None if ratings.times is None else ratings.times[order]
+    table = problem.layout.frame(
+        ratings.user_ids().raw[order], ratings.item_ids().raw[order], times
+    )
     for train, test in cv.split(table, ratings.values[order]):
         yield order[train], order[test]
 
 
 def _hold_out(problem: Problem, fold: Fold) -> HeldOut:
     ratings, (train, test) = problem.ratings, fold
-    seen, unseen = ratings.subset(train), ratings.subset(np.sort(test))
+    seen, unseen = ratings.subset(train), ratings.subset(test)
     user_ids, item_ids = unseen.user_ids(), unseen.item_ids()
     pairs = problem.layout.frame(user_ids.raw, item_ids.raw)
     opinions = consult(problem.fit_members(seen), pairs, ratings.stars, in_parts=True)

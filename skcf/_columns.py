@@ -10,23 +10,21 @@ Column = str | int
 
 _USERS = "user customer cust reviewer rater member person viewer reader client"
 _ITEMS = "item movie film product book song track artist game anime joke recipe business article"
+_ID = "id idx index key no"
+_ROW_NUMBER = re.compile(r"|index|level0|unnamed\d+")
 
 
-def _suffixed(nouns: str, suffix: str) -> set[str]:
-    return {noun + suffix for noun in nouns.split()}
+def _suffixed(nouns: str, suffixes: str) -> set[str]:
+    return {noun + suffix for noun in nouns.split() for suffix in suffixes.split(" ")}
 
 
 # Earlier sets win, so that a table with both `movieId` and `title` is not ambiguous.
 _USUAL_NAMES: dict[Role, list[set[str]]] = {
-    "user": [
-        _suffixed(_USERS, "id") | {"uid"},
-        _suffixed(_USERS, ""),
-        _suffixed(_USERS, "name"),
-    ],
+    "user": [_suffixed(_USERS, _ID) | {"uid"}, _suffixed(_USERS, ""), _suffixed(_USERS, "name")],
     "item": [
-        _suffixed(_ITEMS, "id") | {"iid", "isbn", "asin"},
+        _suffixed(_ITEMS, _ID) | {"iid", "isbn", "asin", "sku"},
         _suffixed(_ITEMS, ""),
-        _suffixed(_ITEMS, "name") | _suffixed(_ITEMS, "title") | {"title"},
+        _suffixed(_ITEMS, "name title") | {"title"},
     ],
     "rating": [
         _suffixed(_ITEMS, "rating") | {"rating", "ratings", "userrating"},
@@ -39,13 +37,20 @@ _USUAL_NAMES: dict[Role, list[set[str]]] = {
 }
 
 
+def _plain(names: Sequence[object]) -> list[str]:
+    return [re.sub(r"[\W_]", "", str(name)).lower() for name in names]
+
+
 def usual_columns(names: Sequence[object], role: Role) -> list[int]:
     """Positions of the best usual names for a role, whatever their case and punctuation."""
-    plain = [re.sub(r"[\W_]", "", str(name)).lower() for name in names]
-    for usual in _USUAL_NAMES[role]:
-        if positions := [position for position, name in enumerate(plain) if name in usual]:
-            return positions
-    return []
+    plain = _plain(names)
+    found = [[at for at, name in enumerate(plain) if name in usual] for usual in _USUAL_NAMES[role]]
+    if role == "item" and not found[0] and len(found[1]) == 1:
+        # `movie` beats `movie_title`, but `artist` does not beat `track_name`.
+        noun = plain[found[1][0]]
+        if noun != "item":
+            found[1] += [at for at in found[2] if not plain[at].startswith((noun, "title"))]
+    return next(filter(None, found), [])
 
 
 def find_column(names: Sequence[object], role: Role, given: Column | None = None) -> int | None:
@@ -81,8 +86,12 @@ def find_id_columns(
             raise ValueError(f"user_col and item_col are both the column {names[user]!r}.")
         return user, item
 
+    n_missing = (user is None) + (item is None)
     used = {user, item, *taken, *usual_columns(names, "rating"), *usual_columns(names, "time")}
     spare = [position for position in range(len(names)) if position not in used]
+    plain = _plain(names)
+    if len(real := [at for at in spare if not _ROW_NUMBER.fullmatch(plain[at])]) >= n_missing:
+        spare = real  # A saved pandas index is no id.
     if user is None and item is None and len(spare) >= 2:
         return spare[0], spare[1]
     if user is not None and len(spare) == 1:
@@ -94,3 +103,9 @@ def find_id_columns(
         f"Cannot tell which of the columns {list(names)} holds the {' and '.join(missing)} ids. "
         f"Set {' and '.join(f'{role}_col' for role in missing)}."
     )
+
+
+def require_time_column(names: Sequence[object], given: Column | None = None) -> int:
+    if (position := find_column(names, "time", given)) is None:
+        raise ValueError(f"None of the columns {list(names)} is named as a time. Set time_col.")
+    return position

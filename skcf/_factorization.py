@@ -3,27 +3,25 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skcf._als import SOLVERS, Objective, UVModel, alternate
-from skcf._base import Fitted, RatingEstimator
+from skcf._base import Fitted
 from skcf._baseline import fit_biases
 from skcf._checks import check_count, check_flag, check_number, check_option, draw_seed, is_auto
 from skcf._columns import Column
 from skcf._docs import with_shared_docs
 from skcf._factors import ITEM, MOST_FACTORS, USER, Scale
-from skcf._ids import known_code
 from skcf._kernels.rows import Rows
 from skcf._parallel import Workers
 from skcf._ratings import Ratings, residuals_by_row
-from skcf._similar import nearest_by_cosine
+from skcf._similar import FactorEstimator
 from skcf._table import Layout
 
 _START_DEVIATION = 0.1
 
 
 @with_shared_docs
-class UVFactorization(RatingEstimator[UVModel]):
+class UVFactorization(FactorEstimator[UVModel]):
     """Factor the rating matrix by alternating ridge regressions.
 
     It minimizes, over the known ratings::
@@ -120,23 +118,8 @@ class UVFactorization(RatingEstimator[UVModel]):
         """The number of iterations that `fit` ran."""
         return self._state.model.n_iter
 
-    def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
-        """List the items whose factors point most nearly the same way as this one's.
-
-        Parameters
-        ----------
-        item : int or str
-            The raw id of a known item.
-        n : int, default=10
-            The most rows to return.
-
-        Returns
-        -------
-        DataFrame
-            `item` and `similarity` (the cosine), most similar first.
-        """
-        code = known_code(self.items_, item, "item")
-        return nearest_by_cosine(self.items_, self.item_factors_, code, check_count("n", n))
+    def _item_vectors(self) -> np.ndarray:
+        return self.item_factors_
 
     def _factors(self, side: int) -> np.ndarray:
         model = self._state.model

@@ -12,7 +12,7 @@ from skcf._ids import look_up
 from skcf._kernels.als import pair_products
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros, padded
-from skcf._parallel import Workers
+from skcf._parallel import Workers, blocks
 from skcf._ratings import Ratings
 
 USER, ITEM = 0, 1
@@ -48,12 +48,13 @@ class Scale:
     def of(cls, ratings: Ratings) -> "Scale":
         if ratings.are_all_equal:
             return cls(float(ratings.values[0]), 1.0)
-        stars = ratings.stars.of(ratings.values)  # Squares of the ratings could overflow.
-        centre, unit = (
-            float(ratings.stars.to_ratings(stars.mean())),
-            float(stars.std() * ratings.stars.size),
+        values, stars = ratings.values, ratings.stars  # Squares of the ratings could overflow.
+        parts = blocks(len(values))
+        mean = sum(stars.of(values[part]).sum() for part in parts) / len(values)
+        squares = sum(np.square(stars.of(values[part]) - mean).sum() for part in parts)
+        return cls(
+            float(stars.to_ratings(mean)), float(np.sqrt(squares / len(values)) * stars.size)
         )
-        return cls(centre, unit)
 
     def matrix(self, ratings: Ratings) -> tuple[Rows, Rows]:
         standardized = ratings.values - self.centre

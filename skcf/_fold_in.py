@@ -36,8 +36,10 @@ def fold_in(before: Posterior, merged: Ratings, new: Ratings, workers: Workers) 
         # New rows come first, and twice: the second time, their noise and each other are known.
         for side in USER, ITEM, USER, ITEM:
             if len(rows := touched[side][old_codes[side] < 0]):
-                summary, fit = after.sides[side], _best_fit(after, before, side, matrix, rows, run)
+                summary = after.sides[side]
+                fit = _best_fit(after, before, side, matrix, rows, run, summary.noise[rows])
                 summary.factors[rows], summary.noise[rows] = fit
+        # These fits do not use a row's own noise, so undoing a change undoes the move.
         for side in USER, ITEM:
             is_known = old_codes[side] >= 0
             if len(rows := touched[side][is_known]):
@@ -57,6 +59,7 @@ def _best_fit(
     matrix: tuple[Rows, Rows],
     codes: np.ndarray,
     run: Run,
+    noise: np.ndarray | float = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some rows' most likely factors and noise, with the other side held at its means."""
     own, other = model.sides[side], model.sides[1 - side]
@@ -66,7 +69,7 @@ def _best_fit(
     means = _prior_means(model, before, side, rows, rated, run)
     variances = other.noise[rated] + model.doubts[1 - side][rated] / model.noise
     roots = (variances**-0.5).astype(np.float32)
-    noise_precision = (1 / (model.noise * own.noise[codes])).astype(np.float32)
+    noise_precision = np.full(len(codes), 1 / (model.noise * noise), np.float32)
 
     factors, squared_errors = np.empty_like(means), np.zeros(len(codes))
     for block, precision in enumerate(own.precision):

@@ -163,8 +163,9 @@ def _reject(column: Any, role: str, first_row: int) -> NoReturn:
     def where(row: int) -> str:
         return f"The {role} id in row {first_row + row} (counting from 0) is"
 
-    for row, value in enumerate(column):
-        if fault := _fault(value):
+    # A gap turns a column of integers into floats, so it comes before their faults.
+    for row in [*np.flatnonzero(pd.isna(column))[:1].tolist(), *range(len(column))]:
+        if fault := _fault(column[row]):
             raise ValueError(f"{where(row)} {fault}.")
     is_text = np.array([isinstance(value, str) for value in column])
     row = int(np.argmax(is_text != is_text[0]))

@@ -97,6 +97,8 @@ class Ratings:
 
         values = combine(self.values, new.values)
         times = None if self.times is None else combine(self.times, new.times)
+        if rating_range and not rating_range[0] <= values.min() <= values.max() <= rating_range[1]:
+            raise ValueError(f"Earlier ratings lie outside rating_range={rating_range}.")
         starts = np.searchsorted(all_cells, np.arange(len(users) + 1, dtype=np.int64) << 32)
         low, high = rating_range or (float(values.min()), float(values.max()))
         return Ratings(users, items, starts, all_cells.astype(np.uint32), values, times, low, high)

@@ -1,23 +1,26 @@
 """Top-N lists from any rating model."""
 
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 
 from skcf._base import Fitted, PairRegressor
 from skcf._checks import check_count, check_flag, check_number, check_option
-from skcf._columns import Column
+from skcf._columns import Column, require_time_column
 from skcf._docs import with_shared_docs
 from skcf._ids import Ids
-from skcf._inner import check_regressor, nested_params, updated_copy
+from skcf._inner import check_regressor, given_column, inner_copy, splitters_of, updated_copy
 from skcf._interest import Interest
 from skcf._ranking import RANKINGS, RankingModel
 from skcf._ratings import Ratings
 from skcf._table import Layout, Table, read_target
+
+_STALE_GROWTH = 1.05  # Past this, the links among popular items are learnt again.
 
 
 def _estimator_can_update(recommender: "Recommender") -> bool:
@@ -42,7 +45,8 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
     ----------
     estimator : regressor
         Anything that predicts a rating from a user and an item alone: an skcf estimator, a
-        Pipeline, or a search, whose best estimator is kept. A copy of it is fitted.
+        Pipeline, or a search, whose best estimator is kept. A copy of it is fitted, which
+        gets `n_jobs` and `verbose` if it leaves its own unset.
     rank_by : {"interest", "rating"}, default="interest"
         "interest" scores each user's 300 most interesting items (or `3 * n`) as above. "rating"
         predicts every item and sorts by that, with interest breaking ties.
@@ -102,20 +106,15 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
         check_regressor("estimator", self.estimator)
         rank_by, workers = check_option("rank_by", self.rank_by, RANKINGS), self._workers
         table = Table(X)
-        layout = Layout.find(table, self._column("user_col"), self._column("item_col"))
-        ids, values = layout.ids(table), read_target(y, table.n_rows)
-        ratings = Ratings.build(*ids, values)
+        columns = self._column("user_col"), self._column("item_col"), self._time_column(table)
+        layout = Layout.find(table, *columns)
+        ratings, pairs, values = self._read(layout, table, y, is_first=True)
         threshold = self._checked_threshold(ratings)
-
-        estimator = clone(self.estimator)
-        for role, name in zip(("user_col", "item_col"), layout.id_names, strict=True):
-            for path, given in nested_params(estimator, role).items():
-                if given is not None or path == role or self._needs_times():
-                    estimator.set_params(**{path: name})
-        estimator.fit(self._inner_table(layout, table, ids), values)
+        estimator = inner_copy(self.estimator, layout, self.verbose, n_jobs=self.n_jobs)
+        estimator.fit(pairs, values)
         estimator = getattr(estimator, "best_estimator_", estimator)
         model = RankingModel(Interest.learn(ratings, workers), estimator, rank_by, threshold)
-        self._fitted = Fitted(layout, model)
+        self._fitted = Fitted(layout, model, len(ratings))
         return self
 
     @available_if(_estimator_can_update)
@@ -135,15 +134,16 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
-        layout, model, table = self._state.layout, self._state.model, Table(X)
-        ids, values = layout.ids(table, self), read_target(y, table.n_rows)
-        new = Ratings.build(*ids, values)
-        merged = model.ratings.merged(new, None)
-        estimator = updated_copy(model.estimator, self._inner_table(layout, table, ids), values)
-        interest = model.interest.updated(merged, new, self._workers)
-        self._fitted = Fitted(
-            layout, RankingModel(interest, estimator, model.rank_by, model.threshold)
-        )
+        state, model = self._state, self._state.model
+        new, pairs, values = self._read(state.layout, Table(X), y, is_first=False)
+        merged, n_learnt = model.ratings.merged(new, None), state.n_learnt
+        estimator = updated_copy(model.estimator, pairs, values)
+        if len(merged) > _STALE_GROWTH * n_learnt:
+            interest, n_learnt = Interest.learn(merged, self._workers), len(merged)
+        else:
+            interest = model.interest.updated(merged, new, self._workers)
+        model = replace(model, interest=interest, estimator=estimator)
+        self._fitted = Fitted(state.layout, model, n_learnt)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -202,8 +202,17 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
 
     def _column(self, role: str) -> Column | None:
         """Our own setting, or else the one that the rating model was given."""
-        given = getattr(self, role), *nested_params(self.estimator, role).values()
-        return next((column for column in given if column is not None), None)
+        own = getattr(self, role)
+        return given_column(self.estimator, role) if own is None else own
+
+    def _time_column(self, table: Table) -> Column | None:
+        """The column of times, if the rating model or a splitter inside it uses them."""
+        given = given_column(self.estimator, "time_col")
+        if given is None and any(
+            hasattr(cv, "time_col") for cv in splitters_of(self.estimator).values()
+        ):
+            return require_time_column(table.labels)
+        return given
 
     def _checked_threshold(self, ratings: Ratings) -> float | None:
         if self.threshold is None:
@@ -213,19 +222,11 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
             raise ValueError(f"threshold={threshold:g} is above every rating, so nothing is liked.")
         return threshold
 
-    def _needs_times(self) -> bool:
-        columns = nested_params(self.estimator, "time_col").values()
-        splitters = nested_params(self.estimator, "cv").values()
-        has_time_col = any(column is not None for column in columns)
-        return has_time_col or any(hasattr(cv, "time_col") for cv in splitters)
-
-    def _inner_table(self, layout: Layout, table: Table, ids: tuple[Ids, Ids]) -> pd.DataFrame:
-        """What the rating model learns from: just the ids, unless it needs a time column too."""
-        pairs = layout.frame(ids[0].raw, ids[1].raw)
-        if not self._needs_times():
-            return pairs
-        names = list(table.names or layout.names or (f"x{at}" for at in range(table.width)))
-        for position, name in zip(layout.locate(table, self), pairs.columns, strict=True):
-            names[position] = name
-        columns = {name: table.column(position) for position, name in enumerate(names)}
-        return pd.DataFrame(columns, copy=False)
+    def _read(
+        self, layout: Layout, table: Table, y: Any, is_first: bool
+    ) -> tuple[Ratings, pd.DataFrame, np.ndarray]:
+        """The rating matrix, and the rows as the rating model takes them."""
+        users, items = layout.ids(table, None if is_first else self)
+        values = read_target(y, table.n_rows)
+        pairs = layout.frame(users.raw, items.raw, layout.times(table))
+        return Ratings.build(users, items, values), pairs, values

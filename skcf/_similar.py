@@ -1,7 +1,13 @@
 """Lists of similar items."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+
+from skcf._base import Model, RatingEstimator
+from skcf._checks import check_count
+from skcf._ids import known_code
 
 
 def most_similar(
@@ -11,9 +17,30 @@ def most_similar(
     return pd.DataFrame({"item": items[codes[best]], "similarity": similarities[best]})
 
 
-def nearest_by_cosine(items: np.ndarray, factors: np.ndarray, code: int, n: int) -> pd.DataFrame:
-    norms = np.linalg.norm(factors, axis=1).astype(np.float64)
-    scales = norms * norms[code]
-    cosines = np.divide(factors @ factors[code], scales, np.zeros(len(items)), where=scales > 0)
-    others = np.delete(np.arange(len(items)), code)
-    return most_similar(items, others, np.clip(cosines[others], -1, 1), n)
+class FactorEstimator(RatingEstimator[Model]):
+    """An estimator that has a vector for each item."""
+
+    def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
+        """List the items whose factors point most nearly the same way as this one's.
+
+        Parameters
+        ----------
+        item : int or str
+            The raw id of a known item.
+        n : int, default=10
+            The most rows to return.
+
+        Returns
+        -------
+        DataFrame
+            `item` and `similarity` (the cosine), most similar first.
+        """
+        code, vectors = known_code(self.items_, item, "item"), self._item_vectors()
+        norms = np.linalg.norm(vectors, axis=1).astype(np.float64)
+        scales = norms * norms[code]
+        cosines = np.divide(vectors @ vectors[code], scales, 0 * scales, where=scales > 0)
+        others = np.delete(np.arange(len(vectors)), code)
+        return most_similar(self.items_, others, cosines[others].clip(-1, 1), check_count("n", n))
+
+    def _item_vectors(self) -> np.ndarray:
+        raise NotImplementedError

@@ -21,6 +21,7 @@ class Table:
     """Any 2-D input. Converting it whole would turn large or zero-padded ids into floats."""
 
     def __init__(self, X: Any) -> None:
+        kind = type(X).__name__
         if sparse.issparse(X):
             raise TypeError(
                 "X must be a table of (user, item) pairs, not a sparse matrix. With "
@@ -35,7 +36,12 @@ class Table:
         else:
             labels = []
             X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
-        if len(X.shape) > 0 and X.shape[0] == 0:
+        if len(X.shape) == 0:
+            raise TypeError(
+                f"X must be a table, an array or a list of pairs, not a {kind}. "
+                "Call .collect() on a lazy table, and pandas.DataFrame on a dict."
+            )
+        if X.shape[0] == 0:
             raise ValueError("X has no rows (0 samples); at least one (user, item) pair is needed.")
         if len(X.shape) != 2:
             raise ValueError(
@@ -46,7 +52,7 @@ class Table:
             raise ValueError("Complex data not supported: ids must be integers or strings.")
         self.data = X
         self.n_rows, self.width = X.shape
-        is_named = bool(labels) and all(isinstance(label, str) for label in labels)
+        is_named = any(isinstance(label, str) for label in labels)
         self.names: tuple[str, ...] | None = tuple(map(str, labels)) if is_named else None
         self.labels: list[Any] = labels or list(range(self.width))
 
@@ -103,18 +109,14 @@ class Layout:
         user, item = find_id_columns(labels, user_col, item_col, [] if time is None else [time])
         if time in (user, item):
             raise ValueError(f"time_col={time_col!r} is one of the id columns.")
-        by_name = table.names is not None and (
-            isinstance(user_col, str)
-            or isinstance(item_col, str)
-            or (user_col is None and bool(usual_columns(labels, "user")))
-            or (item_col is None and bool(usual_columns(labels, "item")))
-        )
         was_given = user_col is not None or item_col is not None
+        is_usual = bool(usual_columns(labels, "user") or usual_columns(labels, "item"))
+        by_name = table.names is not None and (was_given or is_usual)
         return cls(table.names, table.width, user, item, time, by_name, was_given)
 
     def ids(self, table: Table, fitted: BaseEstimator | None = None) -> tuple[Ids, Ids]:
         """The table's users and items. Pass the `fitted` estimator for any later table."""
-        user, item = self.locate(table, fitted) if fitted is not None else (self.user, self.item)
+        user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
         return Ids.read(table.column(user), "user"), Ids.read(table.column(item), "item")
 
     def times(self, table: Table) -> Any:
@@ -123,27 +125,33 @@ class Layout:
             return None
         if self.names and table.names:
             name = self.names[self.time]
-            return table.column(table.names.index(name)) if name in table.names else None
+            position = find_column(table.names, "time", name if name in table.names else None)
+            return None if position is None else table.column(position)
         return table.column(self.time) if table.width == self.width else None
 
     @property
     def id_names(self) -> tuple[str, str]:
         return (self.names[self.user], self.names[self.item]) if self.names else ("user", "item")
 
-    @property
-    def time_name(self) -> str:
-        return self.names[self.time] if self.names and self.time is not None else "time"
+    def refers_to(self, column: Column, position: int | None) -> bool:
+        """Whether a name or a position means this column."""
+        if position is None:
+            return False
+        return column in (position, position - self.width, self.names and self.names[position])
 
-    def frame(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
-        """Pairs for an inner estimator: user, then item, under the names that they came with."""
-        return pd.DataFrame(dict(zip(self.id_names, (users, items), strict=True)), copy=False)
+    def frame(self, users: np.ndarray, items: np.ndarray, times: Any = None) -> pd.DataFrame:
+        """A table for an inner estimator: user, item and any time, under their own names."""
+        columns = dict(zip(self.id_names, (users, items), strict=True))
+        if times is not None:
+            columns["time" if self.names is None else self.names[self.time or 0]] = times
+        return pd.DataFrame(columns, copy=False)
 
     def sample(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
         """Pairs in a table as wide as the one given to `fit`."""
         columns = dict.fromkeys(range(self.width), 0) | {self.user: users, self.item: items}
         return pd.DataFrame(columns).set_axis(self.names or range(self.width), axis=1)
 
-    def locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
+    def _locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
         if table.names == self.names and table.width == self.width:
             return self.user, self.item
         if table.names is None and table.width == self.width and (self.user, self.item) == (0, 1):
@@ -186,13 +194,15 @@ def read_target(y: Any, n_rows: int, rating_range: tuple[float, float] | None = 
             "Drop or correct that row."
         )
     if rating_range is not None:
-        is_outside = (ratings < rating_range[0]) | (ratings > rating_range[1])
+        low, high = np.array(rating_range, given.dtype if given.dtype.kind == "f" else np.float64)
+        is_outside = (ratings < low) | (ratings > high)
         if is_outside.any():
             row = int(is_outside.argmax())
             raise ValueError(
                 f"The rating in row {row} (counting from 0) is {ratings[row]:g}, outside "
                 f"rating_range={rating_range}. Correct the row or widen the range."
             )
+        ratings = np.clip(ratings, *rating_range)  # float32's 0.3 is a little over 0.3.
     return ratings
 
 

@@ -65,7 +65,7 @@ class _RankingScorer:
         if not isinstance(recommender, Recommender):
             raise TypeError(
                 f"ranking_scorer scores lists, which {type(recommender).__name__} does not make. "
-                "Wrap it: Recommender(estimator)."
+                "The outermost estimator must be Recommender(estimator)."
             )
         state, table = recommender._state, Table(X)
         test = Ratings.build(*state.layout.ids(table, recommender), read_target(y, table.n_rows))

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from skcf._checks import check_count, check_number, draw_seed
-from skcf._columns import Column, find_column
+from skcf._columns import Column, require_time_column
 from skcf._docs import with_shared_docs
 from skcf._table import Layout, Table, read_times
 
@@ -18,8 +18,12 @@ __all__ = ["LastNSplit", "PerUserKFold", "TimeSplit"]
 Split = tuple[np.ndarray, np.ndarray]
 
 
+class RatingSplitter(BaseCrossValidator):
+    """A splitter that reads ids or times from X."""
+
+
 @with_shared_docs
-class PerUserKFold(BaseCrossValidator):
+class PerUserKFold(RatingSplitter):
     """Shuffled folds that share out each user's ratings evenly.
 
     Plain `cv=5` does not shuffle, so on a file sorted by user it tests only on unknown users.
@@ -76,7 +80,7 @@ class PerUserKFold(BaseCrossValidator):
             yield _split_at(folds[pair_of_row] == fold)
 
 
-class _SplitByTime(BaseCrossValidator):
+class _SplitByTime(RatingSplitter):
     time_col: Column | None
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
@@ -86,11 +90,7 @@ class _SplitByTime(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the training and the test rows, once. `y` and `groups` are ignored."""
         table = Table(X)
-        position = find_column(table.labels, "time", self.time_col)
-        if position is None:
-            raise ValueError(
-                f"None of the columns {table.labels} is named as a time. Set time_col."
-            )
+        position = require_time_column(table.labels, self.time_col)
         is_test = self._is_test(table, position, read_times(table.column(position)))
         if is_test.all() or not is_test.any():
             raise ValueError(f"{self!r} leaves no {'training' if is_test.any() else 'test'} rows.")

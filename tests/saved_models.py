@@ -33,7 +33,7 @@ def write_samples(folder):
     skcf._boosting._LEAF_SHRINKAGE = 1.0
     skcf._boosting._PATIENCE, skcf._boosting._MOST_TREES = 5, 5
     skcf._interest.HEAD_SIZE = 8
-    X, y = make_ratings(30, 20, 400, random_state=1)
+    X, y = make_ratings(30, 20, 400, random_state=2)
     X = X.assign(user=X["user"].map("u{}".format), time=np.arange(400) * 7)
     y = (y + 2 * (X["time"] < 700)).clip(1, 5)
     queries = X[:8].assign(item=[1, 2, 3, 4, 5, 6, 7, 99])

@@ -147,9 +147,10 @@ def test_time_helps_to_fill_gaps(timed_blend, movielens):
     assert rmse(timed_blend.predict(test), test["rating"]) < without - 0.005
 
 
-def test_time_is_ignored_at_a_later_date(timed_blend, movielens):
+@pytest.mark.parametrize("shift", [10**9, -(10**9)])
+def test_time_is_ignored_far_from_the_known_ratings(shift, timed_blend, movielens):
     _, test = movielens
-    later = test.assign(timestamp=test["timestamp"] + 10**9)
+    later = test.assign(timestamp=test["timestamp"] + shift)
     assert_array_equal(timed_blend.predict(later), timed_blend.predict(test[["userId", "movieId"]]))
 
 

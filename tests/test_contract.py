@@ -77,6 +77,11 @@ def test_ids_are_encoded_the_same_in_blocks(ratings, queries, monkeypatch):
         (["movie_id", "rating", "User-ID"], {}, 2, 0),
         (["title", "movieId", "userId"], {}, 2, 1),
         (["a", "b", "c"], {}, 0, 1),
+        (["Unnamed: 0", "account", "thing"], {}, 1, 2),
+        (["item_idx", "user_idx", "c"], {}, 1, 0),
+        (["user", "title", "sku"], {}, 0, 2),
+        (["movie_title", "movie", "user"], {}, 2, 1),
+        (["item", 0, "user"], {}, 2, 0),
         (["wine", "timestamp", "user"], {}, 2, 0),
         (["a", "b", "c"], {"user_col": "c", "item_col": 0}, 2, 0),
         (["user", "item", "c"], {"user_col": 1, "item_col": -3}, 1, 0),
@@ -91,6 +96,7 @@ def test_id_columns_are_found(names, params, user, item):
     ("names", "params", "message"),
     [
         (["user", "a", "b"], {}, "Set item_col"),
+        (["user", "track_name", "artist"], {}, "Choose one with item_col"),
         (["user_id", "customer_id", "item"], {}, "Choose one with user_col"),
         (["a", "b", "c"], {"user_col": "d"}, "user_col='d' is not among"),
         (["a", "b", "c"], {"user_col": 0, "item_col": "a"}, "both the column"),
@@ -105,6 +111,8 @@ def test_an_ambiguous_table_raises(names, params, message):
 def test_named_ids_may_move_but_positional_input_keeps_its_width(make, ratings, queries):
     X, y = ratings
     model = make().fit(X.assign(note=0), y)
+    assert_array_equal(model.predict(queries[["item", "user"]]), model.predict(queries))
+    model.fit(X.assign(note=0).rename(columns={"note": 0}), y)
     assert_array_equal(model.predict(queries[["item", "user"]]), model.predict(queries))
     with pytest.raises(ValueError, match="expecting 3 features"):
         make().fit(X.assign(note=0).to_numpy(), y).predict(queries.to_numpy())
@@ -151,6 +159,10 @@ def test_a_bad_table_is_named(make):
             make().fit(empty, [])
     with pytest.raises(ValueError, match="2 rows and 1 ratings"):
         make().fit([(1, 1), (2, 2)], [1])
+    with pytest.raises(TypeError, match=r"LazyFrame.*collect"):
+        make().fit(pl.LazyFrame({"user": [1], "item": [1]}), [1])
+    with pytest.raises(ValueError, match=r"row 1 .* missing"):
+        make().fit(pl.DataFrame({"user": [2**60, None], "item": [1, 1]}), [1, 2])
     with pytest.raises(TypeError, match="not a sparse matrix"):
         make().fit(sparse.eye(3), [1, 2, 3])
 
@@ -250,3 +262,10 @@ def test_it_must_be_fitted(make):
     with pytest.raises(NotFittedError):
         make().predict([(1, 1)])
     assert not hasattr(make(), "users_")
+
+
+def test_float32_ratings_may_touch_the_range():
+    model = BaselineCF(rating_range=(0.1, 0.3)).fit([(1, 1), (2, 2)], np.float32([0.1, 0.3]))
+    assert model.predict([(3, 3)]) == pytest.approx(0.2)
+    with pytest.raises(ValueError, match="Earlier ratings lie outside"):
+        model.set_params(rating_range=(0.2, 0.3)).partial_fit([(4, 4)], [0.2])

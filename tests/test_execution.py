@@ -15,7 +15,7 @@ from tests.estimators import MAKERS, for_every_estimator
 
 @for_every_estimator
 def test_an_interrupted_fit_leaves_no_half_fitted_model(make, ratings, queries, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     X, y = ratings

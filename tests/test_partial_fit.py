@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skcf import BaselineCF, BayesianFactorization, BlendedCF, UVFactorization
+from skcf import BaselineCF, BayesianFactorization, BlendedCF, Recommender, UVFactorization
 from skcf.datasets import make_ratings
 from tests.estimators import MAKERS, for_every_estimator, quick_blend, rmse
 
@@ -113,3 +113,29 @@ def test_a_newcomer_with_few_ratings_is_sensible_on_a_dense_table(density):
         model.fit(X[~is_new], y[~is_new]).partial_fit(X[is_told], y[is_told])
         errors.append(rmse(model.predict(X[is_new & ~is_told]), y[is_new & ~is_told]))
     assert errors[1] < errors[0] + 0.01
+
+
+@for_every_estimator
+def test_a_small_start_does_not_hold_the_model_back(make, ratings, queries):
+    X, y = ratings
+    model = make().fit(X[:100], y[:100]).partial_fit(X[100:], y[100:])
+    assert_array_equal(model.predict(queries), make().fit(X, y).predict(queries))
+
+
+def test_interest_keeps_up_with_a_stream(ratings):
+    X, y = ratings
+    model = Recommender(BaselineCF())
+    for start in range(0, len(X), 100):
+        model.partial_fit(X[start : start + 100], y[start : start + 100])
+    pd.testing.assert_frame_equal(
+        model.recommend(), Recommender(BaselineCF()).fit(X, y).recommend()
+    )
+
+
+def test_undoing_a_change_undoes_its_effect(ratings):
+    X, y = ratings
+    model, rows = MAKERS["bayes"]().fit(X, y), X["user"] == X["user"].mode()[0]
+    before = model.predict(X[rows])
+    for _ in range(5):
+        model.partial_fit(X[rows], 6 - y[rows]).partial_fit(X[rows], y[rows])
+    assert rmse(model.predict(X[rows]), before) < 0.1

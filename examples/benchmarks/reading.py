@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from protocol import record
 
 from skcf.datasets import read_ratings
 
@@ -50,8 +51,6 @@ def main() -> None:
     args = parser.parse_args()
     clock = time.process_time if args.cpu else time.perf_counter
 
-    print("| Rows | Separator | `read_ratings` (s) | `read_csv` (s) | Ratio |")
-    print("|---:|---|---:|---:|---:|")
     with TemporaryDirectory() as folder:
         path = Path(folder, "ratings.txt")
         for n_rows in args.rows:
@@ -65,8 +64,13 @@ def main() -> None:
                     (seconds(guessing, clock), seconds(told, clock)) for _ in range(args.repeats)
                 ]
                 ours, theirs = np.min(runs, axis=0)
-                print(f"| {n_rows:,} | {label} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |")
-    print('\nFor `::`, `read_csv` uses the C engine with `sep=":"` and `usecols`.')
+                seconds_taken = {"read_ratings, s": ours, "read_csv, s": theirs}
+                figures = seconds_taken | {"ratio": ours / theirs}
+                record(
+                    "reading",
+                    f"{n_rows:,} rows, {label}",
+                    {k: round(v, 2) for k, v in figures.items()},
+                )
 
 
 if __name__ == "__main__":

@@ -10,10 +10,11 @@ import numpy as np
 
 from skcf._kernels.compile import kernel, step
 from skcf._kernels.rows import Rows, row_of
-from skcf._kernels.simd import LANES, load, store, total, zero
+from skcf._kernels.simd import LANES, load, prefetch, store, total, zero
 
 CG_STEPS = 3
 TILE = 128
+_CACHED_BYTES = 2**21
 _CONVERGED = 1e-12
 _SINGULAR = 1e-11
 
@@ -49,6 +50,10 @@ def descent(
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         at_a, at_b = columns[np.uint64(a)] * width, columns[np.uint64(b)] * width
         at_c, at_d = columns[np.uint64(c)] * width, columns[np.uint64(d)] * width
+        if other.nbytes > _CACHED_BYTES:
+            for ahead in columns[a + 8 : a + 12]:
+                for k in range(0, width, LANES):
+                    prefetch(other, ahead * width + k)
         fit_a = fit_b = fit_c = fit_d = zero()
         for k in range(0, width, LANES):
             part = load(x, k)

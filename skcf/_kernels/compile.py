@@ -6,19 +6,20 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 # Sums may be reordered, so that they vectorize; NaN and infinity keep their meaning.
 # Without Numba's runtime, passing arrays between steps costs no reference counting.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "nsz"},
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
+_njit: Callable[..., Any] = functools.partial(
+    cast(Any, numba.njit),
+    error_model="numpy",
+    fastmath={"reassoc", "contract", "nsz"},
+    _nrt=False,
+    no_cfunc_wrapper=True,
+)
 
 # Numba's cache notices a change to a kernel's own file, but not to the steps that it imports.
 _SOURCES_DIGEST = hashlib.sha256(
@@ -28,12 +29,12 @@ _SOURCES_DIGEST = hashlib.sha256(
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(function, **_OPTIONS | {"no_cpython_wrapper": True})
+    return _njit(function, no_cpython_wrapper=True)
 
 
 def inlined_step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A step inside a hot loop, where passing its tuples of arrays would cost more than its work."""
-    return numba.njit(function, **_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})
+    """A step inside a hot loop, where passing its tuples would cost more than its work."""
+    return _njit(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -52,7 +53,7 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
             compiled(*(arg if written else _read_only(arg) for arg, written in pairs))
 
         function.__qualname__ += f"_{_SOURCES_DIGEST}"
-        compiled = numba.njit(function, nogil=True, **_OPTIONS)
+        compiled = _njit(function, nogil=True)
         with suppress(RuntimeError):  # Raised when no cache folder is writable.
             compiled.enable_caching()
         call.compiled = compiled  # type: ignore[attr-defined]

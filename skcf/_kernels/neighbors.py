@@ -143,7 +143,7 @@ def neighbor_weight(cosine: float, distance: float, shared: float, weighting: in
     )
 
 
-@step
+@inlined_step
 def set_neighbor(
     neighbors: Neighbors, n: int, side: Side, query: int, code: int, cosine: float
 ) -> None:
@@ -279,7 +279,16 @@ def lay_out_askers(side: Side, askers: np.ndarray, sign: float, work: Workspace)
         work.has_dots[place] = False
 
 
-@step
+@inlined_step
+def prefetch_row(side: Side, place: int, work: Workspace) -> None:
+    if not work.has_dots[place]:
+        start = side.rows.starts[work.raters.code[place]]
+        for entry in range(start, start + 8 * LANES, LANES):
+            prefetch(side.rows.columns, entry)
+            prefetch(side.singles, entry)
+
+
+@inlined_step
 def user_cosine(side: Side, user: int, lane: int, place: int, work: Workspace) -> float:
     """One pass over a rater's row gives their dot products with all the query users."""
     v = work.raters.code[place]
@@ -327,9 +336,10 @@ def similar_users(
         keys[count] = keys[place]
         count += (raters.shared[place] > 0) & (codes[place] != user)
 
-    kept = 0
-    for key in keys[: keep_smallest(keys, count, settings.n_users)]:
-        place = position_of(key)
+    kept, count = 0, keep_smallest(keys, count, settings.n_users)
+    for n in range(count):
+        key, place = keys[n], position_of(keys[n])
+        prefetch_row(side, position_of(keys[min(n + 2, count - 1)]), work)
         cosine = user_cosine(side, user, lane, place, work)
         if cosine > 0 or (settings.bipolar and cosine < 0):
             set_neighbor(neighbors, kept, side, user, codes[place], cosine)

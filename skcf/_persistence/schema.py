@@ -98,8 +98,8 @@ def _cannot_store(value: Any) -> TypeError:
     what = repr(value) if isinstance(value, float) else f"a {type(value).__name__}"
     return TypeError(
         f"skcf.save cannot store {what}: only skcf's own estimators, with plain parameters or "
-        "the usual splitters. Of a search, save best_estimator_. For anything else, use "
-        "skops.io.dump, joblib.dump or pickle."
+        "the usual splitters. For a search, put its best estimator in its place. "
+        "For anything else, use skops.io.dump, joblib.dump or pickle."
     )
 
 

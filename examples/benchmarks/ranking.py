@@ -1,0 +1,78 @@
+"""NDCG@10 of Recommender beside popularity and EASE, and the accuracy of added users."""
+
+import numpy as np
+import pandas as pd
+from protocol import IDS, SPLITS, argument_parser, record, rmse, split
+from scipy import linalg, sparse
+
+from skcf import BayesianFactorization, BlendedCF, Recommender, SlopeOneCF, UVFactorization
+from skcf.metrics import ranking_scorer
+
+DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
+
+
+def peer_ndcgs(train, test, threshold):
+    """Computed on dense matrices, with nothing from skcf."""
+    liked = test[test["rating"] >= threshold]
+    users = pd.Index(pd.concat([train["user"], liked["user"]]).unique())
+    items = pd.Index(train["item"].unique())
+
+    def matrix(rows):
+        rows = rows[rows["item"].isin(items)]
+        cells = users.get_indexer(rows["user"]), items.get_indexer(rows["item"])
+        return sparse.csr_array((np.ones(len(rows), np.float32), cells), (len(users), len(items)))
+
+    n_liked = liked.groupby("user").size()
+    asked = users.get_indexer(n_liked.index)
+    rated, likes = matrix(train), matrix(train[train["rating"] >= threshold])
+    relevant, is_seen = matrix(liked)[asked].toarray(), rated[asked].toarray() > 0
+
+    def ndcg(scores):
+        top = np.argsort(np.where(is_seen, np.inf, -scores), kind="stable")[:, :10]
+        gains = np.take_along_axis(relevant, top, axis=1) @ DISCOUNTS
+        return float(np.mean(gains / np.cumsum(DISCOUNTS)[np.minimum(n_liked, 10) - 1]))
+
+    gram = (likes.T @ likes).toarray()
+    gram[np.diag_indices(len(items))] += 300
+    inverse = linalg.inv(gram, overwrite_a=True)
+    # The weight of an item on itself does not matter, as seen items are left out.
+    ease = likes[asked] @ (inverse / -inverse.diagonal())
+    popularity = rated.sum(axis=0)
+    return {"Popularity": ndcg(popularity), "EASE on likes": ndcg(ease + 1e-9 * popularity)}
+
+
+def added_users(train, test, estimator):
+    """The RMSE for a tenth of the users, from the fitted `estimator` and after `partial_fit`."""
+    late = train["user"].drop_duplicates().sample(frac=0.1, random_state=0)
+    is_late, test = train["user"].isin(late), test[test["user"].isin(late)]
+    refit = estimator.predict(test[IDS])
+    estimator.fit(train[~is_late][IDS], train[~is_late]["rating"])
+    added = estimator.partial_fit(train[is_late][IDS], train[is_late]["rating"]).predict(test[IDS])
+    return [round(rmse(predicted, train, test), 4) for predicted in (refit, added)]
+
+
+if __name__ == "__main__":
+    parser = argument_parser(__doc__)
+    parser.add_argument("--splits", nargs="+", default=SPLITS)
+    parser.add_argument("--n-jobs", type=int, default=2)
+    args = parser.parse_args()
+    for name in args.splits:
+        train, test = split(args.data, name)
+        threshold = 8 if name == "MovieTweetings" else 4
+        scores = peer_ndcgs(train, test, threshold)
+        options = {"random_state": 0, "n_jobs": args.n_jobs}
+        stochastic = [UVFactorization(**options), BayesianFactorization(**options)]
+        stochastic += [BlendedCF(**options)] if name == SPLITS[0] else []
+        models = {f"Recommender({type(e).__name__})": Recommender(e) for e in stochastic}
+        models["Recommender(SlopeOneCF)"] = Recommender(SlopeOneCF())
+        by_rating = Recommender(stochastic[0], rank_by="rating")
+        models['Recommender(UVFactorization, rank_by="rating")'] = by_rating
+        for label, model in models.items():
+            model.set_params(n_jobs=args.n_jobs).fit(train[IDS], train["rating"])
+            scores[label] = ranking_scorer("ndcg", 10, threshold)(model, test[IDS], test["rating"])
+        for label, score in scores.items():
+            record("ranking", label, {name: round(score, 4)})
+        for estimator in stochastic:
+            label = type(estimator).__name__
+            fitted = models[f"Recommender({label})"].estimator_
+            record("added_users", label, {name: added_users(train, test, fitted)})

@@ -1,0 +1,116 @@
+"""Time and peak memory on synthetic ratings, up to the size of the Netflix Prize. Linux only.
+
+Each job runs in a new process, whose peak includes Python, the libraries and the input table.
+"""
+
+import argparse
+import signal
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from protocol import record, timed
+
+from skcf import (
+    NeighborhoodCF,
+    PearsonCF,
+    Recommender,
+    SlopeOneCF,
+    UVFactorization,
+)
+from skcf.datasets import make_ratings
+
+UV, ITEMS = UVFactorization(tol=0), NeighborhoodCF(predictor="items")
+NEIGHBORHOODS = [NeighborhoodCF(), SlopeOneCF(), SlopeOneCF(predictor="classic"), PearsonCF()]
+# Users, items and ratings; then each estimator with its number of queries.
+TABLES = {
+    "wide": ((150_000, 100_000, 3_000_000), [(m, 100_000) for m in [*NEIGHBORHOODS, UV]]),
+    "1M": ((4_802, 17_770, 1_000_000), [(UV, 14_000)]),
+    "10M": ((48_019, 17_770, 10_000_000), [(UV, 140_000)]),
+    "Netflix": (
+        (480_189, 17_770, 100_000_000),
+        [(UV, 1_400_000), (ITEMS, 1_400_000), (SlopeOneCF(), 100_000)],
+    ),
+}
+
+
+def gigabytes(field):
+    lines = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return int(lines[field].split()[0]) * 1024 / 1e9
+
+
+def in_new_process(function, *args):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def write_table(path, shape, n_extra):
+    X, y = make_ratings(*shape[:2], shape[2] + n_extra, random_state=0)
+    np.savez(path, user=X["user"], item=X["item"], rating=y)
+
+
+class Heartbeat:
+    """Finds the longest time for which Python could not have reacted to Ctrl-C."""
+
+    def __enter__(self):
+        self.beats = [time.perf_counter()]
+        signal.signal(signal.SIGALRM, lambda *_: self.beats.append(time.perf_counter()))
+        signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+        return self
+
+    def __exit__(self, *_):
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        self.longest = max(b - a for a, b in pairwise([*self.beats, time.perf_counter()]))
+
+
+def fit_and_predict(path, n_ratings, estimator, n_queries):
+    table = pd.DataFrame(dict(np.load(path)), copy=False)
+    train, test = table[:n_ratings], table[n_ratings:][:n_queries]
+    estimator.set_params(n_jobs=2).fit(train[:1000], train["rating"][:1000]).predict(train[:10])
+    with Heartbeat() as heartbeat:
+        fit = timed(estimator.fit, train, train["rating"])[0]
+        predict = timed(estimator.predict, test)[0]
+    return {
+        "queries": n_queries,
+        "fit, s": round(fit, 1),
+        "predict, s": round(predict, 1),
+        "peak, GB": round(gigabytes("VmHWM"), 2),
+        "Ctrl-C, s": round(heartbeat.longest, 2),
+    }
+
+
+def recommend_to_all(path):
+    table = pd.DataFrame(dict(np.load(path)))
+    model = Recommender(UVFactorization(n_jobs=2), n_jobs=2)
+    model.fit(table[:1000], table["rating"][:1000]).recommend()
+    fit = timed(model.fit, table, table["rating"])[0]
+    Path("/proc/self/clear_refs").write_text("5")  # Start this process's peak afresh.
+    before = gigabytes("VmRSS")
+    seconds, top = timed(model.recommend, n=10)
+    added = round(gigabytes("VmHWM") - before, 2)
+    times = {"fit, s": round(fit, 1), "recommend, s": round(seconds, 1)}
+    return {"rows": len(top), **times, "held, GB": round(before, 2), "added, GB": added}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=[*TABLES, "lists"])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "ratings.npz"
+        for name in parser.parse_args().tables:
+            if name == "lists":
+                for shape in (135_000, 4_600, 5_000_000), (100_000, 300_000, 6_000_000):
+                    in_new_process(write_table, path, shape, 0)
+                    label = "{:,} × {:,}, {:,} ratings".format(*shape)
+                    record("lists", label, in_new_process(recommend_to_all, path))
+                continue
+            shape, jobs = TABLES[name]
+            in_new_process(write_table, path, shape, max(n_queries for _, n_queries in jobs))
+            for estimator, n_queries in jobs:
+                figures = in_new_process(fit_and_predict, path, shape[2], estimator, n_queries)
+                record("scale", f"{name}: {estimator!r}", figures)

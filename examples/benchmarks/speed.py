@@ -1,0 +1,83 @@
+"""Fit plus predict from raw ids, beside a peer in the same run. Run nothing else meanwhile.
+
+Everything is warmed up first. Runs are repeated up to five times, for as long as they have taken
+under 15 seconds in all, and the fastest counts.
+"""
+
+import numpy as np
+from peers import PEERS
+from protocol import IDS, argument_parser, fit_predict, record, rmse, split, timed
+
+from skcf import (
+    BayesianFactorization,
+    BlendedCF,
+    NeighborhoodCF,
+    PearsonCF,
+    SlopeOneCF,
+    UVFactorization,
+)
+
+# Each estimator, its split and its peers.
+RACES = {
+    "SlopeOneCF()": (SlopeOneCF(), "1M", ["Surprise KNNBaseline", "LensKit item kNN"]),
+    'NeighborhoodCF(predictor="items")': (
+        NeighborhoodCF(predictor="items"),
+        "1M",
+        ["Surprise KNNBaseline"],
+    ),
+    'SlopeOneCF(predictor="classic")': (
+        SlopeOneCF(predictor="classic"),
+        "1M",
+        ["Surprise SlopeOne"],
+    ),
+    "PearsonCF()": (PearsonCF(), "1M", ["Surprise KNNWithMeans"]),
+    "UVFactorization(tol=0)": (UVFactorization(tol=0, random_state=0), "1M", ["cmfrec CG"]),
+    "BayesianFactorization(n_factors=10, max_iter=200)": (
+        BayesianFactorization(n_factors=10, max_iter=200, random_state=0),
+        "100K u1",
+        ["myFM rank 10"],
+    ),
+    "BayesianFactorization()": (BayesianFactorization(random_state=0), "1M", ["myFM rank 32"]),
+    "BlendedCF()": (BlendedCF(random_state=0), "1M", ["myFM rank 32"]),
+}
+
+
+def race(predict, train, test):
+    sample = train[:5000]
+    predict(sample, sample[:100])
+    times = []
+    while len(times) < 5 and sum(times) < 15:
+        seconds, predicted = timed(predict, train, test)
+        times.append(seconds)
+    return round(min(times), 3), round(rmse(predicted, train, test), 5)
+
+
+def adding_a_user(blend, train):
+    """The median time of `partial_fit` for a new user, who copies the ratings of a random one."""
+    times = []
+    for number, user in enumerate(np.random.default_rng(0).choice(blend.users_, 7)):
+        rows = train[train["user"] == user].assign(user=-1 - number)
+        times.append(timed(blend.partial_fit, rows[IDS], rows["rating"])[0])
+    return round(float(np.median(times)), 3)
+
+
+if __name__ == "__main__":
+    parser = argument_parser(__doc__)
+    parser.add_argument(
+        "--skip", nargs="*", default=[], help="peers to leave out, with their races"
+    )
+    args = parser.parse_args()
+    peer_figures = {}
+    for name, (estimator, split_name, peers) in RACES.items():
+        if set(peers) & set(args.skip):
+            continue
+        train, test = split(args.data, split_name)
+        one_thread, _ = race(fit_predict(estimator.set_params(n_jobs=1)), train, test)
+        seconds, error = race(fit_predict(estimator.set_params(n_jobs=2)), train, test)
+        figures = {"split": split_name, "one thread": one_thread, "seconds": seconds, "rmse": error}
+        if isinstance(estimator, BlendedCF):
+            figures["predict"] = round(timed(estimator.predict, test[IDS])[0], 3)
+            figures["adding a user"] = adding_a_user(estimator, train)
+        for peer in set(peers) - peer_figures.keys():
+            peer_figures[peer] = race(PEERS[peer], train, test)
+        record("speed", name, figures | {"peers": {peer: peer_figures[peer] for peer in peers}})
