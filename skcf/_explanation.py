@@ -58,7 +58,9 @@ class Explanation:
         lines = [
             f"User {self.user!r}, item {self.item!r}: {self.prediction:.3f} ({self.predictor}; "
             f"{len(self.item_neighbors)} similar items, {len(self.user_neighbors)} similar users)",
-            shown.fillna({"user": "", "item": ""}).to_string(
+            shown.astype({"user": "string", "item": "string"})
+            .fillna({"user": "", "item": ""})
+            .to_string(
                 index=False,
                 na_rep="",
                 formatters={"rating": "{:g}".format, "share": "{:.1%}".format},

@@ -127,7 +127,9 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
     is_mixed = column.dtype == object and pd.api.types.infer_dtype(column) not in _ONE_TYPE
     if is_mixed and any(map(_fault, column)):
         _reject(column, role, first_row)
-    codes, distinct = pd.factorize(column)
+    # Among strings alone, older pandas would stop comparing at a NUL character.
+    codes, distinct = pd.factorize(np.append(column, None) if column.dtype == object else column)
+    codes = codes[: len(column)]
     distinct = np.asarray(distinct)
     if codes.min() >= 0:
         if distinct.dtype.kind == "i":
