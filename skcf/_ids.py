@@ -128,7 +128,8 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
     if is_mixed and any(map(_fault, column)):
         _reject(column, role, first_row)
     # Among strings alone, older pandas would stop comparing at a NUL character.
-    codes, distinct = pd.factorize(np.append(column, None) if column.dtype == object else column)
+    hashed = np.append(column, np.array(None)) if column.dtype == object else column
+    codes, distinct = pd.factorize(hashed)
     codes = codes[: len(column)]
     distinct = np.asarray(distinct)
     if codes.min() >= 0:

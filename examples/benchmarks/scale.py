@@ -8,7 +8,6 @@ import signal
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -58,14 +57,20 @@ class Heartbeat:
     """Finds the longest time for which Python could not have reacted to Ctrl-C."""
 
     def __enter__(self):
-        self.beats = [time.perf_counter()]
-        signal.signal(signal.SIGALRM, lambda *_: self.beats.append(time.perf_counter()))
+        self.last, self.longest, self.place = time.perf_counter(), 0.0, None
+        signal.signal(signal.SIGALRM, self.beat)
         signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
         return self
 
+    def beat(self, _, frame):
+        now = time.perf_counter()
+        if now - self.last > self.longest:
+            self.longest, self.place = now - self.last, f"{frame} from {frame.f_back}"
+        self.last = now
+
     def __exit__(self, *_):
         signal.setitimer(signal.ITIMER_REAL, 0)
-        self.longest = max(b - a for a, b in pairwise([*self.beats, time.perf_counter()]))
+        print("The longest wait was in", self.place, flush=True)
 
 
 def fit_and_predict(path, n_ratings, estimator, n_queries):
