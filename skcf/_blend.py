@@ -1,6 +1,7 @@
 """The blend of several estimators."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -256,7 +257,11 @@ class BlendedCF(RatingEstimator[BlendModel]):
         self, state: Fitted[BlendModel], merged: Ratings, new: Ratings, workers: Workers
     ) -> BlendModel:
         pairs = state.layout.frame(new.user_ids().raw, new.item_ids().raw)
-        members = tuple(
-            (name, updated_copy(member, pairs, new.values)) for name, member in state.model.members
-        )
-        return BlendModel(merged, members, state.model.combiner)
+        members = dict(state.model.members)
+
+        def update(name: str) -> None:
+            members[name] = updated_copy(members[name], pairs, new.values)
+
+        with workers.threads() as run:
+            run(partial(update, name) for name in members)
+        return BlendModel(merged, tuple(members.items()), state.model.combiner)

@@ -69,7 +69,7 @@ def main() -> None:
                 record(
                     "reading",
                     f"{n_rows:,} rows, {label}",
-                    {k: round(v, 2) for k, v in figures.items()},
+                    {k: round(float(v), 2) for k, v in figures.items()},
                 )
 
 

@@ -56,11 +56,7 @@ def speed_tables():
                 "gain from two": f"{race['one thread'] / race['seconds']:.2f}",
                 "RMSE less peer's": f"{race['rmse'] - error:+.4f}",
             }
-    blend = races["BlendedCF()"]
-    fit = blend["seconds"] - blend["predict"]
-    adding = {"fit, s": f"{fit:.1f}", "adding a user, s": blend["adding a user"]}
-    adding["share"] = f"{blend['adding a user'] / fit:.2%}"
-    return {"speed": table(rows), "adding": table({"BlendedCF on 1M": adding})}
+    return {"speed": table(rows)}
 
 
 def draw_chart():
@@ -88,7 +84,7 @@ if __name__ == "__main__":
     tables = accuracy_tables() | speed_tables()
     for name in "components", "latest_ratings", "ranking", "added_users":
         tables[name] = table(recorded(name), 4)
-    for name in "latency", "vectors", "scale", "lists", "reading":
+    for name in "latency", "vectors", "scale", "lists", "reading", "updating":
         tables[name] = table(recorded(name))
     page = DOCS / "benchmarks.md"
     text = re.sub(

@@ -4,9 +4,8 @@ Everything is warmed up first. Runs are repeated up to five times, for as long a
 under 15 seconds in all, and the fastest counts.
 """
 
-import numpy as np
 from peers import PEERS
-from protocol import IDS, argument_parser, fit_predict, record, rmse, split, timed
+from protocol import argument_parser, fit_predict, record, rmse, split, timed
 
 from skcf import (
     BayesianFactorization,
@@ -52,15 +51,6 @@ def race(predict, train, test):
     return round(min(times), 3), round(rmse(predicted, train, test), 5)
 
 
-def adding_a_user(blend, train):
-    """The median time of `partial_fit` for a new user, who copies the ratings of a random one."""
-    times = []
-    for number, user in enumerate(np.random.default_rng(0).choice(blend.users_, 7)):
-        rows = train[train["user"] == user].assign(user=-1 - number)
-        times.append(timed(blend.partial_fit, rows[IDS], rows["rating"])[0])
-    return round(float(np.median(times)), 3)
-
-
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument(
@@ -75,9 +65,6 @@ if __name__ == "__main__":
         one_thread, _ = race(fit_predict(estimator.set_params(n_jobs=1)), train, test)
         seconds, error = race(fit_predict(estimator.set_params(n_jobs=2)), train, test)
         figures = {"split": split_name, "one thread": one_thread, "seconds": seconds, "rmse": error}
-        if isinstance(estimator, BlendedCF):
-            figures["predict"] = round(timed(estimator.predict, test[IDS])[0], 3)
-            figures["adding a user"] = adding_a_user(estimator, train)
         for peer in set(peers) - peer_figures.keys():
             peer_figures[peer] = race(PEERS[peer], train, test)
         record("speed", name, figures | {"peers": {peer: peer_figures[peer] for peer in peers}})
