@@ -15,6 +15,8 @@ autodoc_typehints = "none"
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator,RegressorMixin,BaseCrossValidator,BaseException",
-    "exclude-members": "get_metadata_routing,set_score_request,set_predict_request,set_split_request",
+    "exclude-members": ",".join(
+        ["get_metadata_routing", "set_score_request", "set_predict_request", "set_split_request"]
+    ),
 }
 html_theme_options = {"page_width": "1150px"}

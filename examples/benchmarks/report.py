@@ -69,8 +69,9 @@ def draw_chart():
         for name, point in points.items():
             name = re.sub(r'\(predictor="(\w+)"\)', r" (\1)", name.removesuffix("()"))
             name = name.removesuffix("(tol=0)")
-            rise = -11 if name.startswith(("UV", "LensKit", "Pearson")) else 5
-            place = {"xytext": (-4, rise), "textcoords": "offset points"}
+            is_below = name.startswith(("UV", "LensKit", "SlopeOneCF"))
+            offset = -45 if name.startswith("Neighborhood") else -4, -13 if is_below else 5
+            place = {"xytext": offset, "textcoords": "offset points"}
             ax.annotate(name, point, color=color, size=9, **place)
     ax.set(xscale="log", xlim=(0.25, 2500), title="MovieLens 1M: lower and further left is better")
     ax.set(xlabel="seconds to fit and predict, on two cores", ylabel="test RMSE")
