@@ -25,7 +25,6 @@ from skcf._ratings import Ratings, select_rows, slice_rows
 
 SOLVERS = ("cg", "cholesky")
 _SECONDS_PER_COORDINATE = 3e-10
-_CACHED_BYTES = 2**22
 _UPDATE_ROUNDS = 2
 
 
@@ -46,7 +45,6 @@ class Objective:
         penalty[self.n_factors + side] = min(self.bias_alpha or 0, 1e12)
         ridge, width = Ridge(penalty, is_free), len(is_free)
         costs = (np.diff(rows.starts) + 10) * width * _SECONDS_PER_COORDINATE
-        costs *= 2 if other.nbytes > _CACHED_BYTES else 1
         if solver == "cholesky":
             costs += (np.diff(rows.starts) + width) * width**2 * _SECONDS_PER_COORDINATE / 2
         solve = _solve_exactly if solver == "cholesky" else _solve_roughly
@@ -55,9 +53,7 @@ class Objective:
 
 
 def _solve_roughly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray) -> None:
-    room = int(np.diff(rows.starts).max()) if other.nbytes > _CACHED_BYTES else 0
-    work = aligned_zeros(3, own.shape[1]), aligned_zeros(room, own.shape[1])
-    conjugate_gradient(rows, other, ridge, np.arange(room, dtype=np.uint32), own, *work)
+    conjugate_gradient(rows, other, ridge, own, aligned_zeros(3, own.shape[1]))
 
 
 def _solve_exactly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray) -> None:

@@ -69,9 +69,3 @@ model.explain(2, "b").plot()
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "[3.]\n"
     assert 'pip install ".[plot]"' in result.stderr
-
-
-def test_copying_rows_out_of_a_large_table_changes_nothing(ratings, queries, monkeypatch):
-    expected = MAKERS["uv"]().fit(*ratings).predict(queries)
-    monkeypatch.setattr("skcf._als._CACHED_BYTES", 0)
-    assert_array_equal(MAKERS["uv"]().fit(*ratings).predict(queries), expected)

@@ -93,13 +93,13 @@ def recommend_to_all(path):
     table = pd.DataFrame(dict(np.load(path)))
     model = Recommender(UVFactorization(n_jobs=2), n_jobs=2)
     model.fit(table[:1000], table["rating"][:1000]).recommend()
-    fit = timed(model.fit, table, table["rating"])[0]
+    model.fit(table, table["rating"])
     Path("/proc/self/clear_refs").write_text("5")  # Start this process's peak afresh.
     before = gigabytes("VmRSS")
     seconds, top = timed(model.recommend, n=10)
     added = round(gigabytes("VmHWM") - before, 2)
-    times = {"fit, s": round(fit, 1), "recommend, s": round(seconds, 1)}
-    return {"rows": len(top), **times, "held, GB": round(before, 2), "added, GB": added}
+    memory = {"held, GB": round(before, 2), "added, GB": added}
+    return {"rows": len(top), "recommend, s": round(seconds, 1), **memory}
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from skcf._kernels.simd import LANES, load, prefetch, store, total, zero
 
 CG_STEPS = 3
 TILE = 128
+_CACHED_BYTES = 2**21
 _CONVERGED = 1e-12
 _SINGULAR = 1e-11
 
@@ -49,6 +50,10 @@ def descent(
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         at_a, at_b = columns[np.uint64(a)] * width, columns[np.uint64(b)] * width
         at_c, at_d = columns[np.uint64(c)] * width, columns[np.uint64(d)] * width
+        if other.nbytes > _CACHED_BYTES:
+            for ahead in columns[a + 8 : a + 12]:
+                for k in range(0, width, LANES):
+                    prefetch(other, ahead * width + k)
         fit_a = fit_b = fit_c = fit_d = zero()
         for k in range(0, width, LANES):
             part = load(x, k)
@@ -72,37 +77,14 @@ def descent(
         store(out, k, load(out, k) * load(ridge.is_free, k))
 
 
-@step
-def gather(source: np.ndarray, rows: np.ndarray, target: np.ndarray) -> None:
-    width = source.shape[1]
-    for entry in range(len(rows)):
-        ahead = rows[min(entry + 8, len(rows) - 1)]
-        for k in range(0, width, LANES):
-            prefetch(source, ahead * width + k)
-            store(target, entry * width + k, load(source, rows[entry] * width + k))
-
-
-@kernel(writes="own work nearby")
+@kernel(writes="own work")
 def conjugate_gradient(
-    rows: Rows,
-    all_others: np.ndarray,
-    ridge: Ridge,
-    counting: np.ndarray,
-    own: np.ndarray,
-    work: np.ndarray,
-    nearby: np.ndarray,
+    rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray, work: np.ndarray
 ) -> None:
-    """Move each row of `own` a few steps towards its solution.
-
-    If `nearby` has room, what a row rated is copied there, so that only one pass has to search a
-    large table. `counting` is 0, 1, 2, ... for as many.
-    """
+    """Move each row of `own` a few steps towards its solution."""
     residual, direction, change = work[0], work[1], work[2]
     for row in range(len(own)):
-        x, (columns, targets), other = own[row], row_of(rows, row), all_others
-        if len(columns) <= len(nearby):
-            gather(all_others, columns, nearby)
-            columns, other = counting[: len(columns)], nearby
+        x, (columns, targets) = own[row], row_of(rows, row)
         descent(x, np.float32(1), columns, targets, other, ridge, residual)
         for k in range(0, len(x), LANES):
             store(direction, k, load(residual, k))
