@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skcf.datasets import _chunks, _numeric, read_ratings
+from skcf.datasets import _files, _parse, _survey, _text, read_ratings
 
 INPUTS = Path(__file__).parent / "data" / "inputs"
 PLAIN = [(11, 101, 4.5), (11, 102, 3), (12, 101, 2.5), (12, 103, 5), (13, 102, 1), (13, 103, 0)]
@@ -31,10 +31,11 @@ def read(tmp_path):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    """Make a small file cross the borders between chunks, scans and threads."""
-    monkeypatch.setattr(_chunks, "_CELLS_PER_CHUNK", 50)
-    monkeypatch.setattr(_chunks, "_BYTES_PER_SCAN", 37)
-    monkeypatch.setattr(_numeric, "_MIN_BYTES_PER_THREAD", 1)
+    """Make a small file cross the borders between blocks and between scans."""
+    monkeypatch.setattr(_survey, "_BYTES_PER_SCAN", 37)
+    monkeypatch.setattr(_parse, "_SAMPLE_BYTES", 1)
+    monkeypatch.setattr(_text, "_BLOCK_BYTES", 90)
+    monkeypatch.setattr(_files, "_MAPPED_BYTES", 1)
 
 
 @pytest.mark.parametrize(
@@ -201,6 +202,57 @@ def test_invisible_differences_do_not_split_an_id(read):
 @pytest.mark.parametrize("name", ["Zoé", "Größe", "Muñoz", "Œuvre", "5 €", "Þór", "été", "Åsa"])
 def test_encodings_of_short_files(read, name, encoding):
     assert rows(read(f"user;item;rating\r\n{name};2;3\r\n".encode(encoding))) == [(name, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1250", "Łukasz Małgorzata Wałęsa Kraków Człowiek Świat Paweł Żółć"),
+        ("cp1251", "Иван Мария Солярис Зеркало"),
+        ("cp1253", "Γιώργος Κυνόδοντας Ελένη"),
+        ("cp932", "田中 さくら 七人の侍 東京物語"),
+        ("cp949", "기생충 김민수 올드보이 부산행"),
+    ],
+)
+def test_other_code_pages_are_told_from_enough_text(read, encoding, names):
+    text = HEADER + "".join(f"{name},2,3\r\n" for name in names.split())
+    assert read(text.encode(encoding))["user"].tolist() == names.split()
+
+
+def test_too_little_text_for_another_code_page_is_not_guessed_at(read):
+    with pytest.raises(
+        ValueError, match=r"line 3: this could be .* or 'ßí' in cp1252. Set encoding"
+    ):
+        read((HEADER + "1,2,3\nЯн,2,3\n").encode("cp1251"))
+
+
+def test_one_bad_byte_does_not_garble_a_utf8_file(read):
+    with pytest.raises(ValueError, match="line 4: not utf-8 text"):
+        read((HEADER + "Zoé,2,3\nRenée,2,3\n").encode() + "Léon,2,3\n".encode("cp1252"))
+
+
+def test_quotes_that_are_part_of_an_id_are_kept(read):
+    table = read(HEADER + '1,"Live" Cats,3\n1,Live Cats,4\n1,"The ""Live"" Cats",5\n')
+    assert table["item"].tolist() == ['"Live" Cats', "Live Cats", 'The "Live" Cats']
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("top", ["", HEADER, 'A 12" title\n\n' + HEADER, '"A\ntitle"\n' + HEADER])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("ending", ["", "\n", "\n\n\n", "\n\x1a"])
+@pytest.mark.parametrize("late_id", [7, "007", "x7"])
+def test_a_large_file_reads_like_a_small_one(read, top, line_end, ending, late_id):
+    expected = [(n, type(late_id)(n + 1), 2.5) for n in range(30)] + [(1, late_id, 4)]
+    lines = "\n".join(",".join(map(str, row)) for row in expected)
+    assert rows(read((top + lines + ending).replace("\n", line_end).encode())) == expected
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("first", ["1,2", "1,2,3,4,5", ""])
+def test_a_long_row_does_not_make_up_for_a_short_one(read, first):
+    second = {"1,2": "1,2,3,4", "1,2,3,4,5": "1", "": "1,2,3,4,5"}[first]
+    with pytest.raises(ValueError, match=f"line {22 if first else 23}:"):
+        read(HEADER + "1,2,3\n" * 20 + f"{first}\n{second}\n" + "1,2,3\n" * 20)
 
 
 def test_encodings_beyond_western_europe_and_far_down(read):

@@ -30,9 +30,22 @@ for_every_model = pytest.mark.parametrize("make", WITH_RECOMMENDER.values(), ids
 @for_every_model
 @pytest.mark.filterwarnings("ignore::skcf.ColdStartWarning")
 def test_scikit_learn_checks(make):
-    results = check_estimator(make(), on_skip=None)
+    results = check_estimator(make(), on_skip=None, on_fail=None)
+    for result in results:
+        # From scikit-learn 1.10, this check passes fractions as categories, and they are no ids.
+        is_unfair = result["check_name"] == "check_positive_only_tag_during_fit" and (
+            "whole number" in str(getattr(result["exception"], "__cause__", ""))
+        )
+        if result["status"] == "failed" and not is_unfair:
+            raise result["exception"]
     assert sum(result["status"] == "passed" for result in results) > 40
     check_dataframe_column_names_consistency(type(make()).__name__, make())
+
+
+@for_every_model
+def test_negative_ids_are_like_any_others(make, ratings):
+    X, y = ratings
+    assert_array_equal(make().fit(X - 50, y).predict(X - 50), make().fit(X, y).predict(X))
 
 
 @for_every_estimator

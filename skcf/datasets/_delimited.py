@@ -1,11 +1,11 @@
-"""Parsing of delimited text with pandas, guarded against the damage that pandas lets through."""
+"""Delimited text to raw columns: on threads if its rows are regular, else checked one by one."""
 
 import csv
 import io
 import re
 import textwrap
 from array import array
-from functools import partial
+from contextlib import closing
 from itertools import compress
 from typing import Any
 
@@ -13,64 +13,75 @@ import numpy as np
 import pandas as pd
 
 from skcf._columns import Role
-from skcf.datasets._chunks import parse_chunks, scan, stream_from
-from skcf.datasets._layout import Layout, dialect, filled_width, line_start, with_one_byte_separator
-from skcf.datasets._numeric import read_plain_numbers
+from skcf.datasets._layout import Layout, dialect, filled_width, with_one_byte_separator
+from skcf.datasets._parse import Parsed, parse_block, parse_file, parse_rows
+from skcf.datasets._text import Data, MappedFile, line_start, map_blocks, with_line_feeds
 from skcf.datasets._values import is_number
 
 
-def read_delimited(data: bytes, sep: str, layout: Layout, as_text: set[Role]) -> pd.DataFrame:
+def read_delimited(data: Data, sep: str, layout: Layout, as_text: set[Role]) -> pd.DataFrame:
     """A column of numbers or raw text for each role, indexed by line and without empty rows."""
-    if not as_text and (table := read_plain_numbers(data, sep, layout)) is not None:
-        return table.set_axis(_consecutive_lines(layout, len(table)))
-
-    data = with_one_byte_separator(data, sep)
     start = line_start(data, layout.first_line)
-    options = dialect(sep)
-    separator = options["delimiter"].encode()
-    has_empty_row = re.compile(rb'\n[ \t"%s]*\n' % re.escape(separator)).search(data, start - 1)
-    if not has_empty_row and (n_rows := _count_regular_rows(data, separator, layout, options)):
-        lines = _consecutive_lines(layout, n_rows)
-    else:
-        data, lines = _checked_rows(data, start, layout, options)
-        start = 0
+    table = _read_regular(data, start, sep, layout, as_text)
+    if table is not None and not (table["user"] == "").any():  # It may be an empty row.
+        first = layout.first_line
+        return table.set_axis(pd.RangeIndex(first, first + len(table), name="line"))
+
+    text = with_one_byte_separator(with_line_feeds(data[start:]), sep)
+    text, lines = _checked_rows(_with_quotes_escaped(text, sep), layout, dialect(sep))
     if lines.empty:
         raise ValueError("The file holds no ratings.")
-
-    if scan(data, start, len(data), options["delimiter"]) is None:
-        as_text = as_text | {"user", "item"}
-    options["skipinitialspace"] = data.find(b" ", start) >= 0  # It slows pandas by half.
-    parse = partial(parse_chunks, data, start, layout.columns, layout.width, **options)
-    while isinstance(parsed := parse(as_text=as_text), set):
+    while isinstance(parsed := parse_rows(text, sep, layout, as_text), set):
         as_text = as_text | parsed
-    return pd.concat(parsed, ignore_index=True).set_axis(lines)
+    if parsed is None or len(parsed) != len(lines):
+        raise ValueError("The rows cannot be told apart. Look for a stray quote, or set sep.")
+    return parsed.set_axis(lines)
 
 
-def _consecutive_lines(layout: Layout, n_rows: int) -> pd.Index:
-    return pd.RangeIndex(layout.first_line, layout.first_line + n_rows, name="line")
+def _read_regular(
+    data: Data, start: int, sep: str, layout: Layout, as_text: set[Role]
+) -> pd.DataFrame | None:
+    parsed = parse_file(data, start, sep, layout, as_text) if isinstance(data, MappedFile) else None
+    if parsed is None:
+        parsed = _parse_in_blocks(data, start, sep, layout, as_text)
+    if isinstance(parsed, set):
+        return _read_regular(data, start, sep, layout, as_text | parsed)
+    return parsed
 
 
-def _count_regular_rows(
-    data: bytes, separator: bytes, layout: Layout, options: dict[str, Any]
-) -> int:
-    """The number of rows if each is one line of the right width, else 0."""
-    kept = separator + b"\n" + (b"" if options["quoting"] == csv.QUOTE_NONE else b'"')
-    skeleton = data.translate(None, bytes(set(range(256)) - set(kept)))
-    skeleton = skeleton[line_start(skeleton, layout.first_line) :]
-    if b'"' in skeleton:
-        skeleton = re.sub(rb'"[^"\n]*"', b"", skeleton.replace(b'""', b""))
-    n_rows = len(skeleton) // layout.width
-    return n_rows if skeleton == (separator * (layout.width - 1) + b"\n") * n_rows else 0
+def _parse_in_blocks(
+    data: Data, start: int, sep: str, layout: Layout, as_text: set[Role]
+) -> Parsed:
+    def parse(block: bytes) -> Parsed:
+        return parse_block(_with_quotes_escaped(block, sep), sep, layout, as_text)
+
+    tables = []
+    with closing(map_blocks(parse, data, start)) as blocks:
+        for parsed in blocks:
+            if not isinstance(parsed, pd.DataFrame):
+                return parsed
+            tables.append(parsed)
+    return pd.concat(tables, ignore_index=True)
 
 
-def _checked_rows(
-    data: bytes, start: int, layout: Layout, options: dict[str, Any]
-) -> tuple[bytes, pd.Index]:
+def _with_quotes_escaped(text: bytes, sep: str) -> bytes:
+    """Quote each field such as `"Live" Cats`, whose own quotes CSV parsers would drop."""
+    if len(sep) > 1 or b'"' not in text:
+        return text
+    pattern = rb"""
+        " (?: (?<![^SEP\n]") | (?<=SEP[ ]") )  # a quote that opens a field
+        (?![ ]*SEP) [^"\r\n] (?:[^"\n]|"")*+ "  # and is closed
+        (?!SEP) [ ]*+ [^SEP\r\n] [^SEP\r\n]*  # before the field's end
+    """.replace(b"SEP", rb"\x%02x" % ord(sep))
+    return re.sub(pattern, lambda m: b'"%s"' % m[0].replace(b'"', b'""'), text, flags=re.VERBOSE)
+
+
+def _checked_rows(data: bytes, layout: Layout, options: dict[str, Any]) -> tuple[bytes, pd.Index]:
     """The rows that are not empty, and the line on which each starts.
 
     This is the only check on their widths: pandas would pad a short row and cut a long one.
     """
-    reader = csv.reader(io.TextIOWrapper(stream_from(data, start), "utf-8"), **options)
+    reader = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8"), **options)
     lines, is_kept = array("q"), bytearray()
     line = next_line = layout.first_line
     cells: list[str] = []
@@ -95,7 +106,7 @@ def _checked_rows(
     if cells and cells[-1].endswith("\n") and not data.endswith(b'"\n'):
         raise ValueError(f"line {line}: a quote is never closed.")
     kept = io.BytesIO()
-    kept.writelines(compress(stream_from(data, start), is_kept))
+    kept.writelines(compress(io.BytesIO(data), is_kept))
     return kept.getvalue(), pd.Index(np.asarray(lines), name="line")
 
 

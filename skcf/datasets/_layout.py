@@ -9,6 +9,7 @@ from statistics import mode
 from typing import Any, Literal, NamedTuple, cast
 
 from skcf._columns import Column, Role, find_column, find_id_columns, usual_columns
+from skcf.datasets._text import Data, line_start, with_line_feeds
 from skcf.datasets._values import is_number
 
 MAX_COLUMNS = 10_000
@@ -18,7 +19,7 @@ Given = Mapping[Role, Column | Literal[False] | None]
 
 # In order of preference: a semicolon file may hold decimal commas, and any file may hold spaces.
 _SEPARATORS = ["::", "\t", ";", ",", "|", " "]
-_SAMPLE_BYTES = 2**18
+_SAMPLE_BYTES = 2**17
 _SAMPLE_ROWS = 100
 _STAND_IN = "\x1f"
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|index|rownames")
@@ -51,14 +52,6 @@ def with_one_byte_separator(data: bytes, sep: str) -> bytes:
     return data.replace(sep.encode(), _STAND_IN.encode()) if len(sep) > 1 else data
 
 
-def line_start(data: bytes, line: int) -> int:
-    position = 0
-    for _ in range(line - 1):
-        if not (position := data.find(b"\n", position) + 1):
-            return len(data)
-    return position
-
-
 def filled_width(cells: Sequence[str]) -> int:
     """The number of cells, without the empty ones at the end."""
     width = len(cells)
@@ -67,10 +60,10 @@ def filled_width(cells: Sequence[str]) -> int:
     return width
 
 
-def first_rows(data: bytes, sep: str, skiprows: int) -> list[Row]:
+def first_rows(data: Data, sep: str, skiprows: int) -> list[Row]:
     """The first rows that are not empty."""
     start = line_start(data, skiprows + 1)
-    sample = data[start : data.rfind(b"\n", start, start + _SAMPLE_BYTES) + 1]
+    sample = with_line_feeds(data[start : data.find(b"\n", start + _SAMPLE_BYTES) + 1 or None])
     lines = (with_one_byte_separator(line, sep).decode() for line in io.BytesIO(sample))
     reader = csv.reader(lines, **dialect(sep))
     rows, line = [], skiprows + 1
@@ -84,7 +77,7 @@ def first_rows(data: bytes, sep: str, skiprows: int) -> list[Row]:
     return rows
 
 
-def guess_separator(data: bytes, skiprows: int) -> str:
+def guess_separator(data: Data, skiprows: int) -> str:
     samples = {sep: first_rows(data, sep, skiprows) for sep in _SEPARATORS}
     for fits in (_looks_like_rating, lambda cells: len(cells) > 1):
         votes = {sep: sum(fits(row.cells) for row in rows) for sep, rows in samples.items()}

@@ -8,18 +8,20 @@ import pandas as pd
 from skcf._columns import Role
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._layout import Layout
+from skcf.datasets._text import Data, with_line_feeds
 from skcf.datasets._values import is_number
 
-_FIRST_ROW = re.compile(rb"(?:\s*+\d++: *+\n)++\s*+(.*)")
+_FIRST_ROW = re.compile(rb"(?:\s*+\d++: *+\r?\n)++\s*+(.*)")
 _END_OF_FILM_LINE = re.compile(rb": *\n")
 
 
-def is_netflix(data: bytes) -> bool:
+def is_netflix(data: Data) -> bool:
     return _FIRST_ROW.match(data) is not None
 
 
-def read_netflix(data: bytes) -> pd.DataFrame:
+def read_netflix(text: Data) -> pd.DataFrame:
     """Raw columns for each role, indexed by line."""
+    data = with_line_feeds(text)
     first_row = next(_FIRST_ROW.finditer(data))[1].decode().split(",")
     roles: list[Role] = ["user", "rating", "time"]
     if len(first_row) == 2 and not is_number(first_row[1]):

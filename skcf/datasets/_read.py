@@ -20,8 +20,10 @@ from skcf.datasets import _files
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._layout import Given, first_rows, guess_layout, guess_separator, named_columns
 from skcf.datasets._netflix import is_netflix, read_netflix
+from skcf.datasets._text import Data, as_utf8_lines
 from skcf.datasets._times import NUMERIC_FORMATS, to_times
 from skcf.datasets._values import refuse, to_ids, to_ratings
+from skcf.datasets._workbook import sheet_as_text
 
 
 def read_ratings(
@@ -70,7 +72,7 @@ def read_ratings(
         A ``strptime`` format, a Unix unit (``"s"``, ``"ms"``, ``"us"``, ``"ns"``), or
         ``"excel"`` for a spreadsheet's day numbers.
     encoding : str, optional
-        Needed for text that is not UTF-8, UTF-16 or Windows-1252.
+        By default UTF-8, UTF-16 or the Windows code page that fits the text.
     member : str, optional
         The file to read in a zip or a folder.
     sheet : str, optional
@@ -110,16 +112,16 @@ def read_ratings(
     if "%" in (time_format or ""):
         as_text.add("time")
 
-    def raw_columns(data: bytes) -> pd.DataFrame:
+    def raw_columns(data: Data) -> pd.DataFrame:
         if _files.is_parquet(data):
             table = _files.read_parquet(data)
             columns = named_columns([str(name) for name in table.columns], given)
             return table.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
         if is_workbook := _files.is_workbook(data):
-            data = _files.sheet_as_text(data, sheet)
+            data = sheet_as_text(data, sheet)
         elif sheet is not None:
             raise ValueError("sheet applies only to an xlsx workbook.")
-        data = _files.as_utf8_lines(data, "utf-8" if is_workbook else encoding)
+        data = as_utf8_lines(data, "utf-8" if is_workbook else encoding)
         if sep is None and not skiprows and is_netflix(data):
             if any(column is not None and column is not False for column in given.values()):
                 raise ValueError("The columns of a Netflix Prize file cannot be chosen.")
