@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skcf.datasets import _files, _parse, _survey, _text, read_ratings
+from skcf.datasets import _files, _parse, _text, read_ratings
 
 INPUTS = Path(__file__).parent / "data" / "inputs"
 PLAIN = [(11, 101, 4.5), (11, 102, 3), (12, 101, 2.5), (12, 103, 5), (13, 102, 1), (13, 103, 0)]
@@ -31,8 +31,7 @@ def read(tmp_path):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    """Make a small file cross the borders between blocks and between scans."""
-    monkeypatch.setattr(_survey, "_BYTES_PER_SCAN", 37)
+    """Make a small file cross the borders between blocks, and be read from its path."""
     monkeypatch.setattr(_parse, "_SAMPLE_BYTES", 1)
     monkeypatch.setattr(_text, "_BLOCK_BYTES", 90)
     monkeypatch.setattr(_files, "_MAPPED_BYTES", 1)
@@ -220,9 +219,7 @@ def test_other_code_pages_are_told_from_enough_text(read, encoding, names):
 
 
 def test_too_little_text_for_another_code_page_is_not_guessed_at(read):
-    with pytest.raises(
-        ValueError, match=r"line 3: this could be .* or 'ßí' in cp1252. Set encoding"
-    ):
+    with pytest.raises(ValueError, match=r"line 3: this could be .* 'ßí' in cp1252. Set enc"):
         read((HEADER + "1,2,3\nЯн,2,3\n").encode("cp1251"))
 
 
@@ -253,6 +250,13 @@ def test_a_long_row_does_not_make_up_for_a_short_one(read, first):
     second = {"1,2": "1,2,3,4", "1,2,3,4,5": "1", "": "1,2,3,4,5"}[first]
     with pytest.raises(ValueError, match=f"line {22 if first else 23}:"):
         read(HEADER + "1,2,3\n" * 20 + f"{first}\n{second}\n" + "1,2,3\n" * 20)
+
+
+@pytest.mark.parametrize("padded", ["07", "+7", "-0"])
+def test_a_padded_id_is_noticed_at_any_offset(read, padded):
+    for shift in range(6):  # It crosses the border between two of the kernel's pieces.
+        before = "1,2,3\n" * (2**15 // 6 - 2) + f"1,2,3.{'0' * shift}\n"
+        assert read(f"{before}1,{padded},3\n")["item"].iloc[-1] == padded
 
 
 def test_encodings_beyond_western_europe_and_far_down(read):

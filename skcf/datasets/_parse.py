@@ -25,8 +25,7 @@ def parse_file(
     file: MappedFile, start: int, sep: str, layout: Layout, as_text: set[Role]
 ) -> Parsed:
     """The rows of a plain file, which pandas reads fastest from its path. None if it is not."""
-    is_plain = len(sep) == 1 and len(layout.columns) == layout.width
-    if not (is_plain and _ends_in_numbers(layout, as_text) and len(file) <= _LARGEST_WHOLE_FILE):
+    if len(file) > _LARGEST_WHOLE_FILE or not _is_surveyable(sep, layout, as_text):
         return None
     sample = file[start : file.find(b"\n", start + _SAMPLE_BYTES) + 1]
     if not isinstance(parsed := parse_block(sample, sep, layout, as_text), pd.DataFrame):
@@ -35,21 +34,19 @@ def parse_file(
     found = Survey(*map(sum, zip(*surveys, strict=True)))
     if found.has_other_widths:
         return None
-    options = dialect(sep) | {"skiprows": layout.first_line - 1, "compression": None}
+    options = dialect(sep[0]) | {"skiprows": layout.first_line - 1, "compression": None}
     # Mixed types and long rows both lead to another attempt, so pandas need not warn of them.
     with warnings.catch_warnings(action="ignore"):
-        parsed = _parse(file.path, layout.columns, as_text, found, options)
+        parsed = _parse(file.path, _spread(layout.columns, sep), as_text, found, options)
     return None if isinstance(parsed, pd.DataFrame) and len(parsed) != found.lines else parsed
 
 
 def parse_block(block: bytes, sep: str, layout: Layout, as_text: set[Role]) -> Parsed:
     """The rows of a block, if each of its lines is a full row."""
-    if _ends_in_numbers(layout, as_text) and (len(sep) == 1 or (sep == "::" and not as_text)):
+    if _is_surveyable(sep, layout, as_text):
         found = survey(block, sep, layout.width)
         if not found.has_other_widths:
-            # `::` is read as two colons around an empty field.
-            columns = {role: position * len(sep) for role, position in layout.columns.items()}
-            return _parse_bytes(block, columns, as_text, found, sep[0])
+            return _parse_bytes(block, _spread(layout.columns, sep), as_text, found, sep[0])
     block = with_one_byte_separator(block, sep)
     return parse_rows(block, sep, layout, as_text) if is_regular(block, sep, layout) else None
 
@@ -60,9 +57,15 @@ def parse_rows(block: bytes, sep: str, layout: Layout, as_text: set[Role]) -> Pa
     return _parse_bytes(block, layout.columns, as_text, found, sep)
 
 
-def _ends_in_numbers(layout: Layout, as_text: set[Role]) -> bool:
-    """Then a short row shows as text in the last column, and a survey can rule out long rows."""
-    return any(layout.columns[role] == layout.width - 1 for role in layout.columns.keys() - as_text)
+def _is_surveyable(sep: str, layout: Layout, as_text: set[Role]) -> bool:
+    """A short row shows as text in a last column of numbers, so totals can rule out long rows."""
+    numeric = [position for role, position in layout.columns.items() if role not in as_text]
+    return layout.width - 1 in numeric and (len(sep) == 1 or (sep == "::" and not as_text))
+
+
+def _spread(columns: dict[Role, int], sep: str) -> dict[Role, int]:
+    """`::` is read as two colons around an empty field."""
+    return {role: position * len(sep) for role, position in columns.items()}
 
 
 def _parse_bytes(
@@ -83,17 +86,24 @@ def _parse(
     if found.has_padded_number and not ids <= as_text:
         return ids
     roles = {position: role for role, position in columns.items()}
+    names = [roles.get(position, str(position)) for position in range(max(roles) + 1)]
+    # With `usecols`, pandas would keep to one thread. It costs little to read one byte of a cell.
+    unwanted = [] if "usecols" in options else [name for name in names if name not in columns]
+    dtypes: dict[str, Any] = dict.fromkeys(as_text, str)
+    dtypes.update(dict.fromkeys(unwanted, "S1"))
     try:
         table = pd.read_csv(
             source,
             header=None,
-            names=[roles.get(position, str(position)) for position in range(max(roles) + 1)],
+            names=names,
             index_col=False,
-            dtype=dict.fromkeys(as_text, str) or None,
+            dtype=dtypes or None,
             na_filter=False,
             **options | {"skipinitialspace": bool(found.has_blanks)},  # It slows pandas by half.
         )
     except ValueError:  # Its own complaint about the rows would not name the right line.
         return None
+    for name in unwanted:
+        del table[name]
     kinds = {role: dtype.kind for role, dtype in table.dtypes.items()}
     return {r for r in columns.keys() - as_text if kinds[r] not in _NUMERIC_KINDS[r]} or table

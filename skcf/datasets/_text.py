@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from skcf._parallel import Workers
+from skcf._kernels.text import find_oddities
+from skcf._parallel import Workers, blocks
 from skcf.datasets._encoding import detect_encoding, is_utf8
 
 
@@ -46,7 +47,7 @@ def map_blocks(
 
 def as_utf8_lines(data: Data, encoding: str | None) -> Data:
     """The text in UTF-8, with LF or CRLF between lines. A file that is so already is not copied."""
-    if encoding or data[:3] == b"\xef\xbb\xbf" or not all(map_blocks(_is_ready, data)):
+    if encoding or data[:3] == b"\xef\xbb\xbf" or not _is_ready(data):
         data = _converted(bytes(data), encoding)
     position = 0
     while position + MAX_LINE_BYTES < len(data):
@@ -80,11 +81,12 @@ def _line_at(data: Data, position: int) -> int:
     return data[:position].count(b"\n") + 1
 
 
-def _is_ready(block: bytes) -> bool:
-    codes = np.frombuffer(block, np.uint8)
-    if b"\r" in block and ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any():
-        return False
-    return b"\0" not in block and is_utf8(block)
+def _is_ready(data: Data) -> bool:
+    text, found = np.frombuffer(data, np.uint8), np.zeros(2, bool)
+    for block in blocks(len(text)):
+        find_oddities(text[block.start : block.stop + 1], found)
+    is_unfit, is_beyond_ascii = found
+    return not is_unfit and (not is_beyond_ascii or all(map_blocks(is_utf8, data)))
 
 
 def _converted(data: bytes, encoding: str | None) -> bytes:

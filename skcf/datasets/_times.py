@@ -52,19 +52,22 @@ def _from_uniform_iso(column: pd.Series) -> pd.Series | None:
 
 def _from_numbers(numbers: pd.Series, unit: str | None) -> pd.Series:
     values = numbers.to_numpy(np.int64 if numbers.dtype.kind == "i" else np.float64)
-    refuse(numbers, ~np.isfinite(values), f"is not a time. {_ADVICE}")
     low, high = values.min().item(), values.max().item()
+    if not np.isfinite([low, high]).all():
+        refuse(numbers, ~np.isfinite(values), f"is not a time. {_ADVICE}")
     if unit is None:
         for digits, compact in _COMPACT.items():
             if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
                 return _from_text(numbers.astype("int64").astype(str), compact)
         unit = next((u for u, n in _PER_SECOND.items() if values[0] < _LATEST * n), "ns")
-        refuse(
-            numbers,
-            (values < _EARLIEST * _PER_SECOND[unit]) | (values >= _LATEST * _PER_SECOND[unit]),
-            f'is not a plausible Unix time in {unit!r}. Set time_format to "s", "ms" or "excel", '
-            "or time_col=False to leave times out.",
-        )
+        earliest, latest = _EARLIEST * _PER_SECOND[unit], _LATEST * _PER_SECOND[unit]
+        if low < earliest or high >= latest:
+            refuse(
+                numbers,
+                (values < earliest) | (values >= latest),
+                f'is not a plausible Unix time in {unit!r}. Set time_format to "s", "ms" or '
+                '"excel", or time_col=False to leave times out.',
+            )
     if unit == "excel":
         values, unit = np.round((values - _EXCEL_DAY_OF_1970) * 86400.0), "s"
         low, high = values.min().item(), values.max().item()
