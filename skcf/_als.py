@@ -18,6 +18,7 @@ from skcf._factors import (
     row_width,
 )
 from skcf._kernels.als import TILE, Ridge, cholesky, conjugate_gradient
+from skcf._kernels.gram import new_gram
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
 from skcf._parallel import Workers, sweep_chunks
@@ -47,13 +48,16 @@ class Objective:
         costs = (np.diff(rows.starts) + 10) * width * _SECONDS_PER_COORDINATE
         if solver == "cholesky":
             costs += (np.diff(rows.starts) + width) * width**2 * _SECONDS_PER_COORDINATE / 2
-        solve = _solve_exactly if solver == "cholesky" else _solve_roughly
+        solve = _solve_exactly if solver == "cholesky" else partial(_solve_roughly, self.n_factors)
         chunks = sweep_chunks(costs)
         return [partial(solve, slice_rows(rows, part), other, ridge, own[part]) for part in chunks]
 
 
-def _solve_roughly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray) -> None:
-    conjugate_gradient(rows, other, ridge, own, aligned_zeros(3, own.shape[1]))
+def _solve_roughly(
+    n_factors: int, rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray
+) -> None:
+    gram = new_gram(n_factors + 2)
+    conjugate_gradient(rows, other, ridge, own, aligned_zeros(3, own.shape[1]), gram)
 
 
 def _solve_exactly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray) -> None:
@@ -83,7 +87,7 @@ class UVModel:
 
     def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "UVModel":
         """Solve the rows of the users and items in `new`, and leave all others as they are."""
-        sides, matrix, touched = [], self.scale.matrix(merged), []
+        sides, matrix, touched = [], self.scale.matrix(merged, workers), []
         for side, old in enumerate(self.rows):
             rows = aligned_zeros(merged.shape[side] + 1, old.shape[1])
             rows[:] = old[-1]

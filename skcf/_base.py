@@ -199,7 +199,7 @@ class RatingEstimator(PairRegressor[Model]):
         if times is None and layout.time is not None:
             raise ValueError("The model was fitted with time_col, so new ratings need times too.")
         seconds = None if times is None else read_times(times)
-        return Ratings.build(users, items, values, rating_range, seconds)
+        return Ratings.build(users, items, values, rating_range, seconds, self._workers)
 
     def _encode(self, X: Any) -> tuple[Model, np.ndarray, np.ndarray]:
         """The model, and the codes of the pairs in it."""

@@ -100,5 +100,5 @@ class BaselineCF(RatingEstimator[BaselineModel]):
         item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)
         stars = ratings.stars.of(ratings.values)
         mean = float(stars.mean())
-        biases = fit_biases(*ratings.matrix(stars), mean, user_shrinkage, item_shrinkage)
+        biases = fit_biases(*ratings.matrix(stars, workers), mean, user_shrinkage, item_shrinkage)
         return BaselineModel(ratings, mean, *biases)

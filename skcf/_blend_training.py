@@ -14,7 +14,7 @@ from skcf._blend_model import Combiner, Linear, context_of, fills_a_gap, spread_
 from skcf._boosting import boost_if_it_helps
 from skcf._habits import Habits
 from skcf._kernels.sessions import N_MOODS
-from skcf._parallel import Workers
+from skcf._parallel import ONE_THREAD, Workers
 from skcf._ratings import Ratings
 from skcf._table import Layout
 
@@ -98,7 +98,7 @@ def _hold_out(problem: Problem, fold: Fold) -> HeldOut:
     users, items = user_ids.codes_in(seen.users), item_ids.codes_in(seen.items)
     sessions = None
     if unseen.times is not None:
-        sessions = habits.sessions(users, items, unseen.times, Workers(1))
+        sessions = habits.sessions(users, items, unseen.times, ONE_THREAD)
     return HeldOut(opinions, habits, users, items, ratings.stars.of(unseen.values), sessions)
 
 

@@ -137,7 +137,7 @@ class UVFactorization(FactorEstimator[UVModel]):
         if not has_biases:
             scale = Scale(0.0, float(np.hypot(scale.centre, scale.unit)))
         start = self._start(len(ratings.items), n_factors, scale)
-        matrix = scale.matrix(ratings)
+        matrix = scale.matrix(ratings, workers)
         if is_auto(self.alpha):
             alpha = _auto_alpha(*matrix, bias_alpha)
         else:

@@ -56,10 +56,10 @@ class Scale:
             float(stars.to_ratings(mean)), float(np.sqrt(squares / len(values)) * stars.size)
         )
 
-    def matrix(self, ratings: Ratings) -> tuple[Rows, Rows]:
+    def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
         standardized = ratings.values - self.centre
         standardized /= self.unit
-        return ratings.matrix(standardized)
+        return ratings.matrix(standardized, workers)
 
 
 def vocabulary(ratings: Ratings, side: int) -> np.ndarray:

@@ -28,7 +28,7 @@ def fold_in(before: Posterior, merged: Ratings, new: Ratings, workers: Workers) 
     users = before.users.expanded(codes[USER], codes[ITEM], merged.shape)
     items = before.items.expanded(codes[ITEM], codes[USER], merged.shape[::-1])
     after = replace(before, ratings=merged, users=users, items=items)
-    old_matrix, matrix = before.scale.matrix(before.ratings), before.scale.matrix(merged)
+    old_matrix, matrix = (before.scale.matrix(part, workers) for part in (before.ratings, merged))
     touched = [moved_codes(new, merged, side) for side in (USER, ITEM)]
     old_codes = [moved_codes(new, before.ratings, side) for side in (USER, ITEM)]
 

@@ -94,7 +94,7 @@ def sample_posterior(
     ratings: Ratings, n_factors: int, n_sweeps: int, seed: int, workers: Workers
 ) -> Posterior:
     scale = Scale.of(ratings)
-    matrix = scale.matrix(ratings)
+    matrix = scale.matrix(ratings, workers)
     kept = np.arange(int(_BURN_IN_SHARE * n_sweeps), n_sweeps)
     blocks = np.array_split(kept, min(N_BLOCKS, len(kept)))
     block_ending_at = {int(sweeps[-1]): block for block, sweeps in enumerate(blocks)}

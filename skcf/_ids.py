@@ -35,7 +35,10 @@ class Ids:
         if len({_holds_text(part) for part in parts}) > 1:
             _reject(np.asarray(column, dtype=object), role, 0)
         found = np.concatenate(parts) if parts else np.empty(0, np.int64)
-        vocabulary, positions = np.unique(found, return_inverse=True)
+        # Blocks repeat each other's ids, and hashing first leaves far fewer to sort.
+        repeats, distinct = _factorize(found, role, 0) if len(parts) > 1 else (slice(None), found)
+        vocabulary, places = np.unique(distinct, return_inverse=True)
+        positions = places.astype(np.int32)[repeats]
         if not np.array_equal(found, vocabulary):
             for block in blocks(len(column)):
                 codes[block] = positions.take(codes[block])

@@ -62,7 +62,7 @@ class Interest:
 
     @classmethod
     def learn(cls, ratings: Ratings, workers: Workers) -> "Interest":
-        matrix, n_items = ratings.matrix(ratings.values), len(ratings.items)
+        matrix, n_items = ratings.matrix(ratings.values, workers), len(ratings.items)
         head, penalty = _by_popularity(ratings.item_counts)[:HEAD_SIZE], len(ratings) ** 0.5
         counts, place = np.zeros((len(head), len(head) + 1), np.int32), _places(head, n_items)
         with workers.threads() as run:
@@ -77,7 +77,7 @@ class Interest:
     def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "Interest":
         """Keep the regression, and count the short lists again wherever they may have changed."""
         codes = moved_codes(self.ratings, merged, ITEM).view(np.uint32)
-        matrix, head = merged.matrix(merged.values), codes[self.head_items]
+        matrix, head = merged.matrix(merged.values, workers), codes[self.head_items]
         touched = select_rows(matrix[USER], moved_codes(new, merged, USER))
         items = np.unique(touched.columns)
         with workers.threads() as run:

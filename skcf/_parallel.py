@@ -4,7 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -52,11 +52,10 @@ def _dask_client() -> Any:
 
 
 def _is_dask_worker() -> bool:
-    try:
-        sys.modules["distributed"].get_worker()
-    except (KeyError, ValueError):
-        return False
-    return True
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.get_worker() is not None
+    return False
 
 
 @dataclass(frozen=True)
@@ -134,3 +133,6 @@ class Workers:
 
     def progress(self, steps: Iterable[Any], total: int, label: str) -> Iterable[Any]:
         return tqdm(steps, label, total, leave=False) if self.verbose and total > 1 else steps
+
+
+ONE_THREAD = Workers(1)

@@ -1,6 +1,7 @@
 """The rating matrix: one rating for each pair, by user and by item."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from skcf._checks import require, require_array
 from skcf._ids import Ids, look_up, require_vocabulary
 from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums
-from skcf._parallel import blocks
+from skcf._parallel import ONE_THREAD, Workers, blocks
 
 MOST_RATINGS = 2**31 - 1
+_ENTRIES_PER_THREAD = 2**17
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,14 @@ class Ratings:
         values: np.ndarray,
         rating_range: tuple[float, float] | None = None,
         times: np.ndarray | None = None,
+        workers: Workers = ONE_THREAD,
     ) -> "Ratings":
         """Sort rows into a matrix. Of a repeated pair, the last row wins."""
         if len(values) > MOST_RATINGS:
             raise ValueError(f"skcf takes up to {MOST_RATINGS:,} ratings, got {len(values):,}.")
-        starts, codes, kept = _last_of_each_pair(users, items, values)
+        starts, codes, kept = _last_of_each_pair(users, items, values, workers)
         low, high = rating_range or (float(kept.min()), float(kept.max()))
-        times = None if times is None else _last_of_each_pair(users, items, times).values
+        times = None if times is None else _last_of_each_pair(users, items, times, workers).values
         return cls(users.vocabulary, items.vocabulary, starts, codes, kept, times, low, high)
 
     def merged(self, new: "Ratings", rating_range: tuple[float, float] | None) -> "Ratings":
@@ -154,14 +157,14 @@ class Ratings:
     def by_user(self, values: np.ndarray) -> Rows:
         return Rows(self.starts, self.item_codes, values)
 
-    def matrix(self, values: np.ndarray) -> tuple[Rows, Rows]:
+    def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
         """Values that stand beside the ratings, by user and by item."""
-        return self.by_user(values), transpose(self.by_user(values), len(self.items))
+        return self.by_user(values), _transpose(self.by_user(values), len(self.items), workers)
 
 
-def _last_of_each_pair(users: Ids, items: Ids, values: np.ndarray) -> Rows:
-    by_item = _sort_into_rows(items.codes, users.codes, values, len(items.vocabulary))
-    starts, codes, values = transpose(by_item, len(users.vocabulary))
+def _last_of_each_pair(users: Ids, items: Ids, values: np.ndarray, workers: Workers) -> Rows:
+    by_item = _sort_into_rows(items.codes, users.codes, values, len(items.vocabulary), workers)
+    starts, codes, values = _transpose(by_item, len(users.vocabulary), workers)
     is_last = np.append(codes[:-1] != codes[1:], True)
     is_last[starts[1:] - 1] = True
     if is_last.all():
@@ -170,18 +173,28 @@ def _last_of_each_pair(users: Ids, items: Ids, values: np.ndarray) -> Rows:
     return Rows(starts - n_dropped, codes[is_last], values[is_last])
 
 
-def transpose(rows: Rows, n_columns: int) -> Rows:
-    return _sort_into_rows(rows.columns, row_codes(rows.starts), rows.values, n_columns)
+def _transpose(rows: Rows, n_columns: int, workers: Workers) -> Rows:
+    return _sort_into_rows(rows.columns, row_codes(rows.starts), rows.values, n_columns, workers)
 
 
-def _sort_into_rows(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, n_rows: int) -> Rows:
+def _sort_into_rows(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, n_rows: int, workers: Workers
+) -> Rows:
     """Entries keep their order within each row."""
     rows, columns = rows.view(np.uint32), columns.view(np.uint32)
     starts = np.append(0, np.cumsum(count_codes(rows, n_rows)))
-    filling = Rows(starts.copy(), np.empty(len(rows), np.uint32), np.empty(len(rows)))
-    for block in blocks(len(rows)):
-        append_entries(rows[block], columns[block], values[block], filling)
-    return filling._replace(starts=starts)
+    result = Rows(starts, np.empty(len(rows), np.uint32), np.empty(len(rows)))
+    free, n_parts = starts.copy(), min(workers.count, len(rows) // _ENTRIES_PER_THREAD + 1)
+    with workers.threads() as run:
+        for block in blocks(len(rows)):
+            parts = [np.array_split(array[block], n_parts) for array in (rows, columns, values)]
+            tasks = []
+            for number, part in enumerate(zip(*parts, strict=True)):
+                if number:  # Each thread fills the places after those of the one before it.
+                    free = free + count_codes(parts[0][number - 1], n_rows + 1)
+                tasks.append(partial(append_entries, *part, result._replace(starts=free)))
+            run(tasks)
+    return result
 
 
 def row_codes(starts: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ def answer_by_item(
     chunks = workers.split(
         cells * _SECONDS_PER_CELL + user_axis.counts[users] * _SECONDS_PER_CANDIDATE
     )
-    batches = [(users[chunk], items[chunk], answers[order[chunk]]) for chunk in chunks]
+    batches = [(users[chunk], items[chunk], answers.take(order[chunk], 0)) for chunk in chunks]
     for chunk, result in zip(chunks, workers.map(function, model, batches, "predict"), strict=True):
         answers[order[chunk]] = result
     return answers

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from skcf import Recommender
 from skcf._kernels import neighborhood, rows
@@ -37,6 +37,16 @@ def test_long_work_is_cut_into_short_chunks_that_cover_it(n_jobs):
     assert_array_equal(np.concatenate([costs[chunk] for chunk in chunks]), costs)
     assert max(costs[chunk].sum() for chunk in chunks) < 0.3
     assert Workers(n_jobs).split(costs / 1e5) == [slice(0, len(costs))]
+
+
+@pytest.mark.parametrize("name", [int, "id {}".format])
+def test_blocks_and_threads_build_the_same_matrix(name, ratings, monkeypatch):
+    X, y = ratings[0].to_numpy(), ratings[1].to_numpy()
+    X, y = [tuple(map(name, pair)) for pair in [*X, *X[::3]]], [*y, *(6 - y[::3])]
+    expected = MAKERS["uv"]().fit(X, y).predict(X)
+    monkeypatch.setattr("skcf._parallel._BLOCK", 500)
+    monkeypatch.setattr("skcf._ratings._ENTRIES_PER_THREAD", 1)
+    assert_allclose(MAKERS["uv"](n_jobs=3).fit(X, y).predict(X), expected, atol=1e-4)
 
 
 def test_read_only_input_compiles_nothing_new(ratings):

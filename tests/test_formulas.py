@@ -176,6 +176,31 @@ def test_the_exact_objective_never_rises_and_cg_reaches_it():
     assert rough == pytest.approx(exact[-1], rel=1e-3)
 
 
+@pytest.mark.parametrize("n_factors", [1, 6, 7, 15, 50])
+@pytest.mark.parametrize("biases", [True, False])
+def test_long_rows_take_the_same_steps_from_their_summed_products(
+    n_factors, biases, ratings, queries, monkeypatch
+):
+    model = UVFactorization(n_factors=n_factors, biases=biases, max_iter=3, random_state=0)
+    expected = model.fit(*ratings).predict(queries)
+    monkeypatch.setattr("skcf._kernels.gram._CACHED_ROW_BYTES", 1)
+    monkeypatch.setattr("skcf._kernels.gram._TILE", 7)
+    found = model.fit(*ratings).predict(queries)
+    assert_allclose(found, expected, atol=2e-3)
+    assert (found != expected).any()
+
+
+@pytest.mark.parametrize("biases", [True, False])
+@pytest.mark.parametrize("alpha", [0, 1e-4, 0.3])
+def test_long_rows_with_little_penalty_and_too_many_factors_stay_exact(biases, alpha):
+    X = np.array(list(product(range(5000), range(4))))
+    y = (3 + np.sin(X[:, 0])) * (1 + X[:, 1] / 9)
+    model = UVFactorization(
+        alpha=alpha, bias_alpha=0, biases=biases, tol=0, max_iter=40, random_state=0
+    )
+    assert_allclose(model.fit(X, y).predict(X), y, atol=1e-3 + alpha / 10)
+
+
 def test_baseline_solves_its_ridge_problem():
     ratings = random_table(np.random.default_rng(2))
     pairs = all_pairs(ratings)

@@ -1,11 +1,14 @@
 """Fit plus predict from raw ids, beside a peer in the same run. Run nothing else meanwhile.
 
-Everything is warmed up first. Runs are repeated up to five times, for as long as they have taken
-under 15 seconds in all, and the fastest counts.
+Everything is warmed up first. Runs are repeated up to 15 times, for as long as they have taken
+under 30 seconds in all, and the fastest counts. Runs on one and two threads take turns, so that
+a slow spell of the machine falls on both.
 """
 
+import numpy as np
 from peers import PEERS
 from protocol import argument_parser, fit_predict, record, rmse, split, timed
+from sklearn.base import clone
 
 from skcf import (
     BayesianFactorization,
@@ -41,14 +44,15 @@ RACES = {
 }
 
 
-def race(predict, train, test):
-    sample = train[:5000]
-    predict(sample, sample[:100])
-    times = []
-    while len(times) < 5 and sum(times) < 15:
-        seconds, predicted = timed(predict, train, test)
-        times.append(seconds)
-    return round(min(times), 3), round(rmse(predicted, train, test), 5)
+def race(runners, train, test):
+    """Each runner's best time, then the RMSE of the last."""
+    for predict in runners:
+        predict(train[:5000], train[:100])
+    laps = []
+    while len(laps) < 15 and np.sum(laps) < 30 * len(runners):
+        times, predictions = zip(*(timed(predict, train, test) for predict in runners), strict=True)
+        laps.append(times)
+    return *np.min(laps, axis=0).round(3).tolist(), round(rmse(predictions[-1], train, test), 5)
 
 
 if __name__ == "__main__":
@@ -62,9 +66,9 @@ if __name__ == "__main__":
         if set(peers) & set(args.skip):
             continue
         train, test = split(args.data, split_name)
-        one_thread, _ = race(fit_predict(estimator.set_params(n_jobs=1)), train, test)
-        seconds, error = race(fit_predict(estimator.set_params(n_jobs=2)), train, test)
+        ours = [fit_predict(clone(estimator).set_params(n_jobs=n_jobs)) for n_jobs in (1, 2)]
+        one_thread, seconds, error = race(ours, train, test)
         figures = {"split": split_name, "one thread": one_thread, "seconds": seconds, "rmse": error}
         for peer in set(peers) - peer_figures.keys():
-            peer_figures[peer] = race(PEERS[peer], train, test)
+            peer_figures[peer] = race([PEERS[peer]], train, test)
         record("speed", name, figures | {"peers": {peer: peer_figures[peer] for peer in peers}})

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._kernels.compile import kernel, step
+from skcf._kernels.compile import inlined_step, kernel, step
+from skcf._kernels.gram import Gram, add_summed_errors, fill_gram, outweighs_rounding
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.simd import LANES, load, prefetch, store, total, zero
 
@@ -16,6 +17,7 @@ CG_STEPS = 3
 TILE = 128
 _CACHED_BYTES = 2**21
 _CONVERGED = 1e-12
+_FLAT = 1e-6
 _SINGULAR = 1e-11
 
 
@@ -33,19 +35,16 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 
 @step
-def descent(
+def add_errors(
     x: np.ndarray,
     target_share: float,
     columns: np.ndarray,
     targets: np.ndarray,
     other: np.ndarray,
-    ridge: Ridge,
     out: np.ndarray,
 ) -> None:
-    """out = Σ (target_share·target − x·v)·v − λx, over the rows v of `other` that were rated."""
+    """out += Σ (target_share·target − x·v)·v, over the rows v of `other` that were rated."""
     width, last = len(x), len(columns) - 1
-    for k in range(0, width, LANES):
-        store(out, k, zero() - load(ridge.penalty, k) * load(x, k))
     for a in range(0, last + 1, 4):  # Four at once keep the processor's pipelines full.
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         at_a, at_b = columns[np.uint64(a)] * width, columns[np.uint64(b)] * width
@@ -73,29 +72,56 @@ def descent(
             first = load(other, at_a + k) * error_a + load(other, at_b + k) * error_b
             second = load(out, k) + load(other, at_c + k) * error_c
             store(out, k, first + (second + load(other, at_d + k) * error_d))
-    for k in range(0, width, LANES):
+
+
+@inlined_step
+def descent(
+    x: np.ndarray,
+    target_share: float,
+    rated: tuple[np.ndarray, np.ndarray],
+    other: np.ndarray,
+    ridge: Ridge,
+    gram: Gram,
+    is_summed: bool,
+    out: np.ndarray,
+) -> None:
+    """The negative gradient at x; with a `target_share` of 0, its change along x."""
+    for k in range(0, len(x), LANES):
+        store(out, k, zero() - load(ridge.penalty, k) * load(x, k))
+    if is_summed:
+        add_summed_errors(gram, x, target_share, out)
+    else:
+        add_errors(x, target_share, *rated, other, out)
+    for k in range(0, len(x), LANES):
         store(out, k, load(out, k) * load(ridge.is_free, k))
 
 
-@kernel(writes="own work")
+@kernel(writes="own work gram")
 def conjugate_gradient(
-    rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray, work: np.ndarray
+    rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray, work: np.ndarray, gram: Gram
 ) -> None:
     """Move each row of `own` a few steps towards its solution."""
     residual, direction, change = work[0], work[1], work[2]
     for row in range(len(own)):
-        x, (columns, targets) = own[row], row_of(rows, row)
-        descent(x, np.float32(1), columns, targets, other, ridge, residual)
+        x, rated = own[row], row_of(rows, row)
+        is_summed = False
+        if len(rated[0]) >= gram.least_ratings:
+            fill_gram(*rated, other, gram)
+            is_summed = outweighs_rounding(ridge.penalty[0], gram)
+        descent(x, np.float32(1), rated, other, ridge, gram, is_summed, residual)
         for k in range(0, len(x), LANES):
             store(direction, k, load(residual, k))
         norm = first_norm = dot(residual, residual)
+        least_curvature = _CONVERGED
         for _ in range(CG_STEPS):
             if norm <= _CONVERGED * (first_norm + _CONVERGED):
                 break
-            descent(direction, np.float32(0), columns, targets, other, ridge, change)
+            descent(direction, np.float32(0), rated, other, ridge, gram, is_summed, change)
             curvature = -dot(direction, change)
-            if curvature <= _CONVERGED * norm:
+            if curvature <= least_curvature * norm:
                 break
+            # A direction far flatter than an earlier one is rounding error, and has no safe length.
+            least_curvature = max(least_curvature, _FLAT * curvature / norm)
             length = norm / curvature
             for k in range(0, len(x), LANES):
                 store(x, k, load(x, k) + load(direction, k) * length)
