@@ -22,7 +22,8 @@ from skcf._kernels.gram import new_gram
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
 from skcf._parallel import Workers, sweep_chunks
-from skcf._ratings import Ratings, select_rows, slice_rows
+from skcf._ratings import Ratings
+from skcf._sparse import select_rows, slice_rows
 
 SOLVERS = ("cg", "cholesky")
 _SECONDS_PER_COORDINATE = 3e-10

@@ -11,7 +11,8 @@ from skcf._docs import with_shared_docs
 from skcf._ids import take
 from skcf._kernels.rows import Rows
 from skcf._parallel import Workers
-from skcf._ratings import Ratings, residuals_by_row
+from skcf._ratings import Ratings
+from skcf._sparse import residuals_by_row
 from skcf._table import Layout
 
 

@@ -12,7 +12,7 @@ from skcf._kernels.neighbors import Neighbors
 from skcf._neighborhood_model import NeighborhoodModel
 from skcf._parallel import Workers
 from skcf._plot import plot_explanation
-from skcf._ratings import select_rows
+from skcf._sparse import select_rows
 
 _PRINTED_ROWS = 8
 _COLUMNS = ["source", "user", "item", "rating", "estimate", "share", "contribution"]

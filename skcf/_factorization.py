@@ -13,8 +13,9 @@ from skcf._docs import with_shared_docs
 from skcf._factors import ITEM, MOST_FACTORS, USER, Scale
 from skcf._kernels.rows import Rows
 from skcf._parallel import Workers
-from skcf._ratings import Ratings, residuals_by_row
+from skcf._ratings import Ratings
 from skcf._similar import FactorEstimator
+from skcf._sparse import residuals_by_row
 from skcf._table import Layout
 
 _START_DEVIATION = 0.1

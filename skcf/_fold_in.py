@@ -10,8 +10,9 @@ from skcf._kernels.gibbs import Conditional, Design
 from skcf._kernels.rows import Rows
 from skcf._parallel import Run, Workers
 from skcf._posterior import NOISE_SHAPE, Posterior, few_ratings
-from skcf._ratings import Ratings, select_rows
+from skcf._ratings import Ratings
 from skcf._row_sampling import row_chunks, row_tasks
+from skcf._sparse import select_rows
 from skcf._spectrum import sum_over_rated
 
 _PASSES = 6

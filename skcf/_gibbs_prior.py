@@ -20,7 +20,7 @@ from skcf._kernels.rows import Rows
 from skcf._kernels.simd import LANES, aligned_zeros
 from skcf._normals import Normals
 from skcf._parallel import Run, blocks_of_rows
-from skcf._ratings import slice_rows
+from skcf._sparse import slice_rows
 from skcf._spectrum import leading_directions, product, sum_over_rated, whitening
 
 RELAXATION = 1.6  # Overshooting draws cancel each other's noise, so fewer sweeps are needed.

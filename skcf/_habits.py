@@ -5,8 +5,9 @@ import numpy as np
 from skcf._baseline import fit_biases
 from skcf._kernels.rows import Rows
 from skcf._kernels.sessions import N_FEATURES, session_features
-from skcf._parallel import Workers
-from skcf._ratings import Ratings, Stars, residuals_by_row
+from skcf._parallel import Workers, blocks_of_rows
+from skcf._ratings import Ratings, Stars
+from skcf._sparse import part_of, residuals_by_row, row_codes
 
 _SHRINKAGE = 3
 _DEVIATION_SHRINKAGE = 10
@@ -61,30 +62,26 @@ def _profiles(
     rows: Rows, biases: np.ndarray, other_biases: np.ndarray, other_counts: np.ndarray
 ) -> np.ndarray:
     """One row of statistics for each user or item, then one for an unknown id."""
-    counts, firsts = np.diff(rows.starts), rows.starts[:-1]
+    counts, traits = np.diff(rows.starts), (other_biases, np.log(other_counts))
+    sums = np.hstack([_sums(part_of(rows, part), traits) for part in blocks_of_rows(rows.starts)])
+    typical = sums.sum(axis=1, keepdims=True) / counts.sum()
+    means = np.append((sums + _SHRINKAGE * typical) / (counts + _SHRINKAGE), typical, axis=1)
+    (mean, second, third, *company), shares = means[:-_N_LEVELS], means[-_N_LEVELS:]
 
-    def shrunk_means(sums: np.ndarray) -> np.ndarray:
-        typical = sums.sum(axis=-1, keepdims=True) / counts.sum()
-        return np.append((sums + _SHRINKAGE * typical) / (counts + _SHRINKAGE), typical, axis=-1)
-
-    centred = rows.values - 3
-    squared = centred * centred
-    mean, second, third = (
-        shrunk_means(np.add.reduceat(power, firsts))
-        for power in (centred, squared, squared * centred)
-    )
     deviation = np.sqrt(np.maximum(second - mean**2, 1e-4))
     skew = (third - 3 * mean * second + 2 * mean**3) / deviation**3
-
-    # Just over 4, so that the top rating falls inside the last level.
-    levels = ((np.clip(rows.values, 1, 5) - 1) * (_N_LEVELS / 4.0001)).astype(np.int64)
-    cells = levels * len(counts) + np.repeat(np.arange(len(counts)), counts)
-    tallies = np.bincount(cells, minlength=_N_LEVELS * len(counts)).reshape(_N_LEVELS, -1)
-    shares = shrunk_means(tallies)
-    company = (
-        shrunk_means(np.add.reduceat(trait[rows.columns], firsts))
-        for trait in (other_biases, np.log(other_counts))
-    )
     own = np.append(biases, 0), np.append(counts, 0)
     extremes = shares[0], shares[-1], shares.max(axis=0)
     return np.column_stack([mean + 3, deviation, skew, *extremes, *own, *company])
+
+
+def _sums(rows: Rows, traits: tuple[np.ndarray, ...]) -> np.ndarray:
+    """By row: three powers of its ratings, the traits of what it rated, and a count by level."""
+    centred, n_rows = rows.values - 3, len(rows.starts) - 1
+    squared = centred * centred
+    terms = centred, squared, squared * centred, *(trait[rows.columns] for trait in traits)
+    # Just over 4, so that the top rating falls inside the last level.
+    levels = ((np.clip(rows.values, 1, 5) - 1) * (_N_LEVELS / 4.0001)).astype(np.int64)
+    tallies = np.bincount(levels * n_rows + row_codes(rows.starts), minlength=_N_LEVELS * n_rows)
+    sums = [np.add.reduceat(term, rows.starts[:-1]) for term in terms]
+    return np.vstack([*sums, tallies.reshape(_N_LEVELS, n_rows)])

@@ -25,7 +25,8 @@ from skcf._kernels.rows import Rows
 from skcf._kernels.select import unpack
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._parallel import Run, Workers, sweep_chunks
-from skcf._ratings import Ratings, select_rows
+from skcf._ratings import Ratings
+from skcf._sparse import select_rows
 
 HEAD_SIZE = 2048
 TAIL_LINKS = 32

@@ -10,7 +10,8 @@ from skcf._kernels.neighborhood import ITEM_WEIGHT, OUTPUTS, compare_with_all, c
 from skcf._kernels.neighbors import WEIGHTINGS, Neighbors, Settings, Side, Workspace, new_workspace
 from skcf._kernels.overlap import SHARED, X, Y, new_overlap
 from skcf._parallel import Workers
-from skcf._ratings import Ratings, residuals_by_row, select_rows
+from skcf._ratings import Ratings
+from skcf._sparse import residuals_by_row, select_rows
 from skcf._star_matrix import Axis, Batch, StarMatrix, answer_by_item
 
 MEAN_PREDICTORS = ("both", "one_item", "one_user", "items", "users")

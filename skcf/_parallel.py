@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 # Costs are rough estimates in seconds. They shape the chunks, never the results.
 _LONGEST_CHUNK = 0.25  # Ctrl-C waits for the running kernel.
+_LONGEST_SWEEP_CHUNK = 0.1  # On tables that outgrow the caches, it takes a few times longer.
 _SHORTEST_CHUNK = 0.03  # Starting joblib's threads costs about half of this.
 _BLOCK = 2**21
 
@@ -44,7 +45,7 @@ def sweep_chunks(costs: np.ndarray) -> list[slice]:
     """Chunks of rows for `Workers.threads`: 1, 2, 4, 8 or 16, or more if those would be long."""
     cost = costs.sum()
     doublings = sum(cost > least for least in (0.0005, 0.008, 0.032, 0.128))
-    return _cut(costs, max(2**doublings, cost / _LONGEST_CHUNK))
+    return _cut(costs, max(2**doublings, cost / _LONGEST_SWEEP_CHUNK))
 
 
 def _dask_client() -> Any:

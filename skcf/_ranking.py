@@ -11,7 +11,8 @@ from skcf._inner import predict_with_spread
 from skcf._interest import Interest
 from skcf._kernels.interest import Catalogue
 from skcf._parallel import Workers
-from skcf._ratings import Ratings, residuals_by_row
+from skcf._ratings import Ratings
+from skcf._sparse import residuals_by_row
 from skcf._table import Layout
 
 RANKINGS = ("interest", "rating")

@@ -1,18 +1,17 @@
 """The rating matrix: one rating for each pair, by user and by item."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skcf._checks import require, require_array
 from skcf._ids import Ids, look_up, require_vocabulary
-from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums
-from skcf._parallel import ONE_THREAD, Workers, blocks
+from skcf._kernels.rows import Rows
+from skcf._parallel import ONE_THREAD, Workers
+from skcf._sparse import count_codes, last_of_each_cell, row_codes, transpose
 
 MOST_RATINGS = 2**31 - 1
-_ENTRIES_PER_THREAD = 2**17
 
 
 @dataclass(frozen=True)
@@ -74,9 +73,11 @@ class Ratings:
         """Sort rows into a matrix. Of a repeated pair, the last row wins."""
         if len(values) > MOST_RATINGS:
             raise ValueError(f"skcf takes up to {MOST_RATINGS:,} ratings, got {len(values):,}.")
-        starts, codes, kept = _last_of_each_pair(users, items, values, workers)
+        cells, shape = (users.codes, items.codes), (len(users.vocabulary), len(items.vocabulary))
+        starts, codes, kept = last_of_each_cell((*cells, values), shape, workers)
         low, high = rating_range or (float(kept.min()), float(kept.max()))
-        times = None if times is None else _last_of_each_pair(users, items, times, workers).values
+        if times is not None:
+            times = last_of_each_cell((*cells, times), shape, workers).values
         return cls(users.vocabulary, items.vocabulary, starts, codes, kept, times, low, high)
 
     def merged(self, new: "Ratings", rating_range: tuple[float, float] | None) -> "Ratings":
@@ -159,75 +160,4 @@ class Ratings:
 
     def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
         """Values that stand beside the ratings, by user and by item."""
-        return self.by_user(values), _transpose(self.by_user(values), len(self.items), workers)
-
-
-def _last_of_each_pair(users: Ids, items: Ids, values: np.ndarray, workers: Workers) -> Rows:
-    by_item = _sort_into_rows(items.codes, users.codes, values, len(items.vocabulary), workers)
-    starts, codes, values = _transpose(by_item, len(users.vocabulary), workers)
-    is_last = np.append(codes[:-1] != codes[1:], True)
-    is_last[starts[1:] - 1] = True
-    if is_last.all():
-        return Rows(starts, codes, values)
-    n_dropped = np.searchsorted(np.flatnonzero(~is_last), starts)
-    return Rows(starts - n_dropped, codes[is_last], values[is_last])
-
-
-def _transpose(rows: Rows, n_columns: int, workers: Workers) -> Rows:
-    return _sort_into_rows(rows.columns, row_codes(rows.starts), rows.values, n_columns, workers)
-
-
-def _sort_into_rows(
-    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, n_rows: int, workers: Workers
-) -> Rows:
-    """Entries keep their order within each row."""
-    rows, columns = rows.view(np.uint32), columns.view(np.uint32)
-    starts = np.append(0, np.cumsum(count_codes(rows, n_rows)))
-    result = Rows(starts, np.empty(len(rows), np.uint32), np.empty(len(rows)))
-    free, n_parts = starts.copy(), min(workers.count, len(rows) // _ENTRIES_PER_THREAD + 1)
-    with workers.threads() as run:
-        for block in blocks(len(rows)):
-            parts = [np.array_split(array[block], n_parts) for array in (rows, columns, values)]
-            tasks = []
-            for number, part in enumerate(zip(*parts, strict=True)):
-                if number:  # Each thread fills the places after those of the one before it.
-                    free = free + count_codes(parts[0][number - 1], n_rows + 1)
-                tasks.append(partial(append_entries, *part, result._replace(starts=free)))
-            run(tasks)
-    return result
-
-
-def row_codes(starts: np.ndarray) -> np.ndarray:
-    """The row that each entry is in."""
-    return np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))
-
-
-def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The starts of some rows once set side by side, and where their entries now are."""
-    counts = starts[rows + 1] - starts[rows]
-    new_starts = np.append(0, np.cumsum(counts))
-    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], counts)
-
-
-def select_rows(rows: Rows, wanted: np.ndarray) -> Rows:
-    starts, entries = row_entries(rows.starts, wanted)
-    return Rows(starts, rows.columns[entries], rows.values[entries])
-
-
-def slice_rows(rows: Rows, chunk: slice) -> Rows:
-    return rows._replace(starts=rows.starts[chunk.start : chunk.stop + 1])
-
-
-def count_codes(codes: np.ndarray, n_codes: int) -> np.ndarray:
-    counts = np.zeros(n_codes, np.int64)
-    add_counts(codes.view(np.uint32), counts)
-    return counts
-
-
-def residuals_by_row(
-    rows: Rows, row_offsets: np.ndarray, column_offsets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's sum, and sum of squares, of float64 values less the offsets."""
-    sums, squares = np.empty((2, len(row_offsets)))
-    residual_sums(rows, row_offsets, column_offsets, sums, squares)
-    return sums, squares
+        return self.by_user(values), transpose(self.by_user(values), len(self.items), workers)

@@ -229,4 +229,4 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
         users, items = layout.ids(table, None if is_first else self)
         values = read_target(y, table.n_rows)
         pairs = layout.frame(users.raw, items.raw, layout.times(table))
-        return Ratings.build(users, items, values), pairs, values
+        return Ratings.build(users, items, values, workers=self._workers), pairs, values

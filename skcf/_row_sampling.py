@@ -8,7 +8,7 @@ import numpy as np
 from skcf._kernels.gibbs import Conditional, Design, new_work, sample_rows
 from skcf._kernels.rows import Rows
 from skcf._parallel import sweep_chunks
-from skcf._ratings import slice_rows
+from skcf._sparse import slice_rows
 
 _SECONDS_PER_COORDINATE = 4e-10
 

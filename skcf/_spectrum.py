@@ -7,7 +7,7 @@ import numpy as np
 from skcf._kernels.rows import Rows, sum_rated
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._parallel import Run, sweep_chunks
-from skcf._ratings import slice_rows
+from skcf._sparse import slice_rows
 
 _SECONDS_PER_COORDINATE = 3e-10
 _NEGLIGIBLE = 1e-6

@@ -8,7 +8,8 @@ import numpy as np
 from skcf._ids import take
 from skcf._kernels.rows import Rows
 from skcf._parallel import Workers
-from skcf._ratings import Ratings, residuals_by_row
+from skcf._ratings import Ratings
+from skcf._sparse import residuals_by_row
 
 ITEM_SHRINKAGE, USER_SHRINKAGE = 12.5, 25
 
