@@ -259,6 +259,27 @@ def test_a_padded_id_is_noticed_at_any_offset(read, padded):
         assert read(f"{before}1,{padded},3\n")["item"].iloc[-1] == padded
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'user,rating,item\n1,2,Up\n1,4,The "Good, Bad" Ugly\n',
+        'user,item,rating,note\n1,Up,2,x\n1,Say "1,2,3" Go,5,x\n',
+        "user item rating helpful\n1 10 5 2\n2  4 1\n",
+        "user item rating helpful\n1 10 5 2\n 11 4 1\n",
+        "user::note::item::rating\n1::::2::3\n4:x:n::5::3\n",
+        'user,item,rating\n1,2,3\n1,2,"',
+    ],
+)
+def test_shifted_fields_are_refused_though_the_separators_add_up(read, text):
+    with pytest.raises(ValueError, match="line 3: "):
+        read(text)
+
+
+@pytest.mark.parametrize("between", ["\ufeff", "\xa0,,\n", "\t,\t,\t\n"])
+def test_invisible_text_between_joined_files_changes_nothing(read, between):
+    assert rows(read(f"{HEADER}1,2,3\n{between}1,5,4\n")) == [(1, 2, 3), (1, 5, 4)]
+
+
 def test_encodings_beyond_western_europe_and_far_down(read):
     assert (
         read((HEADER + "Łukasz,2,3\n").encode("cp1250"), encoding="cp1250")["user"][0] == "Łukasz"

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import textwrap
 from array import array
 from contextlib import closing
@@ -15,6 +14,7 @@ import pandas as pd
 from skcf._columns import Role
 from skcf.datasets._layout import Layout, dialect, filled_width, with_one_byte_separator
 from skcf.datasets._parse import Parsed, parse_block, parse_file, parse_rows
+from skcf.datasets._quotes import with_quotes_escaped
 from skcf.datasets._text import Data, MappedFile, line_start, map_blocks, with_line_feeds
 from skcf.datasets._values import is_number
 
@@ -23,12 +23,12 @@ def read_delimited(data: Data, sep: str, layout: Layout, as_text: set[Role]) -> 
     """A column of numbers or raw text for each role, indexed by line and without empty rows."""
     start = line_start(data, layout.first_line)
     table = _read_regular(data, start, sep, layout, as_text)
-    if table is not None and not (table["user"] == "").any():  # It may be an empty row.
+    if table is not None and not _may_have_empty_rows(table):
         first = layout.first_line
         return table.set_axis(pd.RangeIndex(first, first + len(table), name="line"))
 
     text = with_one_byte_separator(with_line_feeds(data[start:]), sep)
-    text, lines = _checked_rows(_with_quotes_escaped(text, sep), layout, dialect(sep))
+    text, lines = _checked_rows(with_quotes_escaped(text, sep), layout, dialect(sep))
     if lines.empty:
         raise ValueError("The file holds no ratings.")
     while isinstance(parsed := parse_rows(text, sep, layout, as_text), set):
@@ -53,7 +53,7 @@ def _parse_in_blocks(
     data: Data, start: int, sep: str, layout: Layout, as_text: set[Role]
 ) -> Parsed:
     def parse(block: bytes) -> Parsed:
-        return parse_block(_with_quotes_escaped(block, sep), sep, layout, as_text)
+        return parse_block(with_quotes_escaped(block, sep), sep, layout, as_text)
 
     tables = []
     with closing(map_blocks(parse, data, start)) as blocks:
@@ -64,16 +64,9 @@ def _parse_in_blocks(
     return pd.concat(tables, ignore_index=True)
 
 
-def _with_quotes_escaped(text: bytes, sep: str) -> bytes:
-    """Quote each field such as `"Live" Cats`, whose own quotes CSV parsers would drop."""
-    if len(sep) > 1 or b'"' not in text:
-        return text
-    pattern = rb"""
-        " (?: (?<![^SEP\n]") | (?<=SEP[ ]") )  # a quote that opens a field
-        (?![ ]*SEP) [^"\r\n] (?:[^"\n]|"")*+ "  # and is closed
-        (?!SEP) [ ]*+ [^SEP\r\n] [^SEP\r\n]*  # before the field's end
-    """.replace(b"SEP", rb"\x%02x" % ord(sep))
-    return re.sub(pattern, lambda m: b'"%s"' % m[0].replace(b'"', b'""'), text, flags=re.VERBOSE)
+def _may_have_empty_rows(table: pd.DataFrame) -> bool:
+    column = table["rating" if "rating" in table else "user"]
+    return column.dtype.kind not in "if" and not all(map(str.strip, column.unique()))
 
 
 def _checked_rows(data: bytes, layout: Layout, options: dict[str, Any]) -> tuple[bytes, pd.Index]:
@@ -103,7 +96,7 @@ def _checked_rows(data: bytes, layout: Layout, options: dict[str, Any]) -> tuple
             lines.append(line)
     except csv.Error as error:
         raise ValueError(f"line {next_line}: a quote is never closed ({error}).") from None
-    if cells and cells[-1].endswith("\n") and not data.endswith(b'"\n'):
+    if cells and cells[-1].endswith("\n") and not data.endswith(b'\n"\n'):
         raise ValueError(f"line {line}: a quote is never closed.")
     kept = io.BytesIO()
     kept.writelines(compress(io.BytesIO(data), is_kept))

@@ -60,7 +60,9 @@ def parse_rows(block: bytes, sep: str, layout: Layout, as_text: set[Role]) -> Pa
 def _is_surveyable(sep: str, layout: Layout, as_text: set[Role]) -> bool:
     """A short row shows as text in a last column of numbers, so totals can rule out long rows."""
     numeric = [position for role, position in layout.columns.items() if role not in as_text]
-    return layout.width - 1 in numeric and (len(sep) == 1 or (sep == "::" and not as_text))
+    if sep == "::":  # Text could hold single colons.
+        return len(numeric) == layout.width
+    return len(sep) == 1 and layout.width - 1 in numeric
 
 
 def _spread(columns: dict[Role, int], sep: str) -> dict[Role, int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from skcf._kernels.text import CONTEXT, count_marks
 from skcf.datasets._layout import Layout, dialect
+from skcf.datasets._quotes import without_quoted_fields
 
 
 class Survey(NamedTuple):
@@ -37,9 +38,10 @@ def survey(block: bytes, sep: str, width: int) -> Survey:
 def is_regular(block: bytes, sep: str, layout: Layout) -> bool:
     """Whether each line by itself is a full row. This takes longer than a survey."""
     options = dialect(sep)
-    separator = options["delimiter"].encode()
-    kept = separator + b"\n" + (b"" if options["quoting"] == csv.QUOTE_NONE else b'"')
-    skeleton = block.translate(None, bytes(set(range(256)) - set(kept)))
-    if b'"' in skeleton:
-        skeleton = re.sub(rb'"[^"\n]*"', b"", skeleton.replace(b'""', b""))
+    separator, kept = options["delimiter"].encode(), b"\n"
+    if options["quoting"] != csv.QUOTE_NONE and b'"' in block:
+        block, kept = without_quoted_fields(block, sep), b'\n"'
+    if sep == " ":  # A run of spaces is one separator, and none at the start of a line.
+        block = re.sub(rb" (?<![^ \n] )", b"", block)
+    skeleton = block.translate(None, bytes(set(range(256)) - set(separator + kept)))
     return skeleton == (separator * (layout.width - 1) + b"\n") * (len(skeleton) // layout.width)

@@ -42,8 +42,8 @@ def convert_text(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -
 
 
 def _cleaned(text: str) -> str:
-    """Undo what cannot be seen: padding, no-break spaces and accents stored apart."""
-    return unicodedata.normalize("NFC", text.strip().replace("\u00a0", " "))
+    """Undo what cannot be seen: padding, byte-order marks, no-break spaces and loose accents."""
+    return unicodedata.normalize("NFC", text.lstrip("\ufeff").strip().replace("\u00a0", " "))
 
 
 def to_ids(column: pd.Series, id_dtype: type | None) -> pd.Series:
