@@ -97,9 +97,7 @@ def recommend(estimator, X, y, titles):
     first = top["item"][0]
     why = model.estimator_.explain(user, first)
     print(f"\nWhy {name(first)}? It has the best mix of interest (people who rated the same")
-    print(
-        f"items also rated it) and predicted rating. That {why.prediction:.2f} comes mostly from:"
-    )
+    print(f"items also rated it) and predicted rating. The top parts of that {why.prediction:.2f}:")
     for part in why.contributions[:5].itertuples():
         if part.source == "item":
             print(f"{part.share:6.0%}  their {part.rating:g} for {name(part.item)}")

@@ -24,7 +24,7 @@ _is_inner_call = ContextVar("is_inner_call", default=False)
 
 
 class ColdStartWarning(UserWarning):
-    """Most of a batch of pairs has a user or an item that the model has never seen."""
+    """The model has never seen most of a batch of pairs, or any of a list of candidates."""
 
 
 @contextmanager

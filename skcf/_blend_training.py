@@ -127,7 +127,9 @@ def learn_combiner(
         ]
     )
     residuals = stars - np.concatenate(blends)
-    trees = boost_if_it_helps(context, residuals, random) if boost else None
+    # Here an unknown user is one who rated almost nothing. In use it is anyone who has just come.
+    is_known = np.concatenate([part.users >= 0 for part in parts])
+    trees = boost_if_it_helps(context[is_known], residuals[is_known], random) if boost else None
 
     moods = time_trees = None
     if problem.ratings.times is not None:

@@ -120,6 +120,6 @@ def sample_posterior(
                     chain.close_block(len(blocks[block]), summary, block, run)
             noise += (sweep >= kept[0]) / (precision * len(kept))
 
-    for chain, summary in zip(chains, summaries, strict=True):
-        summary.set_unknown_row(chain.counts)
+    for side in USER, ITEM:
+        summaries[side].set_unknown_row(side, chains[side].counts)
     return Posterior(ratings, scale, n_factors, n_sweeps, float(noise), *summaries)

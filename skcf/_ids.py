@@ -75,8 +75,8 @@ class Ids:
         if len(self.codes) and _holds_text(self.vocabulary) != _holds_text(vocabulary):
             raise ValueError(
                 f"The model was fitted on {self.role} ids that are {_describe(vocabulary)}, but "
-                f"these are {_describe(self.vocabulary)}. Convert one side, or read both files "
-                "with read_ratings(path, id_dtype=str)."
+                f"these are {_describe(self.vocabulary)}. Pass ids of the first kind. "
+                "Two files agree if both are read with read_ratings(path, id_dtype=str)."
             )
 
 

@@ -18,6 +18,7 @@ def plot_explanation(local: pd.DataFrame, prediction: float, titles: Any, ax: An
     if ax is None:
         size = 4.5 + 0.45 * cells.shape[1], 2.2 + 0.36 * cells.shape[0]
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.set_facecolor("0.85")
     image = ax.imshow(cells, cmap="YlGnBu", aspect="auto")
     for (row, column), rating in np.ndenumerate(cells):
         if not np.isnan(rating):
@@ -35,7 +36,7 @@ def plot_explanation(local: pd.DataFrame, prediction: float, titles: Any, ax: An
         ylabel="the item, then similar items",
         title=f"The prediction, {prediction:.2f} (in red), and the ratings around it",
     )
-    ax.figure.colorbar(image, ax=ax, label="rating")
+    ax.figure.colorbar(image, ax=ax, label="rating (grey: none)")
     return ax
 
 

@@ -43,10 +43,10 @@ class Summary:
         priors = *aligned_zeros(2, *shape), aligned_zeros(2, *shape), effects
         return cls(aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
 
-    def set_unknown_row(self, counts: np.ndarray) -> None:
-        """An unknown id is most like those with the fewest ratings."""
-        fewest = np.flatnonzero(counts <= few_ratings(counts))
-        self.factors[-1] = self.factors[fewest].mean(axis=0, dtype=np.float64)
+    def set_unknown_row(self, side: int, counts: np.ndarray) -> None:
+        """An unknown item is like the rarest ones. An unknown user may yet rate any number."""
+        is_alike = counts <= (few_ratings(counts) if side == ITEM else np.inf)
+        self.factors[-1] = self.factors[:-1].mean(0, np.float64, where=is_alike[:, None, None])
 
     def expanded(
         self, codes: np.ndarray, other_codes: np.ndarray, shape: tuple[int, int]

@@ -1,6 +1,7 @@
 """Top-N lists from any rating model."""
 
 import math
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import pandas as pd
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 
-from skcf._base import Fitted, PairRegressor
+from skcf._base import ColdStartWarning, Fitted, PairRegressor
 from skcf._checks import check_count, check_flag, check_number, check_option
 from skcf._columns import Column, require_time_column
 from skcf._docs import with_shared_docs
@@ -196,6 +197,10 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
             distinct = Ids(asked.vocabulary, pd.unique(asked.codes), "user")
             user_ids, codes = distinct.raw, distinct.codes_in(ratings.users)
         allowed = None if candidates is None else Ids.of(candidates, "item").codes_in(ratings.items)
+        if allowed is not None and len(allowed) and allowed.max() < 0:
+            example = ratings.items[:1].tolist()[0]
+            message = f"None of the candidates is among the model's items, such as {example!r}."
+            warnings.warn(message, ColdStartWarning, stacklevel=2)
         catalogue = interest.catalogue(allowed, check_flag("exclude_seen", exclude_seen))
         lists = state.model.top_items(user_ids, codes, state.layout, catalogue, n, self._workers)
         return pd.DataFrame(lists, copy=False)

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from skcf import BaselineCF, BlendedCF, SlopeOneCF, UVFactorization
+from skcf import BaselineCF, BlendedCF, ColdStartWarning, SlopeOneCF, UVFactorization
 from skcf.datasets import make_ratings
 from skcf.model_selection import LastNSplit, PerUserKFold
 from tests.estimators import quick_blend, rmse
@@ -194,3 +194,14 @@ def test_intervals_are_narrower_for_consistent_users(blend):
     y = np.random.default_rng(0).normal(0, np.where(is_noisy, 1, 0.3))
     widths = np.ptp(blend.fit(X, y).predict_interval(X), axis=1)
     assert widths[is_noisy].mean() > 1.5 * widths[~is_noisy].mean()
+
+
+def test_a_stranger_is_taken_for_a_typical_user_not_a_one_time_rater():
+    X, y = make_ratings(1500, 60, 9000, rating_range=(0, 10), random_state=0)
+    is_single = ~X["user"].duplicated(keep=False)
+    y = y.mask(is_single, 10)
+    blend = BlendedCF(random_state=0).set_params(bayes__max_iter=40).fit(X, y)
+    for model in blend, blend.named_estimators_.bayes:
+        with pytest.warns(ColdStartWarning):
+            predicted = model.predict(X.assign(user=-1))
+        assert y.mean() - 0.3 < predicted.mean() < y.groupby(X["user"]).mean().mean() + 0.3

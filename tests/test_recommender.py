@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from skcf import BaselineCF, BlendedCF, Recommender, SlopeOneCF, UVFactorization
+from skcf import BaselineCF, BlendedCF, ColdStartWarning, Recommender, SlopeOneCF, UVFactorization
 from skcf.datasets import make_ratings
 from skcf.metrics import ranking_scorer
 from skcf.model_selection import LastNSplit, PerUserKFold
@@ -118,6 +118,8 @@ def test_candidates_and_empty_requests(head_size, ratings):
     for top in model.recommend([]), model.recommend(candidates=[]):
         assert top.empty
         assert list(top) == COLUMNS
+    with pytest.warns(ColdStartWarning, match="None of the candidates.*such as '0'"):
+        assert model.recommend("3", candidates=["01", "02"]).empty
     with pytest.raises(ValueError, match="integers"):
         model.recommend([3])
     with pytest.raises(ValueError, match="n must be"):

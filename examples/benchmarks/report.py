@@ -83,7 +83,7 @@ def draw_chart():
 
 if __name__ == "__main__":
     tables = accuracy_tables() | speed_tables()
-    for name in "components", "latest_ratings", "ranking", "added_users":
+    for name in "components", "latest_ratings", "future", "ranking", "added_users":
         tables[name] = table(recorded(name), 4)
     for name in "latency", "vectors", "scale", "lists", "reading", "updating":
         tables[name] = table(recorded(name))
