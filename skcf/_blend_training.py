@@ -11,7 +11,7 @@ from sklearn.base import clone
 from skcf._base import RatingEstimator, inner_call
 from skcf._blend_inputs import Members, Opinions, consult
 from skcf._blend_model import Combiner, Linear, context_of, fills_a_gap, spread_of
-from skcf._boosting import boost_if_it_helps
+from skcf._boosting import Trees, boost_if_it_helps
 from skcf._habits import Habits
 from skcf._kernels.sessions import N_MOODS
 from skcf._parallel import ONE_THREAD, Workers
@@ -113,6 +113,10 @@ def average_of(problem: Problem) -> Combiner:
 def learn_combiner(
     problem: Problem, folds: list[Fold], boost: bool, random: np.random.Generator, workers: Workers
 ) -> Combiner:
+    def correction(table: np.ndarray, errors: np.ndarray) -> Trees | None:
+        with workers.threads() as run:
+            return boost_if_it_helps(table, errors, random, run) if boost else None
+
     # On one machine the members have the threads, and Ctrl-C need not wait for a whole fold.
     fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
     parts: list[HeldOut] = fold_workers.map(_hold_out, problem, folds, "folds")
@@ -129,7 +133,7 @@ def learn_combiner(
     residuals = stars - np.concatenate(blends)
     # Here an unknown user is one who rated almost nothing. In use it is anyone who has just come.
     is_known = np.concatenate([part.users >= 0 for part in parts])
-    trees = boost_if_it_helps(context[is_known], residuals[is_known], random) if boost else None
+    trees = correction(context[is_known], residuals[is_known])
 
     moods = time_trees = None
     if problem.ratings.times is not None:
@@ -138,7 +142,7 @@ def learn_combiner(
             moods = _least_squares(sessions[rows, :N_MOODS], residuals[rows])
             left = residuals[rows] - moods.predict(sessions[rows, :N_MOODS])
             table = np.hstack([context[rows], sessions[rows]])
-            time_trees = boost_if_it_helps(table, left, random) if boost else None
+            time_trees = correction(table, left)
 
     predicted = np.concatenate(blends) + (trees.predict(context) if trees else 0)
     spreads = np.concatenate([spread_of(part.opinions, part.habits, part.users) for part in parts])

@@ -85,7 +85,7 @@ if __name__ == "__main__":
     tables = accuracy_tables() | speed_tables()
     for name in "components", "latest_ratings", "future", "ranking", "added_users":
         tables[name] = table(recorded(name), 4)
-    for name in "latency", "vectors", "scale", "lists", "reading", "updating":
+    for name in "latency", "vectors", "scale", "iterations", "lists", "reading", "updating":
         tables[name] = table(recorded(name))
     page = DOCS / "benchmarks.md"
     text = re.sub(

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,21 @@ def fit_and_predict(path, n_ratings, estimator, n_queries):
     }
 
 
+def time_iteration(path, n_ratings):
+    """The median of UVFactorization's iterations, as its progress bar is told of them."""
+    table, moments = pd.DataFrame(dict(np.load(path)), copy=False)[:n_ratings], []
+
+    def progress(_, steps, *__):
+        for step in steps:
+            moments.append(time.perf_counter())
+            yield step
+
+    with mock.patch("skcf._parallel.Workers.progress", progress):
+        UV.set_params(n_jobs=2).fit(table, table["rating"])
+    seconds = float(np.median(np.diff(moments)))
+    return {"iteration, s": round(seconds, 3), "ns a rating": round(1e9 * seconds / n_ratings)}
+
+
 def recommend_to_all(path):
     table = pd.DataFrame(dict(np.load(path)))
     model = Recommender(UVFactorization(n_jobs=2), n_jobs=2)
@@ -119,3 +135,4 @@ if __name__ == "__main__":
             for estimator, n_queries in jobs:
                 figures = in_new_process(fit_and_predict, path, shape[2], estimator, n_queries)
                 record("scale", f"{name}: {estimator!r}", figures)
+            record("iterations", name, in_new_process(time_iteration, path, shape[2]))
