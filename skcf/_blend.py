@@ -257,11 +257,16 @@ class BlendedCF(RatingEstimator[BlendModel]):
         self, state: Fitted[BlendModel], merged: Ratings, new: Ratings, workers: Workers
     ) -> BlendModel:
         pairs = state.layout.frame(new.user_ids().raw, new.item_ids().raw)
-        members = dict(state.model.members)
+        members, model = dict(state.model.members), state.model
 
-        def update(name: str) -> None:
+        def update_member(name: str) -> None:
             members[name] = updated_copy(members[name], pairs, new.values)
 
-        with workers.threads() as run:
-            run(partial(update, name) for name in members)
-        return BlendModel(merged, tuple(members.items()), state.model.combiner)
+        def update_habits() -> None:
+            nonlocal model
+            model = BlendModel(merged, model.members, model.combiner)
+
+        with workers.threads() as run:  # The last of the default members takes longest.
+            run([*(partial(update_member, name) for name in reversed(members)), update_habits])
+        model.members = tuple(members.items())
+        return model

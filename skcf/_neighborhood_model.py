@@ -9,7 +9,7 @@ from skcf._kernels.classic import slope_one
 from skcf._kernels.neighborhood import ITEM_WEIGHT, OUTPUTS, compare_with_all, components
 from skcf._kernels.neighbors import WEIGHTINGS, Neighbors, Settings, Side, Workspace, new_workspace
 from skcf._kernels.overlap import SHARED, X, Y, new_overlap
-from skcf._parallel import Workers
+from skcf._parallel import Workers, blocks_of_rows
 from skcf._ratings import Ratings
 from skcf._sparse import residuals_by_row, select_rows
 from skcf._star_matrix import Axis, Batch, StarMatrix, answer_by_item
@@ -57,11 +57,9 @@ class NeighborhoodModel:
         options = self.options
         self.matrix = StarMatrix(self.ratings, options.user_shrinkage, options.item_shrinkage)
         users, items = self.axes = self.matrix.users, self.matrix.items
-        centred = np.repeat(users.means, users.counts)
-        centred = np.subtract(users.rows.values, centred, out=centred).astype(np.float32)
         self.sides = (
-            self._side(users, items, options.user_shrinkage, centred),
-            self._side(items, users, options.item_shrinkage, items.rows.values.astype(np.float32)),
+            self._side(users, items, options.user_shrinkage, _singles(users, users.means)),
+            self._side(items, users, options.item_shrinkage, _singles(items, 0 * items.means)),
         )
         self.settings = Settings(
             min(options.n_item_neighbors, int(users.counts.max())),
@@ -157,6 +155,16 @@ class NeighborhoodModel:
         overlap = new_overlap(len(self.ratings.items))
         slope_one(self.matrix.users.rows, self.matrix.items.rows, users, items, overlap, stars)
         return stars
+
+
+def _singles(axis: Axis, offsets: np.ndarray) -> np.ndarray:
+    """The ratings less their row's offset, as float32."""
+    singles, starts = np.empty(len(axis.rows.values), np.float32), axis.rows.starts
+    for part in blocks_of_rows(starts):
+        entries = slice(starts[part.start], starts[part.stop])
+        repeated = np.repeat(offsets[part], axis.counts[part])
+        np.subtract(axis.rows.values[entries], repeated, out=singles[entries])
+    return singles
 
 
 def _answer(task: tuple[tuple[Side, Side], Settings], batch: Batch) -> np.ndarray:

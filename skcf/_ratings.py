@@ -8,7 +8,7 @@ import numpy as np
 from skcf._checks import require, require_array
 from skcf._ids import Ids, look_up, require_vocabulary
 from skcf._kernels.rows import Rows
-from skcf._parallel import ONE_THREAD, Workers
+from skcf._parallel import ONE_THREAD, Workers, blocks
 from skcf._sparse import count_codes, last_of_each_cell, row_codes, transpose
 
 MOST_RATINGS = 2**31 - 1
@@ -22,9 +22,11 @@ class Stars:
     size: float  # of one star; 0 if all ratings are equal
 
     def of(self, ratings: np.ndarray) -> np.ndarray:
-        stars = ratings - self.low
-        stars /= self.size or 1
-        stars += 1
+        stars = np.empty_like(ratings, np.float64)
+        for block in blocks(len(ratings)):
+            part = np.subtract(ratings[block], self.low, out=stars[block])
+            part /= self.size or 1
+            part += 1
         return stars
 
     def to_ratings(self, stars: Any) -> Any:

@@ -12,6 +12,7 @@ from skcf.datasets._layout import Layout, dialect, with_one_byte_separator
 from skcf.datasets._survey import Survey, is_regular, survey
 from skcf.datasets._text import MappedFile, map_blocks
 
+_PANDAS_HAS_THREADS = hasattr(pd.options.mode, "max_threads")
 _LARGEST_WHOLE_FILE = 2**29  # Ctrl-C must wait until pandas has read it.
 _SAMPLE_BYTES = 2**14
 # The kinds of dtype that pandas may infer for a column of numbers.
@@ -25,7 +26,8 @@ def parse_file(
     file: MappedFile, start: int, sep: str, layout: Layout, as_text: set[Role]
 ) -> Parsed:
     """The rows of a plain file, which pandas reads fastest from its path. None if it is not."""
-    if len(file) > _LARGEST_WHOLE_FILE or not _is_surveyable(sep, layout, as_text):
+    is_worthwhile = _PANDAS_HAS_THREADS and len(file) <= _LARGEST_WHOLE_FILE
+    if not (is_worthwhile and _is_surveyable(sep, layout, as_text)):
         return None
     sample = file[start : file.find(b"\n", start + _SAMPLE_BYTES) + 1]
     if not isinstance(parsed := parse_block(sample, sep, layout, as_text), pd.DataFrame):
