@@ -1,16 +1,16 @@
 """Collaborative filtering as scikit-learn estimators."""
 
 from skcf import datasets, metrics, model_selection
-from skcf._base import ColdStartWarning
-from skcf._baseline import BaselineCF
-from skcf._bayesian import BayesianFactorization
-from skcf._blend import BlendedCF
-from skcf._explanation import Explanation
-from skcf._factorization import UVFactorization
-from skcf._neighborhood import NeighborhoodCF, SlopeOneCF
-from skcf._pearson import PearsonCF
+from skcf._base.baseline import BaselineCF
+from skcf._base.estimator import ColdStartWarning
+from skcf._blend.estimator import BlendedCF
+from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._factorization.uv import UVFactorization
+from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
+from skcf._neighbors.explanation import Explanation
+from skcf._neighbors.pearson import PearsonCF
 from skcf._persistence import load, save
-from skcf._recommender import Recommender
+from skcf._recommend.estimator import Recommender
 
 __version__ = "0.1.0"
 

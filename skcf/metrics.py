@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from skcf._checks import check_count, check_number, check_option
-from skcf._ids import Ids
-from skcf._ranking import is_liked
-from skcf._ratings import Ratings
-from skcf._recommender import Recommender
-from skcf._table import Table, read_target
+from skcf._data.ids import Ids
+from skcf._data.ratings import Ratings
+from skcf._data.table import Table
+from skcf._data.target import read_target
+from skcf._recommend.estimator import Recommender
+from skcf._recommend.ranking import is_liked
+from skcf._utils.checks import check_count, check_number, check_option
 
 __all__ = ["ranking_scorer"]
 

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
-from skcf._checks import check_count, check_number, draw_seed
-from skcf._columns import Column, require_time_column
-from skcf._docs import with_shared_docs
-from skcf._table import Layout, Table, read_times
+from skcf._data.columns import Column, require_time_column
+from skcf._data.layout import Layout
+from skcf._data.table import Table
+from skcf._data.times import read_times
+from skcf._utils.checks import check_count, check_number, draw_seed
+from skcf._utils.docs import with_shared_docs
 
 __all__ = ["LastNSplit", "PerUserKFold", "TimeSplit"]
 

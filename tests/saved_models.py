@@ -29,10 +29,10 @@ def answers(model, pairs):
 
 def write_samples(folder):
     # Small data must still exercise the trees and the recommender's short lists.
-    skcf._boosting._FEWEST_ROWS, skcf._boosting._SIGNIFICANCE = 0, -1
-    skcf._boosting._LEAF_SHRINKAGE = 1.0
-    skcf._boosting._PATIENCE, skcf._boosting._MOST_TREES = 5, 5
-    skcf._interest.HEAD_SIZE = 8
+    skcf._blend.boosting._FEWEST_ROWS, skcf._blend.boosting._SIGNIFICANCE = 0, -1
+    skcf._blend.boosting._LEAF_SHRINKAGE = 1.0
+    skcf._blend.boosting._PATIENCE, skcf._blend.boosting._MOST_TREES = 5, 5
+    skcf._recommend.interest.HEAD_SIZE = 8
     X, y = make_ratings(30, 20, 400, random_state=2)
     X = X.assign(user=X["user"].map("u{}".format), time=np.arange(400) * 7)
     y = (y + 2 * (X["time"] < 700)).clip(1, 5)

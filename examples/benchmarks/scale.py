@@ -99,7 +99,7 @@ def time_iteration(path, n_ratings):
             moments.append(time.perf_counter())
             yield step
 
-    with mock.patch("skcf._parallel.Workers.progress", progress):
+    with mock.patch("skcf._utils.parallel.Workers.progress", progress):
         UV.set_params(n_jobs=2).fit(table, table["rating"])
     seconds = float(np.median(np.diff(moments)))
     return {"iteration, s": round(seconds, 3), "ns a rating": round(1e9 * seconds / n_ratings)}

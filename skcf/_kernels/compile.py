@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,10 +22,13 @@ _njit: Callable[..., Any] = functools.partial(
     no_cfunc_wrapper=True,
 )
 
-# Numba's cache notices a change to a kernel's own file, but not to the steps that it imports.
-_SOURCES_DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).hexdigest()[:8]
+
+@functools.cache
+def _digest(module: str) -> str:
+    """Numba's cache notices a change to a kernel's own file, but not to the steps it imports."""
+    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    imported = re.findall(r"^from skcf\._kernels\.(\w+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:8]
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,7 +56,7 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
             pairs = zip(args, is_written, strict=True)
             compiled(*(arg if written else _read_only(arg) for arg, written in pairs))
 
-        function.__qualname__ += f"_{_SOURCES_DIGEST}"
+        function.__qualname__ += f"_{_digest(function.__module__.rpartition('.')[2])}"
         compiled = _njit(function, nogil=True)
         with suppress(RuntimeError):  # Raised when no cache folder is writable.
             compiled.enable_caching()

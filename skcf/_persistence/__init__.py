@@ -8,7 +8,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from skcf._base import PairRegressor
+from skcf._base.estimator import PairRegressor
 from skcf._persistence.archive import open_archive, write_archive
 from skcf._persistence.schema import Decoder, Encoder
 

@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 
 from skcf._kernels.simd import aligned_zeros
-from skcf._parallel import blocks
+from skcf._utils.parallel import blocks
 
 FORMAT_VERSION = 1
 MOST_BYTES = 64 * 2**30

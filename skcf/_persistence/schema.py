@@ -15,26 +15,26 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
-from skcf._als import Objective, UVModel
-from skcf._base import Fitted
-from skcf._baseline import BaselineCF, BaselineModel
-from skcf._bayesian import BayesianFactorization
-from skcf._blend import BlendedCF
-from skcf._blend_model import BlendModel, Combiner, Linear
-from skcf._boosting import Trees
-from skcf._checks import require
-from skcf._factorization import UVFactorization
-from skcf._factors import Scale
-from skcf._interest import Interest
-from skcf._neighborhood import NeighborhoodCF, SlopeOneCF
-from skcf._neighborhood_model import NeighborhoodModel, NeighborhoodOptions
-from skcf._pearson import PearsonCF, PearsonModel
+from skcf._base.baseline import BaselineCF, BaselineModel
+from skcf._base.estimator import Fitted
+from skcf._blend.boosting import Trees
+from skcf._blend.estimator import BlendedCF
+from skcf._blend.model import BlendModel, Combiner, Linear
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings, Stars
+from skcf._factorization.als import Objective, UVModel
+from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._factorization.bayesian.posterior import Posterior, Summary
+from skcf._factorization.factors import Scale
+from skcf._factorization.uv import UVFactorization
+from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
+from skcf._neighbors.model import NeighborhoodModel, NeighborhoodOptions
+from skcf._neighbors.pearson import PearsonCF, PearsonModel
 from skcf._persistence.archive import part_name
-from skcf._posterior import Posterior, Summary
-from skcf._ranking import RankingModel
-from skcf._ratings import Ratings, Stars
-from skcf._recommender import Recommender
-from skcf._table import Layout
+from skcf._recommend.estimator import Recommender
+from skcf._recommend.interest import Interest
+from skcf._recommend.ranking import RankingModel
+from skcf._utils.checks import require
 from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
 
 _MODEL_OF: dict[type, type] = {

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._columns import Role
+from skcf._data.columns import Role
 from skcf.datasets._layout import Layout, dialect, filled_width, with_one_byte_separator
 from skcf.datasets._parse import Parsed, parse_block, parse_file, parse_rows
 from skcf.datasets._quotes import with_quotes_escaped

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from skcf._extras import import_extra
+from skcf._utils.extras import import_extra
 from skcf.datasets._text import Data, MappedFile
 
 MAX_BYTES = 16 * 2**30

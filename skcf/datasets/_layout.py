@@ -8,7 +8,7 @@ from contextlib import suppress
 from statistics import mode
 from typing import Any, Literal, NamedTuple, cast
 
-from skcf._columns import Column, Role, find_column, find_id_columns, usual_columns
+from skcf._data.columns import Column, Role, find_column, find_id_columns, usual_columns
 from skcf.datasets._text import Data, line_start, with_line_feeds
 from skcf.datasets._values import is_number
 

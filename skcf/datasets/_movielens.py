@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.datasets import get_data_home
 from sklearn.utils import Bunch
 
-from skcf._extras import import_extra
+from skcf._utils.extras import import_extra
 from skcf.datasets._read import read_ratings
 
 _BASE_URL = "https://files.grouplens.org/datasets/movielens/"

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from skcf._columns import Role
+from skcf._data.columns import Role
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._layout import Layout
 from skcf.datasets._text import Data, with_line_feeds

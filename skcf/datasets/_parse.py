@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from skcf._columns import Role
+from skcf._data.columns import Role
 from skcf.datasets._layout import Layout, dialect, with_one_byte_separator
 from skcf.datasets._survey import Survey, is_regular, survey
 from skcf.datasets._text import MappedFile, map_blocks

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from skcf._columns import Column, Role
+from skcf._data.columns import Column, Role
 from skcf.datasets import _files
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._layout import Given, first_rows, guess_layout, guess_separator, named_columns

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from skcf._checks import check_count, check_number, check_rating_range, draw_seed
-from skcf._parallel import blocks_of_rows
+from skcf._utils.checks import check_count, check_number, check_rating_range, draw_seed
+from skcf._utils.parallel import blocks_of_rows
 
 _BIAS_DEVIATION, _TASTE_DEVIATION, _MEAN = 0.35, 0.6, 3.4  # in stars
 _USER_TAIL, _ITEM_TAIL = 1.1, 1.6  # deviations of the log of activity and of popularity

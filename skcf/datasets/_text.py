@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from skcf._kernels.text import find_oddities
-from skcf._parallel import Workers, blocks
+from skcf._utils.parallel import Workers, blocks
 from skcf.datasets._encoding import detect_encoding, is_utf8
 
 

@@ -11,7 +11,7 @@ import zipfile
 from contextlib import closing
 from itertools import islice
 
-from skcf._extras import import_extra
+from skcf._utils.extras import import_extra
 from skcf.datasets._files import check_size
 from skcf.datasets._text import Data
 

@@ -1,0 +1,1 @@
+"""The template that every estimator follows, inner estimators, and the baseline."""

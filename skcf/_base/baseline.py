@@ -1,0 +1,105 @@
+"""The global mean plus a bias for each user and item."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skcf._base.estimator import RatingEstimator
+from skcf._data.columns import Column
+from skcf._data.ids import take
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings
+from skcf._data.sparse import residuals_by_row
+from skcf._kernels.rows import Rows
+from skcf._utils.checks import check_number, require_array
+from skcf._utils.docs import with_shared_docs
+from skcf._utils.parallel import Workers
+
+
+def fit_biases(
+    by_user: Rows,
+    by_item: Rows,
+    mean: float,
+    user_shrinkage: float,
+    item_shrinkage: float,
+    rounds: int = 10,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Alternate between the shrunk mean residuals of the items and of the users."""
+    user_counts, item_counts = np.diff(by_user.starts), np.diff(by_item.starts)
+    user_biases = np.zeros(len(user_counts))
+    for _ in range(rounds):
+        sums, _ = residuals_by_row(by_item, np.full(len(item_counts), mean), user_biases)
+        item_biases = sums / (item_counts + item_shrinkage)
+        sums, _ = residuals_by_row(by_user, np.full(len(user_counts), mean), item_biases)
+        user_biases = sums / (user_counts + user_shrinkage)
+    return user_biases, item_biases
+
+
+@dataclass(frozen=True, eq=False)
+class BaselineModel:
+    """The mean and biases are in stars."""
+
+    ratings: Ratings
+    mean: float
+    user_biases: np.ndarray
+    item_biases: np.ndarray
+
+    def __post_init__(self) -> None:
+        require_array("user biases", self.user_biases, np.float64, len(self.ratings.users))
+        require_array("item biases", self.item_biases, np.float64, len(self.ratings.items))
+
+    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        stars = self.mean + take(self.user_biases, users) + take(self.item_biases, items)
+        return self.ratings.stars.to_ratings(stars)
+
+
+@with_shared_docs
+class BaselineCF(RatingEstimator[BaselineModel]):
+    """Predict the global mean plus a shrunk bias for the user and one for the item.
+
+    This is the score to beat, and on very sparse data it is hard to beat.
+
+    Parameters
+    ----------
+    user_shrinkage : float, default=3
+        A user's bias is the sum of their residuals over their count plus this.
+    item_shrinkage : float, default=3
+        The same for items.
+    {rating_range}
+    {columns}
+    {execution}
+
+    Examples
+    --------
+    >>> from skcf import BaselineCF
+    >>> model = BaselineCF().fit([("u1", "tea"), ("u1", "jam"), ("u2", "tea")], [5, 2, 4])
+    >>> model.predict([("u2", "jam")]).round(1)
+    array([3.3])
+    """
+
+    def __init__(
+        self,
+        *,
+        user_shrinkage: float = 3,
+        item_shrinkage: float = 3,
+        rating_range: tuple[float, float] | None = None,
+        user_col: Column | None = None,
+        item_col: Column | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.user_shrinkage = user_shrinkage
+        self.item_shrinkage = item_shrinkage
+        self.rating_range = rating_range
+        self.user_col = user_col
+        self.item_col = item_col
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> BaselineModel:
+        user_shrinkage = check_number("user_shrinkage", self.user_shrinkage)
+        item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)
+        stars = ratings.stars.of(ratings.values)
+        mean = float(stars.mean())
+        biases = fit_biases(*ratings.matrix(stars, workers), mean, user_shrinkage, item_shrinkage)
+        return BaselineModel(ratings, mean, *biases)

@@ -1,0 +1,46 @@
+"""Lists of similar items."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skcf._base.estimator import Model, RatingEstimator
+from skcf._data.ids import known_code
+from skcf._utils.checks import check_count
+
+
+def most_similar(
+    items: np.ndarray, codes: np.ndarray, similarities: np.ndarray, n: int
+) -> pd.DataFrame:
+    best = np.lexsort((codes, -similarities))[:n]
+    return pd.DataFrame({"item": items[codes[best]], "similarity": similarities[best]})
+
+
+class FactorEstimator(RatingEstimator[Model]):
+    """An estimator that has a vector for each item."""
+
+    def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
+        """List the items whose factors point most nearly the same way as this one's.
+
+        Parameters
+        ----------
+        item : int or str
+            The raw id of a known item.
+        n : int, default=10
+            The most rows to return.
+
+        Returns
+        -------
+        DataFrame
+            `item` and `similarity` (the cosine), most similar first.
+        """
+        code, vectors = known_code(self.items_, item, "item"), self._item_vectors()
+        norms = np.linalg.norm(vectors, axis=1).astype(np.float64)
+        scales = norms * norms[code]
+        cosines = np.divide(vectors @ vectors[code], scales, 0 * scales, where=scales > 0)
+        others = np.delete(np.arange(len(vectors)), code)
+        return most_similar(self.items_, others, cosines[others].clip(-1, 1), check_count("n", n))
+
+    def _item_vectors(self) -> np.ndarray:
+        raise NotImplementedError

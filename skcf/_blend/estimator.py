@@ -1,0 +1,274 @@
+"""The blend of several estimators."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import PredefinedSplit
+from sklearn.utils import Bunch
+from sklearn.utils.metaestimators import available_if
+
+from skcf._base.estimator import Fitted, RatingEstimator
+from skcf._base.inner import check_regressor, given_column, inner_copy, inner_splitter, updated_copy
+from skcf._blend.model import BlendModel
+from skcf._blend.training import Problem, average_of, learn_combiner, make_folds
+from skcf._data.columns import Column
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings
+from skcf._data.table import Table
+from skcf._data.times import read_times
+from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._factorization.uv import UVFactorization
+from skcf._neighbors.estimators import SlopeOneCF
+from skcf._utils.checks import check_count, check_flag, check_number, draw_seed
+from skcf._utils.docs import with_shared_docs
+from skcf._utils.parallel import Workers
+
+
+def _members_can_update(blend: "BlendedCF") -> bool:
+    for name, member in blend._named_members().items():
+        if not hasattr(member, "partial_fit"):
+            raise AttributeError(f"The member {name!r} has no partial_fit.")
+    return True
+
+
+@with_shared_docs
+class BlendedCF(RatingEstimator[BlendModel]):
+    """Combine several estimators, with weights learnt on ratings that they did not see.
+
+    This is the most accurate estimator, and it needs no tuning. The members' predictions are
+    combined by least squares, and small boosted trees correct the result where that helps.
+
+    Parameters
+    ----------
+    estimators : list of (str, regressor), optional
+        The members. Each is given a table of just the user and item columns. By default,
+        "neighborhood" (`SlopeOneCF`), "uv" (`UVFactorization`) and "bayes"
+        (`BayesianFactorization`). Either way, set a member's parameter as in `uv__alpha`, and
+        leave a member out as in `bayes="drop"`. The blend's `random_state`, `n_jobs`, `verbose`
+        and `rating_range` reach members that leave theirs unset.
+    cv : int or splitter, default=5
+        How ratings are held out. Rows are always shuffled first, and folds stop once 100,000
+        ratings have been held out, so on large data the members are fitted twice. With under
+        200 ratings, the members are simply averaged.
+    boost : bool, default=True
+        Try a boosted correction. It is kept only if it clearly helps on rows set aside.
+    time_col : str or int, optional
+        A column of datetimes or Unix seconds. It helps to fill gaps among a user's known
+        ratings. A pair dated after the user's last rating, or with no time column, is
+        predicted as without it.
+    {random_state}
+    {rating_range}
+    {columns}
+    {execution}
+
+    Examples
+    --------
+    >>> from skcf import BlendedCF
+    >>> from skcf.datasets import make_ratings
+    >>> X, y = make_ratings(random_state=0)
+    >>> blend = BlendedCF(random_state=0).set_params(bayes__max_iter=50).fit(X, y)
+    >>> list(blend.weights_.index[-3:])
+    ['uv', 'bayes', 'intercept']
+    >>> blend.predict_interval([(3, 14)], coverage=0.9).shape
+    (1, 2)
+    """
+
+    def __init__(
+        self,
+        estimators: Sequence[tuple[str, Any]] | None = None,
+        *,
+        cv: Any = 5,
+        boost: bool = True,
+        time_col: Column | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        rating_range: tuple[float, float] | None = None,
+        user_col: Column | None = None,
+        item_col: Column | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimators = estimators
+        self.cv = cv
+        self.boost = boost
+        self.time_col = time_col
+        self.random_state = random_state
+        self.rating_range = rating_range
+        self.user_col = user_col
+        self.item_col = item_col
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def weights_(self) -> pd.Series:
+        """The weight of each member, or of each `member__component`, and the `intercept`."""
+        return self._state.model.combiner.weights()
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The fitted members, by name."""
+        return Bunch(**dict(self._state.model.members))
+
+    @property
+    def boosted_(self) -> bool:
+        """Whether a boosted correction helped, and is in use."""
+        combiner = self._state.model.combiner
+        return combiner.trees is not None or combiner.time_trees is not None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters; with `deep`, also each member and its parameters."""
+        params = super().get_params(deep=False)
+        for name, member in self._named_members(with_dropped=True).items() if deep else ():
+            params[name] = member
+            if hasattr(member, "get_params") and not isinstance(member, type):
+                params.update({f"{name}__{k}": v for k, v in member.get_params().items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, members (`uv=...`) or members' parameters (`uv__alpha=...`)."""
+        if "estimators" in params:
+            self.estimators = params.pop("estimators")
+        members = self._named_members(with_dropped=True)
+        if any(key.partition("__")[0] in members for key in params):
+            # This also spells the default members out, so that they survive `clone`.
+            self.estimators = [(name, params.pop(name, old)) for name, old in members.items()]
+        return super().set_params(**params)
+
+    @available_if(_members_can_update)
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Add or change ratings in the members, and keep the weights.
+
+        Once the ratings have more than doubled since the last full fit, it makes another.
+        See `fit` for X and y.
+        """
+        return super().partial_fit(X, y)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict ratings. An unknown user or item gets an estimate from what is known.
+
+        Parameters
+        ----------
+        X : table, array or list of shape (n_pairs, n_columns)
+            The (user, item) pairs, and their times if `time_col` is set and they are known.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Ratings inside the rating range.
+        """
+        return self._predict_with_spread(X)[0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Give a range that holds the actual rating with the chosen probability.
+
+        Widths are calibrated on the held-out ratings, and are smaller for consistent users.
+
+        Parameters
+        ----------
+        X : table, array or list of shape (n_pairs, n_columns)
+            The (user, item) pairs.
+        coverage : float, default=0.9
+            The share of ratings that should fall inside, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs, 2)
+            The lower and upper ends, inside the rating range.
+        """
+        if not 0 < check_number("coverage", coverage) < 1:
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
+        model = self._state.model
+        quantiles = model.combiner.error_quantiles
+        reach = np.interp(coverage, np.linspace(0, 1, len(quantiles)), quantiles)
+        predictions, spreads = self._predict_with_spread(X)
+        return model.ratings.clip(predictions[:, None] + np.outer(spreads, [-reach, reach]))
+
+    def _predict_with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        state, table = self._state, Table(X)
+        user_ids, item_ids = state.layout.ids(table, self)
+        codes = self._look_up(state.model.ratings, user_ids, item_ids)
+        times = state.layout.times(table)
+        seconds = None if times is None else read_times(times)
+        pairs = state.layout.frame(user_ids.raw, item_ids.raw)
+        return state.model.answer(pairs, codes, seconds, self._workers)
+
+    def _named_members(self, with_dropped: bool = False) -> dict[str, Any]:
+        """The members; none if `estimators` is malformed, which only `fit` may complain of."""
+        if self.estimators is None:
+            return {
+                "neighborhood": SlopeOneCF(),
+                "uv": UVFactorization(),
+                "bayes": BayesianFactorization(),
+            }
+        is_listed = isinstance(self.estimators, list | tuple) and all(
+            isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+            for pair in self.estimators
+        )
+        members = dict(self.estimators) if is_listed else {}
+        return {
+            name: member for name, member in members.items() if with_dropped or member != "drop"
+        }
+
+    def _checked_members(self) -> dict[str, Any]:
+        members, listed = self._named_members(), self._named_members(with_dropped=True)
+        if not members or len(listed) != len(self.estimators or listed):
+            raise ValueError(
+                "estimators must be None or a list of (name, regressor) pairs with distinct names, "
+                f"got {self.estimators!r}."
+            )
+        for name, member in members.items():
+            if "__" in name or name == "intercept" or name in self.get_params(deep=False):
+                raise ValueError(f"The name {name!r} in estimators is reserved or contains '__'.")
+            check_regressor(f"{name!r} in estimators", member)
+            if given_column(member, "time_col") is not None:
+                raise ValueError(
+                    f"{name!r} in estimators has a time_col, but members are given only the ids. "
+                    "Set time_col on this blend instead."
+                )
+        return members
+
+    def _checked_cv(self) -> Any:
+        if isinstance(self.cv, PredefinedSplit):
+            raise ValueError("cv cannot name rows, as the blend merges and shuffles them first.")
+        if hasattr(self.cv, "get_n_splits"):
+            if hasattr(self.cv, "time_col") and self.time_col is None:
+                raise ValueError("cv splits by time, so the blend needs its own time_col.")
+            return inner_splitter(self.cv)
+        return check_count("cv, unless a splitter,", self.cv, least=2)
+
+    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> BlendModel:
+        cv, boost = self._checked_cv(), check_flag("boost", self.boost)
+        seed = draw_seed(self.random_state)
+        settings = {
+            "random_state": self.random_state if isinstance(self.random_state, int) else seed,
+            **{name: getattr(self, name) for name in ("n_jobs", "rating_range", "verbose")},
+        }
+        members = [
+            (name, inner_copy(m, layout, **settings)) for name, m in self._checked_members().items()
+        ]
+        problem, random = Problem(ratings, layout, members), np.random.default_rng(seed)
+        if folds := make_folds(problem, cv, random):
+            combiner = learn_combiner(problem, folds, boost, random, workers)
+        else:
+            combiner = average_of(problem)
+        return BlendModel(ratings, problem.fit_members(ratings), combiner)
+
+    def _update(
+        self, state: Fitted[BlendModel], merged: Ratings, new: Ratings, workers: Workers
+    ) -> BlendModel:
+        pairs = state.layout.frame(new.user_ids().raw, new.item_ids().raw)
+        members, model = dict(state.model.members), state.model
+
+        def update_member(name: str) -> None:
+            members[name] = updated_copy(members[name], pairs, new.values)
+
+        def update_habits() -> None:
+            nonlocal model
+            model = BlendModel(merged, model.members, model.combiner)
+
+        with workers.threads() as run:  # The last of the default members takes longest.
+            run([*(partial(update_member, name) for name in reversed(members)), update_habits])
+        model.members = tuple(members.items())
+        return model

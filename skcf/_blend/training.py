@@ -1,0 +1,162 @@
+"""Learn how to combine a blend's members, from ratings that they did not see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.base import clone
+
+from skcf._base.estimator import RatingEstimator, inner_call
+from skcf._blend.boosting import Trees, boost_if_it_helps
+from skcf._blend.inputs import Members, Opinions, consult
+from skcf._blend.model import Combiner, Linear, context_of, fills_a_gap, spread_of
+from skcf._blend.profiles import Habits
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings
+from skcf._kernels.sessions import N_MOODS
+from skcf._utils.parallel import ONE_THREAD, Workers
+
+ENOUGH_HELD_OUT = 100_000
+FEWEST_HELD_OUT = 200
+_WEIGHT_DEVIATION = 0.3  # The prior that keeps nearly collinear columns from taking wild weights.
+_LEVELS = np.linspace(0, 1, 1001)
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    ratings: Ratings
+    layout: Layout
+    members: Members
+
+    def fit_members(self, ratings: Ratings) -> tuple[tuple[str, Any], ...]:
+        users, items = ratings.user_ids().raw, ratings.item_ids().raw
+        fitted = []
+        for name, member in self.members:
+            rows: Any = slice(None)
+            if not isinstance(member, RatingEstimator):  # It may cut folds without shuffling.
+                rows = np.random.default_rng(0).permutation(len(ratings))
+            pairs = self.layout.frame(users[rows], items[rows])
+            with inner_call():
+                fitted.append((name, clone(member).fit(pairs, ratings.values[rows].copy())))
+        return tuple(fitted)
+
+
+class HeldOut(NamedTuple):
+    """One fold's test ratings, as the members fitted on the rest see them."""
+
+    opinions: Opinions
+    habits: Habits
+    users: np.ndarray
+    items: np.ndarray
+    stars: np.ndarray
+    sessions: np.ndarray | None
+
+
+def make_folds(problem: Problem, cv: Any, random: np.random.Generator) -> list[Fold]:
+    """Shuffled folds, but only as many as it takes to hold out enough ratings."""
+    folds, is_held_out = [], np.zeros(len(problem.ratings), bool)
+    for train, test in _all_folds(problem, cv, random):
+        # A rating that was held out twice would let the trees be checked on what they learnt.
+        test = test[~is_held_out[test]][:ENOUGH_HELD_OUT]
+        if len(train) and len(test):
+            folds.append((np.sort(train), np.sort(test)))
+            is_held_out[test] = True
+        if is_held_out.sum() >= ENOUGH_HELD_OUT:
+            break
+    return folds if is_held_out.sum() >= FEWEST_HELD_OUT else []
+
+
+def _all_folds(problem: Problem, cv: Any, random: np.random.Generator) -> Iterator[Fold]:
+    ratings = problem.ratings
+    order = random.permutation(len(ratings))
+    if len(ratings) < FEWEST_HELD_OUT:
+        return
+    if isinstance(cv, int):
+        size = min(-(-len(order) // cv), ENOUGH_HELD_OUT)
+        for start in range(0, len(order), size):
+            yield np.delete(order, slice(start, start + size)), order[start : start + size]
+        return
+    times = None if ratings.times is None else ratings.times[order]
+    table = problem.layout.frame(
+        ratings.user_ids().raw[order], ratings.item_ids().raw[order], times
+    )
+    for train, test in cv.split(table, ratings.values[order]):
+        yield order[train], order[test]
+
+
+def _hold_out(problem: Problem, fold: Fold) -> HeldOut:
+    ratings, (train, test) = problem.ratings, fold
+    seen, unseen = ratings.subset(train), ratings.subset(test)
+    user_ids, item_ids = unseen.user_ids(), unseen.item_ids()
+    pairs = problem.layout.frame(user_ids.raw, item_ids.raw)
+    opinions = consult(problem.fit_members(seen), pairs, ratings.stars, in_parts=True)
+    habits = Habits(seen, ratings.stars)
+    users, items = user_ids.codes_in(seen.users), item_ids.codes_in(seen.items)
+    sessions = None
+    if unseen.times is not None:
+        sessions = habits.sessions(users, items, unseen.times, ONE_THREAD)
+    return HeldOut(opinions, habits, users, items, ratings.stars.of(unseen.values), sessions)
+
+
+def average_of(problem: Problem) -> Combiner:
+    """For too few ratings to learn from: equal weights, and normal errors."""
+    names = tuple(name for name, _ in problem.members)
+    linear = Linear(np.full(len(names), 1 / len(names)), 0.0)
+    quantiles = ndtri(0.5 + np.minimum(_LEVELS, 1 - 1e-6) / 2)
+    return Combiner(problem.ratings.stars, names, False, linear, None, None, None, quantiles)
+
+
+def learn_combiner(
+    problem: Problem, folds: list[Fold], boost: bool, random: np.random.Generator, workers: Workers
+) -> Combiner:
+    def correction(table: np.ndarray, errors: np.ndarray) -> Trees | None:
+        with workers.threads() as run:
+            return boost_if_it_helps(table, errors, random, run) if boost else None
+
+    # On one machine the members have the threads, and Ctrl-C need not wait for a whole fold.
+    fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
+    parts: list[HeldOut] = fold_workers.map(_hold_out, problem, folds, "folds")
+    stars = np.concatenate([part.stars for part in parts])
+    linear = _least_squares(np.vstack([part.opinions.columns for part in parts]), stars)
+
+    blends = [linear.predict(part.opinions.columns) for part in parts]
+    context = np.vstack(
+        [
+            context_of(blend, part.opinions, part.habits, part.users, part.items)
+            for blend, part in zip(blends, parts, strict=True)
+        ]
+    )
+    residuals = stars - np.concatenate(blends)
+    # Here an unknown user is one who rated almost nothing. In use it is anyone who has just come.
+    is_known = np.concatenate([part.users >= 0 for part in parts])
+    trees = correction(context[is_known], residuals[is_known])
+
+    moods = time_trees = None
+    if problem.ratings.times is not None:
+        sessions = np.vstack([part.sessions for part in parts])  # type: ignore[misc]
+        if (rows := fills_a_gap(sessions)).sum() >= FEWEST_HELD_OUT:
+            moods = _least_squares(sessions[rows, :N_MOODS], residuals[rows])
+            left = residuals[rows] - moods.predict(sessions[rows, :N_MOODS])
+            table = np.hstack([context[rows], sessions[rows]])
+            time_trees = correction(table, left)
+
+    predicted = np.concatenate(blends) + (trees.predict(context) if trees else 0)
+    spreads = np.concatenate([spread_of(part.opinions, part.habits, part.users) for part in parts])
+    quantiles = np.quantile(np.abs(stars - np.clip(predicted, 1, 5)) / spreads, _LEVELS)
+    names, scale = parts[0].opinions.names, problem.ratings.stars
+    return Combiner(scale, names, True, linear, trees, moods, time_trees, quantiles)
+
+
+def _least_squares(columns: np.ndarray, targets: np.ndarray) -> Linear:
+    means = columns.mean(axis=0)
+    table = np.column_stack([columns - means, targets - targets.mean()])
+    products = np.einsum("ij,ik->jk", table, table)
+    gram, moments, squares = products[:-1, :-1], products[:-1, -1], products[-1, -1]
+    error_variance = max(squares - moments @ np.linalg.lstsq(gram, moments)[0], 0) / len(targets)
+    penalty = np.eye(len(gram)) * (error_variance / _WEIGHT_DEVIATION**2 + 1e-9)
+    weights = np.linalg.lstsq(gram + penalty, moments)[0]
+    return Linear(weights, float(targets.mean() - means @ weights))

@@ -1,0 +1,1 @@
+"""From a user's table to ids, codes and a rating matrix."""

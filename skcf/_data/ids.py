@@ -1,0 +1,181 @@
+"""Raw ids to and from int32 codes.
+
+A vocabulary is a sorted array of distinct ids: int64, or objects for strings and larger integers.
+A code is a position in it, and -1 stands for an unknown id.
+"""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from skcf._utils.checks import require
+from skcf._utils.parallel import blocks
+
+
+@dataclass(frozen=True)
+class Ids:
+    """A column of ids, as codes into its own vocabulary."""
+
+    vocabulary: np.ndarray
+    codes: np.ndarray
+    role: str
+
+    @classmethod
+    def read(cls, column: Any, role: str) -> "Ids":
+        codes = np.empty(len(column), np.int32)
+        parts, n_found = [], 0
+        for block in blocks(len(column)):
+            codes[block], distinct = _factorize(column[block], role, block.start)
+            codes[block] += n_found
+            parts.append(distinct)
+            n_found += len(distinct)
+        if len({_holds_text(part) for part in parts}) > 1:
+            _reject(np.asarray(column, dtype=object), role, 0)
+        found = np.concatenate(parts) if parts else np.empty(0, np.int64)
+        # Blocks repeat each other's ids, and hashing first leaves far fewer to sort.
+        repeats, distinct = _factorize(found, role, 0) if len(parts) > 1 else (slice(None), found)
+        vocabulary, places = np.unique(distinct, return_inverse=True)
+        positions = places.astype(np.int32)[repeats]
+        if not np.array_equal(found, vocabulary):
+            for block in blocks(len(column)):
+                codes[block] = positions.take(codes[block])
+        return cls(vocabulary, codes, role)
+
+    @classmethod
+    def of(cls, ids: Any, role: str) -> "Ids":
+        """From one id, or any collection of them."""
+        if isinstance(ids, str | bytes) or not np.iterable(ids):
+            ids = [ids]
+        column = np.asarray(ids) if hasattr(ids, "__array__") else np.fromiter(ids, object)
+        if column.ndim != 1:
+            raise ValueError(f"Expected a flat list of {role} ids, got the shape {column.shape}.")
+        return cls.read(column, role)
+
+    @property
+    def raw(self) -> np.ndarray:
+        return self.vocabulary[self.codes]
+
+    def codes_in(self, vocabulary: np.ndarray) -> np.ndarray:
+        """The column's codes in a fitted vocabulary."""
+        self.check_type(vocabulary)
+        if len(self.codes) == 0:
+            return self.codes
+        return look_up(vocabulary, self.vocabulary)[self.codes]
+
+    def added_to(self, vocabulary: np.ndarray) -> np.ndarray:
+        """A fitted vocabulary, extended by this column's ids."""
+        self.check_type(vocabulary)
+        new = self.vocabulary[look_up(vocabulary, self.vocabulary) < 0]
+        return np.sort(np.concatenate([vocabulary, new]), kind="stable")
+
+    def check_type(self, vocabulary: np.ndarray) -> None:
+        if len(self.codes) and _holds_text(self.vocabulary) != _holds_text(vocabulary):
+            raise ValueError(
+                f"The model was fitted on {self.role} ids that are {_describe(vocabulary)}, but "
+                f"these are {_describe(self.vocabulary)}. Pass ids of the first kind. "
+                "Two files agree if both are read with read_ratings(path, id_dtype=str)."
+            )
+
+
+def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The codes of ids that are of the vocabulary's type."""
+    positions = np.minimum(np.searchsorted(vocabulary, ids), len(vocabulary) - 1)
+    return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
+
+
+def known_code(vocabulary: np.ndarray, single_id: Any, role: str) -> int:
+    (code,) = Ids.of([single_id], role).codes_in(vocabulary)
+    if code < 0:
+        raise ValueError(f"The {role} {single_id!r} has no ratings in this model.")
+    return int(code)
+
+
+def take(values: np.ndarray, codes: np.ndarray, unknown: Any = 0.0) -> np.ndarray:
+    """`values[codes]`, with a stand-in for unknown ids."""
+    taken = values[codes]
+    taken[codes < 0] = unknown
+    return taken
+
+
+def require_vocabulary(ids: Any) -> None:
+    require(isinstance(ids, np.ndarray) and ids.ndim == 1 and len(ids), "a list of ids")
+    is_plain = ids.dtype == np.int64 or (
+        ids.dtype == object and set(map(type, ids)) in ({str}, {int})
+    )
+    require(is_plain and (ids[:-1] < ids[1:]).all(), "sorted, distinct integer or string ids")
+
+
+def _holds_text(ids: np.ndarray) -> bool:
+    return isinstance(ids[0], str)
+
+
+def _describe(ids: np.ndarray) -> str:
+    kind = "strings (str)" if _holds_text(ids) else "integers (int)"
+    return f"{kind}, such as {ids[:1].tolist()[0]!r}"
+
+
+def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.ndarray]:
+    """Codes into the distinct ids, and those ids."""
+    is_array = isinstance(column, np.ndarray)
+    if is_array and column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < len(column):
+        is_used = np.zeros(int(column.max()) + 1, bool)  # Small ids need no hash table.
+        is_used[column] = True
+        return (np.cumsum(is_used, dtype=np.int32) - 1).take(column), np.flatnonzero(is_used)
+    if is_array and column.dtype.kind in "UT":
+        column = column.astype(object)
+    # pandas would take True for 1, and cannot hash every object.
+    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column) not in _ONE_TYPE
+    if is_mixed and any(map(_fault, column)):
+        _reject(column, role, first_row)
+    # Among strings alone, older pandas would stop comparing at a NUL character.
+    hashed = np.append(column, np.array(None)) if column.dtype == object else column
+    codes, distinct = pd.factorize(hashed)
+    codes = codes[: len(column)]
+    distinct = np.asarray(distinct)
+    if codes.min() >= 0:
+        if distinct.dtype.kind == "i":
+            return codes, distinct.astype(np.int64)
+        if pd.api.types.infer_dtype(distinct) == "string":
+            return codes, np.fromiter(map(str.__str__, distinct), object, len(distinct))
+        if not any(isinstance(value, str) or _fault(value) for value in distinct):
+            integers = [int(value) for value in distinct]
+            fits = min(integers) >= -(2**63) and max(integers) < 2**63
+            return codes, np.array(integers, np.int64 if fits else object)
+    _reject(column, role, first_row)
+
+
+_ONE_TYPE = ("string", "integer")
+
+
+def _fault(value: Any) -> str | None:
+    """Why a value is no id, if it is none."""
+    if isinstance(value, str | Integral) and not isinstance(value, bool | np.timedelta64):
+        return None
+    if pd.isna(value) is True:
+        return "missing (NaN or None). Drop or correct that row"
+    if not isinstance(value, float | np.floating):
+        return f"{value!r}, of type {type(value).__name__}. Ids must be integers or strings"
+    if not float(value).is_integer():
+        return f"{value}, not a whole number or a string. Check that this is the right column"
+    if abs(float(value)) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+        return f"{value}, a float too large to be exact. Load the ids as integers or strings"
+    return None
+
+
+def _reject(column: Any, role: str, first_row: int) -> NoReturn:
+    def where(row: int) -> str:
+        return f"The {role} id in row {first_row + row} (counting from 0) is"
+
+    # A gap turns a column of integers into floats, so it comes before their faults.
+    for row in [*np.flatnonzero(pd.isna(column))[:1].tolist(), *range(len(column))]:
+        if fault := _fault(column[row]):
+            raise ValueError(f"{where(row)} {fault}.")
+    is_text = np.array([isinstance(value, str) for value in column])
+    row = int(np.argmax(is_text != is_text[0]))
+    raise ValueError(
+        f"{where(row)} {column[row]!r}, but the first is {column[0]!r}: the column mixes integers "
+        "(int) and strings (str). Convert it to one type, or use read_ratings(path, id_dtype=str)."
+    )

@@ -1,0 +1,120 @@
+"""Where the ids and times are in the table given to `fit`, and in later ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from skcf._data.columns import Column, find_column, find_id_columns, usual_columns
+from skcf._data.ids import Ids
+from skcf._data.table import Table
+from skcf._utils.checks import require
+
+MOST_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the ids were in the table given to `fit`."""
+
+    names: tuple[str, ...] | None
+    width: int
+    user: int
+    item: int
+    time: int | None
+    by_name: bool
+    was_given: bool
+
+    def __post_init__(self) -> None:
+        require(self.width <= MOST_COLUMNS, "a table of ordinary width")
+        positions = [self.user, self.item, self.time or 0]
+        require(all(0 <= position < self.width for position in positions), "columns in the table")
+        require(len(self.names) == self.width if self.names else not self.by_name, "column names")
+
+    @classmethod
+    def find(
+        cls,
+        table: Table,
+        user_col: Column | None = None,
+        item_col: Column | None = None,
+        time_col: Column | None = None,
+    ) -> "Layout":
+        if table.width > MOST_COLUMNS:
+            raise ValueError(
+                f"X has {table.width:,} columns, and the limit is {MOST_COLUMNS:,}. It should have "
+                "one row for each rating; turn a user × item matrix into that with DataFrame.stack."
+            )
+        if table.width < 2:
+            raise ValueError(
+                f"X has {table.width} feature(s) (shape={table.data.shape}) while a minimum of 2 "
+                "is required: a user column and an item column."
+            )
+        labels = table.labels
+        time = None if time_col is None else find_column(labels, "time", time_col)
+        user, item = find_id_columns(labels, user_col, item_col, [] if time is None else [time])
+        if time in (user, item):
+            raise ValueError(f"time_col={time_col!r} is one of the id columns.")
+        was_given = user_col is not None or item_col is not None
+        is_usual = bool(usual_columns(labels, "user") or usual_columns(labels, "item"))
+        by_name = table.names is not None and (was_given or is_usual)
+        return cls(table.names, table.width, user, item, time, by_name, was_given)
+
+    def ids(self, table: Table, fitted: BaseEstimator | None = None) -> tuple[Ids, Ids]:
+        """The table's users and items. Pass the `fitted` estimator for any later table."""
+        user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
+        return Ids.read(table.column(user), "user"), Ids.read(table.column(item), "item")
+
+    def times(self, table: Table) -> Any:
+        """The time column, or None if there is none."""
+        if self.time is None:
+            return None
+        if self.names and table.names:
+            name = self.names[self.time]
+            position = find_column(table.names, "time", name if name in table.names else None)
+            return None if position is None else table.column(position)
+        return table.column(self.time) if table.width == self.width else None
+
+    @property
+    def id_names(self) -> tuple[str, str]:
+        return (self.names[self.user], self.names[self.item]) if self.names else ("user", "item")
+
+    def refers_to(self, column: Column, position: int | None) -> bool:
+        """Whether a name or a position means this column."""
+        if position is None:
+            return False
+        return column in (position, position - self.width, self.names and self.names[position])
+
+    def frame(self, users: np.ndarray, items: np.ndarray, times: Any = None) -> pd.DataFrame:
+        """A table for an inner estimator: user, item and any time, under their own names."""
+        columns = dict(zip(self.id_names, (users, items), strict=True))
+        if times is not None:
+            columns["time" if self.names is None else self.names[self.time or 0]] = times
+        return pd.DataFrame(columns, copy=False)
+
+    def sample(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
+        """Pairs in a table as wide as the one given to `fit`."""
+        columns = dict.fromkeys(range(self.width), 0) | {self.user: users, self.item: items}
+        return pd.DataFrame(columns).set_axis(self.names or range(self.width), axis=1)
+
+    def _locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
+        if table.names == self.names and table.width == self.width:
+            return self.user, self.item
+        if table.names is None and table.width == self.width and (self.user, self.item) == (0, 1):
+            return 0, 1
+        if table.names and self.by_name:
+            wanted = self.id_names
+            if all(table.names.count(name) == 1 for name in wanted):
+                return table.names.index(wanted[0]), table.names.index(wanted[1])
+        if table.names and not self.was_given:
+            users, items = usual_columns(table.names, "user"), usual_columns(table.names, "item")
+            if len(users) == len(items) == 1:
+                return users[0], items[0]
+        validate_data(fitted, nw.to_native(table.data, pass_through=True), **_NAMES_AND_WIDTH)
+        return self.user, self.item
+
+
+_NAMES_AND_WIDTH = {"reset": False, "skip_check_array": True}

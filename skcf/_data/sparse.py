@@ -1,0 +1,100 @@
+"""Build, transpose and cut up compressed rows."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums
+from skcf._utils.parallel import Workers, blocks, blocks_of_rows
+
+_ENTRIES_PER_THREAD = 2**17
+
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns and values
+
+
+def last_of_each_cell(entries: Entries, shape: tuple[int, int], workers: Workers) -> Rows:
+    """Sort entries by row, then column. Of those in one cell, the last is kept."""
+    rows, columns, values = entries[0].view(np.uint32), entries[1].view(np.uint32), entries[2]
+    swapped = ((columns[block], rows[block], values[block]) for block in blocks(len(rows)))
+    by_column = _sort_into_rows(swapped, count_codes(columns, shape[1]), workers)
+    starts, codes, values = transpose(by_column, shape[0], workers)
+    is_last = np.append(codes[:-1] != codes[1:], True)
+    is_last[starts[1:] - 1] = True
+    if is_last.all():
+        return Rows(starts, codes, values)
+    n_dropped = np.searchsorted(np.flatnonzero(~is_last), starts)
+    return Rows(starts - n_dropped, codes[is_last], values[is_last])
+
+
+def transpose(rows: Rows, n_columns: int, workers: Workers) -> Rows:
+    def swapped(part: slice) -> Entries:
+        starts, columns, values = part_of(rows, part)
+        return columns, row_codes(starts) + np.uint32(part.start), values
+
+    counts = count_codes(rows.columns, n_columns)
+    return _sort_into_rows(map(swapped, blocks_of_rows(rows.starts)), counts, workers)
+
+
+def _sort_into_rows(batches: Iterable[Entries], counts: np.ndarray, workers: Workers) -> Rows:
+    """A counting sort, in which entries keep their order within each row."""
+    starts = np.append(0, np.cumsum(counts))
+    result = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1]))
+    # Else the first batch would touch all of this memory, and Ctrl-C would wait for that.
+    for block in blocks(starts[-1])[1:]:
+        result.columns[block] = result.values[block] = 0
+    free, n_parts = starts.copy(), min(workers.count, starts[-1] // _ENTRIES_PER_THREAD + 1)
+    with workers.threads() as run:
+        for batch in batches:
+            parts = list(zip(*(np.array_split(array, n_parts) for array in batch), strict=True))
+            tasks = [partial(append_entries, *parts[0], result._replace(starts=free))]
+            for earlier, part in pairwise(parts):  # Each thread fills in after the one before it.
+                free = free + count_codes(earlier[0], len(free))
+                tasks.append(partial(append_entries, *part, result._replace(starts=free)))
+            run(tasks)
+    return result
+
+
+def row_codes(starts: np.ndarray) -> np.ndarray:
+    """The row that each entry is in."""
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))
+
+
+def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The starts of some rows once set side by side, and where their entries now are."""
+    counts = starts[rows + 1] - starts[rows]
+    new_starts = np.append(0, np.cumsum(counts))
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], counts)
+
+
+def select_rows(rows: Rows, wanted: np.ndarray) -> Rows:
+    starts, entries = row_entries(rows.starts, wanted)
+    return Rows(starts, rows.columns[entries], rows.values[entries])
+
+
+def part_of(rows: Rows, chunk: slice) -> Rows:
+    """A run of rows, with only its own entries."""
+    starts = slice_rows(rows, chunk).starts
+    entries = slice(starts[0], starts[-1])
+    return Rows(starts - starts[0], rows.columns[entries], rows.values[entries])
+
+
+def slice_rows(rows: Rows, chunk: slice) -> Rows:
+    """A run of rows for a kernel, which still counts its entries from the start of them all."""
+    return rows._replace(starts=rows.starts[chunk.start : chunk.stop + 1])
+
+
+def count_codes(codes: np.ndarray, n_codes: int) -> np.ndarray:
+    counts = np.zeros(n_codes, np.int64)
+    add_counts(codes.view(np.uint32), counts)
+    return counts
+
+
+def residuals_by_row(
+    rows: Rows, row_offsets: np.ndarray, column_offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's sum, and sum of squares, of float64 values less the offsets."""
+    sums, squares = np.empty((2, len(row_offsets)))
+    residual_sums(rows, row_offsets, column_offsets, sums, squares)
+    return sums, squares

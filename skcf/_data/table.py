@@ -1,0 +1,59 @@
+"""The user's X, whose columns are taken out one at a time, untouched."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+class Table:
+    """Any 2-D input. Converting it whole would turn large or zero-padded ids into floats."""
+
+    def __init__(self, X: Any) -> None:
+        kind = type(X).__name__
+        if sparse.issparse(X):
+            raise TypeError(
+                "X must be a table of (user, item) pairs, not a sparse matrix. With "
+                "`m = X.tocoo()`, use `np.column_stack([m.row, m.col])` and `m.data`."
+            )
+        if isinstance(X, np.ndarray) and X.dtype.names:
+            X = pd.DataFrame(X)
+        if not isinstance(X, pd.DataFrame):
+            X = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(X, pd.DataFrame | nw.DataFrame):
+            labels = list(X.columns)
+        else:
+            labels = []
+            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+        if len(X.shape) == 0:
+            raise TypeError(
+                f"X must be a table, an array or a list of pairs, not a {kind}. "
+                "Call .collect() on a lazy table, and pandas.DataFrame on a dict."
+            )
+        if X.shape[0] == 0:
+            raise ValueError("X has no rows (0 samples); at least one (user, item) pair is needed.")
+        if len(X.shape) != 2:
+            raise ValueError(
+                f"X must have one (user, item) pair in each row, but its shape is {X.shape}. "
+                "Reshape your data: a single pair is [(user, item)]."
+            )
+        if isinstance(X, np.ndarray) and X.dtype.kind == "c":
+            raise ValueError("Complex data not supported: ids must be integers or strings.")
+        self.data = X
+        self.n_rows, self.width = X.shape
+        is_named = any(isinstance(label, str) for label in labels)
+        self.names: tuple[str, ...] | None = tuple(map(str, labels)) if is_named else None
+        self.labels: list[Any] = labels or list(range(self.width))
+
+    def column(self, position: int) -> Any:
+        """A NumPy or pandas array."""
+        if isinstance(self.data, np.ndarray):
+            return self.data[:, position]
+        if isinstance(self.data, pd.DataFrame):
+            series = self.data[self.labels[position]] if self.names else None
+            if not isinstance(series, pd.Series):  # by position, which is slower
+                series = self.data.iloc[:, position]
+            return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+        return self.data[:, position].to_numpy()

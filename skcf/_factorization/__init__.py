@@ -1,0 +1,1 @@
+"""Estimators that learn a vector for each user and item."""

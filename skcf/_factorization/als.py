@@ -1,0 +1,135 @@
+"""Alternating least squares, and the model that it fits."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from skcf._data.ratings import Ratings
+from skcf._data.sparse import select_rows, slice_rows
+from skcf._factorization.factors import (
+    ITEM,
+    MOST_FACTORS,
+    USER,
+    Scale,
+    blank_rows,
+    free_coordinates,
+    moved_codes,
+    predict_products,
+    row_width,
+)
+from skcf._kernels.als import TILE, Ridge, cholesky, conjugate_gradient
+from skcf._kernels.gram import new_gram
+from skcf._kernels.rows import Rows
+from skcf._kernels.simd import aligned_zeros
+from skcf._utils.checks import check_count, require, require_array
+from skcf._utils.parallel import Workers, sweep_chunks
+
+SOLVERS = ("cg", "cholesky")
+_SECONDS_PER_COORDINATE = 3e-10
+_UPDATE_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Objective:
+    """½ Σ error² + ½ alpha Σ factor² + ½ bias_alpha Σ bias², in standardized ratings."""
+
+    n_factors: int
+    alpha: float
+    bias_alpha: float | None  # None without biases
+
+    def half_sweep(
+        self, side: int, rows: Rows, own: np.ndarray, other: np.ndarray, solver: str
+    ) -> list[partial[None]]:
+        """Tasks that together solve every row of `own`, and may run at once and repeatedly."""
+        is_free = free_coordinates(self.n_factors, side, self.bias_alpha is not None)
+        penalty = is_free * np.float32(min(self.alpha, 1e12))
+        penalty[self.n_factors + side] = min(self.bias_alpha or 0, 1e12)
+        ridge, width = Ridge(penalty, is_free), len(is_free)
+        costs = (np.diff(rows.starts) + 10) * width * _SECONDS_PER_COORDINATE
+        if solver == "cholesky":
+            costs += (np.diff(rows.starts) + width) * width**2 * _SECONDS_PER_COORDINATE / 2
+        solve = _solve_exactly if solver == "cholesky" else partial(_solve_roughly, self.n_factors)
+        chunks = sweep_chunks(costs)
+        return [partial(solve, slice_rows(rows, part), other, ridge, own[part]) for part in chunks]
+
+
+def _solve_roughly(
+    n_factors: int, rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray
+) -> None:
+    gram = new_gram(n_factors + 2)
+    conjugate_gradient(rows, other, ridge, own, aligned_zeros(3, own.shape[1]), gram)
+
+
+def _solve_exactly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray) -> None:
+    free = np.flatnonzero(ridge.is_free)
+    size = len(free) + 1
+    work = np.empty((size, size)), aligned_zeros(size, TILE, dtype=np.float64)
+    cholesky(rows, other, ridge, free, own, *work)
+
+
+@dataclass(frozen=True, eq=False)
+class UVModel:
+    ratings: Ratings
+    scale: Scale
+    objective: Objective
+    rows: tuple[np.ndarray, np.ndarray]
+    n_iter: int
+
+    def __post_init__(self) -> None:
+        n_factors = check_count("n_factors", self.objective.n_factors, most=MOST_FACTORS)
+        require(len(self.rows) == 2 and self.scale.unit > 0, "two sets of factors and a scale")
+        for rows, count in zip(self.rows, self.ratings.shape, strict=True):
+            require_array("factors", rows, np.float32, count + 1, row_width(n_factors))
+
+    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        products = predict_products(self.rows, users, items, workers)
+        return self.scale.centre + self.scale.unit * products
+
+    def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "UVModel":
+        """Solve the rows of the users and items in `new`, and leave all others as they are."""
+        sides, matrix, touched = [], self.scale.matrix(merged, workers), []
+        for side, old in enumerate(self.rows):
+            rows = aligned_zeros(merged.shape[side] + 1, old.shape[1])
+            rows[:] = old[-1]
+            rows[moved_codes(self.ratings, merged, side)] = old[:-1]
+            sides.append(rows)
+            touched.append(moved_codes(new, merged, side))
+        # With no new item, more rounds would only fit the old rows more closely than their peers.
+        rounds = _UPDATE_ROUNDS if len(merged.items) > len(self.ratings.items) else 1
+        with workers.threads() as run:
+            for side in (USER, ITEM) * rounds:
+                own, rated = sides[side][touched[side]], select_rows(matrix[side], touched[side])
+                run(self.objective.half_sweep(side, rated, own, sides[1 - side], "cholesky"))
+                sides[side][touched[side]] = own
+        return replace(self, ratings=merged, rows=(sides[USER], sides[ITEM]))
+
+
+def alternate(
+    matrix: tuple[Rows, Rows],
+    objective: Objective,
+    item_factors: np.ndarray,
+    solver: str,
+    max_iter: int,
+    tol: float,
+    workers: Workers,
+) -> tuple[tuple[np.ndarray, np.ndarray], int]:
+    """Solve all users, then all items, until the items settle. Return the rows and the count."""
+    n_factors = objective.n_factors
+    users, items = (blank_rows(len(matrix[side].starts), n_factors, side) for side in (USER, ITEM))
+    items[:-1, :n_factors] = item_factors
+    user_tasks = objective.half_sweep(USER, matrix[USER], users[:-1], items, solver)
+    item_tasks = objective.half_sweep(ITEM, matrix[ITEM], items[:-1], users, solver)
+    n_iter = 0
+    with workers.threads() as run:
+        for _ in workers.progress(range(max_iter), max_iter, "fit"):
+            before, n_iter = items[:, :n_factors].copy(), n_iter + 1
+            run(user_tasks)
+            run(item_tasks)
+            change = np.square(items[:, :n_factors] - before).sum()
+            if n_iter > 1 and change < tol**2 * np.square(before).sum():
+                break
+    if objective.bias_alpha is None:  # Zero factors would give an unknown id the rating 0.
+        for rows, rated in zip((users, items), matrix, strict=True):
+            rows[-1] = np.average(rows[:-1], axis=0, weights=np.diff(rated.starts))
+    return (users, items), n_iter

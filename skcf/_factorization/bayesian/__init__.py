@@ -1,0 +1,1 @@
+"""Matrix factorization by Gibbs sampling."""

@@ -1,0 +1,129 @@
+"""Bayesian matrix factorization."""
+
+from typing import Any
+
+import numpy as np
+
+from skcf._base.estimator import Fitted
+from skcf._base.similar import FactorEstimator
+from skcf._data.columns import Column
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings
+from skcf._factorization.bayesian.fold_in import fold_in
+from skcf._factorization.bayesian.gibbs import sample_posterior
+from skcf._factorization.bayesian.posterior import Posterior
+from skcf._factorization.factors import MOST_FACTORS
+from skcf._utils.checks import check_count, draw_seed, is_auto
+from skcf._utils.docs import with_shared_docs
+from skcf._utils.parallel import Workers
+
+
+@with_shared_docs
+class BayesianFactorization(FactorEstimator[Posterior]):
+    """Matrix factorization by Gibbs sampling, with nothing to tune.
+
+    Each standardized rating is modelled as::
+
+        Normal(bias_u + bias_i + p_u·q_i,  1 / (τ·τ_u·τ_i))
+
+    so every user and item has a noise level of their own. The prior of a user's factors is
+    learnt from which items they rated, and an item's from who rated it.
+
+    Parameters
+    ----------
+    n_factors : int or "auto", default="auto"
+        The length of each vector. "auto" grows with the data, from 14 to 126. With the two
+        biases, those sizes fill the processor's vectors.
+    max_iter : int, default=300
+        The number of sweeps. The first tenth are discarded. The model's size does not grow with it.
+    {random_state}
+    {rating_range}
+    {columns}
+    {execution}
+
+    Examples
+    --------
+    >>> from skcf import BayesianFactorization
+    >>> from skcf.datasets import make_ratings
+    >>> X, y = make_ratings(random_state=0)
+    >>> model = BayesianFactorization(random_state=0).fit(X, y)
+    >>> rating, deviation = model.predict([(3, 14)], return_std=True)
+    """
+
+    def __init__(
+        self,
+        *,
+        n_factors: int | str = "auto",
+        max_iter: int = 300,
+        random_state: int | np.random.RandomState | None = None,
+        rating_range: tuple[float, float] | None = None,
+        user_col: Column | None = None,
+        item_col: Column | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_factors = n_factors
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.rating_range = rating_range
+        self.user_col = user_col
+        self.item_col = item_col
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def n_factors_(self) -> int:
+        """The number of factors that was used."""
+        return self._state.model.n_factors
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of sweeps that `fit` ran."""
+        return self._state.model.n_iter
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict ratings. An unknown user or item gets an estimate from what is known.
+
+        Parameters
+        ----------
+        X : table, array or list of shape (n_pairs, n_columns)
+            The (user, item) pairs.
+        return_std : bool, default=False
+            Also return how far the actual rating may be from the prediction.
+
+        Returns
+        -------
+        ratings : ndarray of shape (n_pairs,)
+            Ratings inside the rating range.
+        deviations : ndarray of shape (n_pairs,)
+            Only with `return_std`: the noise and the model's own uncertainty together.
+        """
+        model, users, items = self._encode(X)
+        ratings = model.ratings.clip(model.predict(users, items, self._workers))
+        return (ratings, model.deviation(users, items)) if return_std else ratings
+
+    def _item_vectors(self) -> np.ndarray:
+        model = self._state.model
+        return model.items.factors[:-1, :, : model.n_factors].reshape(len(self.items_), -1)
+
+    def _predict_with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self.predict(X, return_std=True)
+
+    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> Posterior:
+        if is_auto(self.n_factors):
+            n_factors = _auto_factors(len(ratings))
+        else:
+            n_factors = check_count('n_factors, unless "auto",', self.n_factors, most=MOST_FACTORS)
+        n_sweeps = check_count("max_iter", self.max_iter)
+        return sample_posterior(ratings, n_factors, n_sweeps, draw_seed(self.random_state), workers)
+
+    def _update(
+        self, state: Fitted[Posterior], merged: Ratings, new: Ratings, workers: Workers
+    ) -> Posterior:
+        return fold_in(state.model, merged, new, workers)
+
+
+def _auto_factors(n_ratings: int) -> int:
+    """Twice the width for every twentyfold growth in ratings."""
+    doublings = sum(n_ratings >= size for size in (20_000, 400_000, 8_000_000))
+    return 16 * 2**doublings - 2

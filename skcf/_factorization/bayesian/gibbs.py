@@ -1,0 +1,125 @@
+"""The Gibbs sampler of BayesianFactorization."""
+
+import numpy as np
+
+from skcf._data.ratings import Ratings
+from skcf._factorization.bayesian.normals import Normals
+from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
+from skcf._factorization.bayesian.prior import RELAXATION, Prior
+from skcf._factorization.bayesian.row_sampling import row_chunks, row_tasks
+from skcf._factorization.factors import ITEM, USER, Scale, blank_rows, free_coordinates, row_width
+from skcf._kernels.gibbs import Conditional, Design
+from skcf._kernels.rows import Rows
+from skcf._utils.parallel import Run, Workers
+
+# Factors drift and rotate, so only those of nearby sweeps can be averaged.
+N_BLOCKS = 6
+_BURN_IN_SHARE = 0.1
+_START_DEVIATION = 0.1
+_EVEN_NOISE_SWEEPS = 3  # Early errors say nothing about who is noisy.
+
+
+class Chain:
+    """The current draw of the users' or the items' variables."""
+
+    def __init__(
+        self,
+        side: int,
+        matrix: tuple[Rows, Rows],
+        n_factors: int,
+        random: np.random.Generator,
+        normals: Normals,
+        run: Run,
+    ) -> None:
+        self.rows, self.n_factors, self.random = matrix[side], n_factors, random
+        self.counts = np.diff(self.rows.starts)
+        self.factors = blank_rows(len(self.counts), n_factors, side)
+        start = random.standard_normal((len(self.counts), n_factors), np.float32)
+        self.factors[:, :n_factors] = _START_DEVIATION * start
+        self.noise_precision = np.ones(len(self.counts), np.float32)
+        self.squared_errors = np.zeros(len(self.counts), np.float32)
+        is_free = free_coordinates(n_factors, side)
+        self.prior = Prior(self.rows, matrix[1 - side], is_free, random, normals, run)
+        self.chunks, self.normals = row_chunks(self.counts, len(is_free)), normals
+        self.totals: dict[str, np.ndarray] = {}
+
+    def draw_factors(self, other: "Chain", precision: float, run: Run) -> None:
+        design = Design(other.factors, np.sqrt(other.noise_precision), self.n_factors + 2)
+        given = Conditional(
+            self.prior.mean,
+            self.prior.precision * self.prior.is_free,
+            self.noise_precision * np.float32(precision),
+            self.normals.draw(self.factors.shape, self.random),
+            RELAXATION,
+        )
+        run(row_tasks(self.rows, design, given, 1, self.factors, self.squared_errors, self.chunks))
+
+    def draw_noise(self, precision: float, by_row: bool) -> float:
+        """Redraw each row's noise precision, and return a new draw of the global one."""
+        if by_row:
+            draws = self.random.standard_gamma(NOISE_SHAPE + self.counts / 2)
+            self.noise_precision[:] = draws / (NOISE_SHAPE + precision * self.squared_errors / 2)
+        squares = float((self.noise_precision * self.squared_errors).sum(dtype=np.float64))
+        return self.random.standard_gamma(1 + len(self.rows.values) / 2) / (1 + squares / 2)
+
+    def add_to_block(self) -> None:
+        draws = {
+            "factors": self.factors,
+            "noise": 1 / self.noise_precision,
+            "variance": 1 / self.prior.precision,
+            "slopes": self.prior.slopes,
+            "effects": self.prior.effects,
+        }
+        for name, draw in draws.items():
+            if name in self.totals:
+                self.totals[name] += draw
+            else:
+                self.totals[name] = draw.copy()
+
+    def close_block(self, n_sweeps: int, summary: Summary, block: int, run: Run) -> None:
+        means = {name: total / n_sweeps for name, total in self.totals.items()}
+        self.totals.clear()
+        summary.factors[:-1, block] = means["factors"]
+        summary.noise[:] += means["noise"] / summary.factors.shape[1]
+        variance = means["variance"] + self.prior.doubt(self.rows, means["effects"], run)
+        summary.precision[block] = self.prior.is_free / variance
+        shares = (self.counts / self.counts.sum()).astype(np.float32)
+        summary.power[block] = np.einsum("i,ik,ik->k", shares, self.factors, self.factors)
+        summary.trend[:, block], summary.effects[:, block] = self.prior.as_trend_and_effects(
+            means["slopes"], means["effects"]
+        )
+
+
+def sample_posterior(
+    ratings: Ratings, n_factors: int, n_sweeps: int, seed: int, workers: Workers
+) -> Posterior:
+    scale = Scale.of(ratings)
+    matrix = scale.matrix(ratings, workers)
+    kept = np.arange(int(_BURN_IN_SHARE * n_sweeps), n_sweeps)
+    blocks = np.array_split(kept, min(N_BLOCKS, len(kept)))
+    block_ending_at = {int(sweeps[-1]): block for block, sweeps in enumerate(blocks)}
+    summaries = [Summary.blank(ratings, side, len(blocks), n_factors) for side in (USER, ITEM)]
+    streams = np.random.Generator(np.random.SFC64(seed)).spawn(3)
+    normals = Normals(max(ratings.shape) * row_width(n_factors), streams[-1])
+    precision, noise = 1.0, 0.0
+
+    with workers.threads() as run:
+        users, items = chains = [
+            Chain(side, matrix, n_factors, streams[side], normals, run) for side in (USER, ITEM)
+        ]
+        for sweep in workers.progress(range(n_sweeps), n_sweeps, "sample"):
+            for chain, other in ((users, items), (items, users)):
+                chain.draw_factors(other, precision, run)
+                precision = chain.draw_noise(precision, by_row=sweep >= _EVEN_NOISE_SWEEPS)
+            run(users.prior.tasks(users.factors) + items.prior.tasks(items.factors))
+            for chain, summary in zip(chains, summaries, strict=True):
+                chain.prior.finish()
+                if sweep >= kept[0]:
+                    chain.add_to_block()
+                if (block := block_ending_at.get(sweep)) is not None:
+                    chain.close_block(len(blocks[block]), summary, block, run)
+            noise += (sweep >= kept[0]) / (precision * len(kept))
+
+    for side in USER, ITEM:
+        summaries[side].set_unknown_row(side, chains[side].counts)
+    return Posterior(ratings, scale, n_factors, n_sweeps, float(noise), *summaries)

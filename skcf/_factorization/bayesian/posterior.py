@@ -1,0 +1,113 @@
+"""What BayesianFactorization keeps of its samples."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skcf._data.ids import take
+from skcf._data.ratings import Ratings
+from skcf._factorization.factors import (
+    ITEM,
+    MOST_FACTORS,
+    USER,
+    Scale,
+    predict_products,
+    row_width,
+)
+from skcf._kernels.simd import aligned_zeros
+from skcf._utils.checks import check_count, require, require_array
+from skcf._utils.parallel import Workers
+
+NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
+
+
+def few_ratings(counts: np.ndarray) -> float:
+    return float(np.quantile(counts, 0.2))
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Means, over each block of sweeps, of the users' or the items' variables."""
+
+    factors: np.ndarray  # rows, then one for unknown ids × blocks × coordinates
+    noise: np.ndarray  # each row's noise variance, relative to the global one
+    power: np.ndarray  # the mean square over all ratings: blocks × coordinates
+    precision: np.ndarray  # of the prior: blocks × coordinates
+    trend: np.ndarray  # of the prior: 2 × blocks × coordinates
+    effects: np.ndarray  # of the prior: the other side's rows × blocks × coordinates
+
+    @classmethod
+    def blank(cls, ratings: Ratings, side: int, n_blocks: int, n_factors: int) -> "Summary":
+        n_rows, shape = ratings.shape[side], (n_blocks, row_width(n_factors))
+        effects = np.zeros((ratings.shape[1 - side], *shape), np.float16)
+        priors = *aligned_zeros(2, *shape), aligned_zeros(2, *shape), effects
+        return cls(aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
+
+    def set_unknown_row(self, side: int, counts: np.ndarray) -> None:
+        """An unknown item is like the rarest ones. An unknown user may yet rate any number."""
+        is_alike = counts <= (few_ratings(counts) if side == ITEM else np.inf)
+        self.factors[-1] = self.factors[:-1].mean(0, np.float64, where=is_alike[:, None, None])
+
+    def expanded(
+        self, codes: np.ndarray, other_codes: np.ndarray, shape: tuple[int, int]
+    ) -> "Summary":
+        """A copy with room for more ids, in which the present ones have these codes."""
+        factors = aligned_zeros(shape[0] + 1, *self.precision.shape)
+        factors[:] = self.factors[-1]
+        factors[codes] = self.factors[:-1]
+        noise = np.ones(shape[0], np.float32)
+        noise[codes] = self.noise
+        effects = np.zeros((shape[1], *self.precision.shape), np.float16)
+        effects[other_codes] = self.effects
+        return replace(self, factors=factors, noise=noise, effects=effects)
+
+
+@dataclass(eq=False)
+class Posterior:
+    ratings: Ratings
+    scale: Scale
+    n_factors: int
+    n_iter: int
+    noise: float  # the global variance, in standardized ratings
+    users: Summary
+    items: Summary
+
+    def __post_init__(self) -> None:
+        width = row_width(check_count("n_factors", self.n_factors, most=MOST_FACTORS))
+        require_array("precisions", self.users.precision, np.float32, None, width)
+        shape, self.sides = self.users.precision.shape, (self.users, self.items)
+        for side, summary in enumerate(self.sides):
+            n_rows, n_others = self.ratings.shape[side], self.ratings.shape[1 - side]
+            require_array("factors", summary.factors, np.float32, n_rows + 1, *shape)
+            require_array("noise", summary.noise, np.float32, n_rows)
+            require_array("precisions", summary.precision, np.float32, *shape)
+            require_array("powers", summary.power, np.float32, *shape)
+            require_array("trends", summary.trend, np.float32, 2, *shape)
+            require_array("effects", summary.effects, np.float16, n_others, *shape)
+            least = min(summary.precision.min(), summary.power.min())
+            require(summary.noise.min() > 0 and least >= 0, "positive variances")
+        require(shape[0] > 0 and self.noise > 0 and self.scale.unit > 0, "samples and a scale")
+        self.unit = 0.0 if self.ratings.are_all_equal else self.scale.unit
+        self.counts = self.ratings.user_counts, self.ratings.item_counts
+        self.doubts = self._doubt(USER), self._doubt(ITEM)
+
+    def _doubt(self, side: int) -> np.ndarray:
+        """The variance that each row's uncertainty adds to a prediction, in the mean field."""
+        own, other = self.sides[side], self.sides[1 - side]
+        is_free = own.precision > 0
+        prior_variances = other.power[is_free] / own.precision[is_free]
+        evidence = np.append(self.counts[side] / (self.noise * own.noise), 0).astype(np.float32)
+        doubt = np.zeros(len(evidence))
+        for variances in np.array_split(prior_variances, len(own.precision)):
+            doubt += (variances / (1 + evidence[:, None] * variances)).sum(axis=1)
+        return doubt / len(own.precision)
+
+    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        user_rows, item_rows = (side.factors.reshape(len(side.factors), -1) for side in self.sides)
+        products = predict_products((user_rows, item_rows), users, items, workers)
+        return self.scale.centre + self.unit * products / len(self.users.precision)
+
+    def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        noise = self.noise * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
+        variance = noise + self.doubts[USER][users] + self.doubts[ITEM][items]
+        return np.sqrt(variance) * self.unit

@@ -1,0 +1,86 @@
+"""The layout of factor rows, which both factorizations use.
+
+A user's row is `[factors, bias, 1, padding]` and an item's is `[factors, 1, bias, padding]`, so
+one dot product gives a whole prediction. Rows are float32, in standardized ratings.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skcf._data.ids import look_up
+from skcf._data.ratings import Ratings
+from skcf._kernels.als import pair_products
+from skcf._kernels.rows import Rows
+from skcf._kernels.simd import aligned_zeros, padded
+from skcf._utils.parallel import Workers, blocks
+
+USER, ITEM = 0, 1
+MOST_FACTORS = 4096
+_SECONDS_PER_COORDINATE = 5e-10
+
+
+def row_width(n_factors: int) -> int:
+    return padded(n_factors + 2)
+
+
+def blank_rows(n_rows: int, n_factors: int, side: int) -> np.ndarray:
+    rows = aligned_zeros(n_rows, row_width(n_factors))
+    rows[:, n_factors + 1 - side] = 1
+    return rows
+
+
+def free_coordinates(n_factors: int, side: int, with_bias: bool = True) -> np.ndarray:
+    """1 for the coordinates that are learnt, 0 for the constant and the padding."""
+    is_free = aligned_zeros(row_width(n_factors))
+    is_free[:n_factors], is_free[n_factors + side] = 1, with_bias
+    return is_free
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Standardized ratings are `(rating − centre) / unit`."""
+
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, ratings: Ratings) -> "Scale":
+        if ratings.are_all_equal:
+            return cls(float(ratings.values[0]), 1.0)
+        values, stars = ratings.values, ratings.stars  # Squares of the ratings could overflow.
+        parts = blocks(len(values))
+        mean = sum(stars.of(values[part]).sum() for part in parts) / len(values)
+        squares = sum(np.square(stars.of(values[part]) - mean).sum() for part in parts)
+        return cls(
+            float(stars.to_ratings(mean)), float(np.sqrt(squares / len(values)) * stars.size)
+        )
+
+    def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
+        standardized = ratings.values - self.centre
+        standardized /= self.unit
+        return ratings.matrix(standardized, workers)
+
+
+def vocabulary(ratings: Ratings, side: int) -> np.ndarray:
+    return ratings.users if side == USER else ratings.items
+
+
+def moved_codes(part: Ratings, merged: Ratings, side: int) -> np.ndarray:
+    """Where one part's users, or items, are among the merged ones."""
+    return look_up(vocabulary(merged, side), vocabulary(part, side))
+
+
+def predict_products(
+    rows: tuple[np.ndarray, np.ndarray], users: np.ndarray, items: np.ndarray, workers: Workers
+) -> np.ndarray:
+    """Each side has one extra, last row, which the code −1 of an unknown id selects."""
+    cost = _SECONDS_PER_COORDINATE * rows[USER].shape[1]
+    pairs = [(users[chunk], items[chunk]) for chunk in workers.split(np.full(len(users), cost))]
+    return np.concatenate(workers.map(_products, rows, pairs, "predict"))
+
+
+def _products(rows: tuple[np.ndarray, np.ndarray], pairs: tuple[np.ndarray, ...]) -> np.ndarray:
+    products = np.empty(len(pairs[0]))
+    pair_products(*rows, *pairs, products)
+    return products

@@ -1,0 +1,53 @@
+"""The leading singular vectors of who rated what."""
+
+from functools import partial
+
+import numpy as np
+
+from skcf._data.sparse import slice_rows
+from skcf._kernels.rows import Rows, sum_rated
+from skcf._kernels.simd import aligned_zeros, padded
+from skcf._utils.parallel import Run, sweep_chunks
+
+_SECONDS_PER_COORDINATE = 3e-10
+_NEGLIGIBLE = 1e-6
+
+
+def sum_over_rated(rows: Rows, vectors: np.ndarray, run: Run) -> np.ndarray:
+    """For each row, the sum of the vectors of what it rated."""
+    counts, width = np.diff(rows.starts), vectors.shape[1]
+    source = aligned_zeros(len(vectors), padded(width))
+    source[:, :width] = vectors
+    sums = aligned_zeros(len(counts), padded(width))
+    chunks = sweep_chunks((counts + 1) * width * _SECONDS_PER_COORDINATE)
+    run(partial(sum_rated, slice_rows(rows, part), source, sums[part]) for part in chunks)
+    return sums[:, :width]
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right` without BLAS, whose rounding can depend on its number of threads."""
+    return np.einsum("ij,jk->ik", left, right)
+
+
+def whitening(vectors: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    """The map that makes columns orthonormal, strongest first, and drops dependent ones."""
+    vectors = vectors.astype(np.float64)
+    strengths, directions = np.linalg.eigh(product(vectors.T, vectors))
+    is_kept = strengths > _NEGLIGIBLE * max(strengths.max(), floor)
+    return (directions[:, is_kept] / np.sqrt(strengths[is_kept]))[:, ::-1]
+
+
+def leading_directions(
+    rows: Rows, columns: Rows, rank: int, n_rounds: int, random: np.random.Generator, run: Run
+) -> np.ndarray:
+    """Vectors whose sums over what each row rated place it in the main patterns of rating.
+
+    This is subspace iteration on the 0/1 matrix, scaled by count^-½ on both sides.
+    """
+    row_scale, column_scale = (np.diff(side.starts)[:, None] ** -0.5 for side in (rows, columns))
+    basis = random.standard_normal((len(column_scale), rank))
+    for _ in range(n_rounds):
+        places = sum_over_rated(rows, basis * column_scale, run) * row_scale**2
+        basis = sum_over_rated(columns, places, run) * column_scale
+        basis = product(basis, whitening(basis))
+    return basis * column_scale

@@ -1,0 +1,1 @@
+"""Estimators that predict from similar items and users."""

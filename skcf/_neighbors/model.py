@@ -1,0 +1,182 @@
+"""The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from skcf._data.ratings import Ratings
+from skcf._data.sparse import residuals_by_row, select_rows
+from skcf._kernels.classic import slope_one
+from skcf._kernels.neighborhood import ITEM_WEIGHT, OUTPUTS, compare_with_all, components
+from skcf._kernels.neighbors import WEIGHTINGS, Neighbors, Settings, Side, Workspace, new_workspace
+from skcf._kernels.overlap import SHARED, X, Y, new_overlap
+from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_by_item
+from skcf._utils.checks import check_count, check_flag, check_number, check_option
+from skcf._utils.parallel import Workers, blocks_of_rows
+
+MEAN_PREDICTORS = ("both", "one_item", "one_user", "items", "users")
+SLOPE_PREDICTORS = ("item_slope", "user_slope", "off_axis", "classic")
+COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
+
+
+@dataclass(eq=False)
+class NeighborhoodOptions:
+    predictor: str
+    n_item_neighbors: int
+    n_user_neighbors: int
+    item_shrinkage: float
+    user_shrinkage: float
+    item_unshared_penalty: float
+    item_distance_offset: float
+    user_unshared_penalty: float
+    user_overlap_penalty: float
+    user_min_overlap: float
+    weighting: str
+    clip_terms: bool
+    remove_scale: bool
+    bipolar: bool
+    slope_prior_weight: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_option("predictor", self.predictor, MEAN_PREDICTORS + SLOPE_PREDICTORS)
+        check_option("weighting", self.weighting, WEIGHTINGS)
+        checks = {int: check_count, float: check_number, bool: check_flag}
+        for field in fields(self):
+            if check := checks.get(field.type):  # type: ignore[arg-type]
+                setattr(self, field.name, check(field.name, getattr(self, field.name)))  # type: ignore[operator]
+
+
+@dataclass(eq=False)
+class NeighborhoodModel:
+    """Neighbours are found when a query comes, so fitting only summarizes the ratings."""
+
+    ratings: Ratings
+    options: NeighborhoodOptions
+
+    def __post_init__(self) -> None:
+        options = self.options
+        self.matrix = StarMatrix(self.ratings, options.user_shrinkage, options.item_shrinkage)
+        users, items = self.axes = self.matrix.users, self.matrix.items
+        self.sides = (
+            self._side(users, items, options.user_shrinkage, _singles(users, users.means)),
+            self._side(items, users, options.item_shrinkage, _singles(items, 0 * items.means)),
+        )
+        self.settings = Settings(
+            min(options.n_item_neighbors, int(users.counts.max())),
+            options.item_unshared_penalty,
+            options.item_distance_offset,
+            min(options.n_user_neighbors, int(items.counts.max())),
+            options.user_unshared_penalty,
+            options.user_overlap_penalty,
+            options.user_min_overlap,
+            options.slope_prior_weight,
+            True,
+            WEIGHTINGS.index(options.weighting),
+            options.bipolar,
+            *((1.0, 5.0) if options.clip_terms else (-np.inf, np.inf)),
+        )
+
+    def _side(self, axis: Axis, other: Axis, shrinkage: float, singles: np.ndarray) -> Side:
+        squares = residuals_by_row(axis.rows, axis.means, np.zeros(len(other.counts)))[1]
+        deviations = np.ones(len(squares))
+        if self.options.remove_scale and (variance := self.matrix.users.rows.values.var()):
+            relative = np.sqrt((squares / variance + shrinkage) / (axis.counts + shrinkage))
+            deviations = np.where(relative > 1e-6, relative, 1.0)
+        return Side(axis.rows, axis.means, np.sqrt(squares), 1 / deviations, singles)
+
+    @property
+    def least_work(self) -> Settings:
+        """The settings, less the stages that the chosen predictor does not need."""
+        predictor = self.options.predictor
+        if predictor in ("one_item", "items"):
+            return self.settings._replace(n_users=0)
+        return self.settings._replace(with_user_slopes=predictor in ("user_slope", "off_axis"))
+
+    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        predictor = self.options.predictor
+        if predictor == "classic":
+            queries = users, items, self.matrix.fallback(users, items)
+            stars = answer_by_item(NeighborhoodModel._classic, self, self.axes, queries, workers)
+        else:
+            outputs = self._outputs(users, items, workers, self.least_work)
+            names = ("items", "users") if predictor == "both" else (predictor,)
+            stars = outputs[:, [OUTPUTS.index(name) for name in names]].mean(axis=1)
+        return self.ratings.stars.to_ratings(stars)
+
+    def components(
+        self, users: np.ndarray, items: np.ndarray, workers: Workers
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The COMPONENTS in rating units, and the total weights of the two sets of neighbours."""
+        outputs = self._outputs(users, items, workers, self.settings)
+        user_means, item_means = self.matrix.means(users, items)
+        stars = np.column_stack([outputs[:, :ITEM_WEIGHT], item_means, user_means])
+        return self.ratings.clip(self.ratings.stars.to_ratings(stars)), outputs[:, ITEM_WEIGHT:]
+
+    def neighborhood(self, user: int, item: int) -> Workspace:
+        """The kernel's work space, as one query leaves it."""
+        query = np.array([user], np.int32), np.array([item], np.int32), np.zeros((1, len(OUTPUTS)))
+        return _run(self.sides, self.least_work, query)[1]
+
+    def classic_neighbors(self, user: int, item: int) -> Neighbors:
+        """The terms of classic Slope One: the weight is c(j), and the shift is dev(j)."""
+        users, overlap = np.array([user], np.int32), new_overlap(len(self.ratings.items))
+        rows = self.matrix.users.rows, self.matrix.items.rows
+        slope_one(*rows, users, np.array([item], np.int32), overlap, np.zeros(1))
+        _, codes, stars = select_rows(rows[0], users)
+        is_used = overlap.sums[codes, SHARED] > 0
+        codes, stars, sums = codes[is_used], stars[is_used], overlap.sums[codes[is_used]].T
+        shared, deviations = sums[SHARED], (sums[X] - sums[Y]) / sums[SHARED]
+        ones = np.ones(len(codes))
+        return Neighbors(codes, -shared, stars, shared, ones, deviations, 0 * ones)
+
+    def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
+        """The codes and weights W of all the items that agree with this one."""
+        n_items = len(self.ratings.items)
+        settings = self.settings._replace(n_items=n_items, n_users=0, bipolar=False)
+        work = new_workspace(0, n_items, settings)
+        compare_with_all(*self.sides, settings, item, np.arange(n_items, dtype=np.uint32), work)
+        return work.items.code[: work.found[0]], work.items.weight[: work.found[0]]
+
+    def _outputs(
+        self, users: np.ndarray, items: np.ndarray, workers: Workers, settings: Settings
+    ) -> np.ndarray:
+        outputs = np.zeros((len(users), len(OUTPUTS)))
+        outputs[:, :ITEM_WEIGHT] = self.matrix.fallback(users, items)[:, None]
+        cells_per_rater = settings.n_items * (settings.n_users > 0) * (4 if settings.bipolar else 1)
+        queries = users, items, outputs
+        answer_by_item(
+            _answer, (self.sides, settings), self.axes, queries, workers, cells_per_rater
+        )
+        np.clip(outputs[:, :ITEM_WEIGHT], 1, 5, out=outputs[:, :ITEM_WEIGHT])
+        return outputs
+
+    def _classic(self, batch: Batch) -> np.ndarray:
+        users, items, stars = batch[0], batch[1], np.array(batch[2])
+        overlap = new_overlap(len(self.ratings.items))
+        slope_one(self.matrix.users.rows, self.matrix.items.rows, users, items, overlap, stars)
+        return stars
+
+
+def _singles(axis: Axis, offsets: np.ndarray) -> np.ndarray:
+    """The ratings less their row's offset, as float32."""
+    singles, starts = np.empty(len(axis.rows.values), np.float32), axis.rows.starts
+    for part in blocks_of_rows(starts):
+        entries = slice(starts[part.start], starts[part.stop])
+        repeated = np.repeat(offsets[part], axis.counts[part])
+        np.subtract(axis.rows.values[entries], repeated, out=singles[entries])
+    return singles
+
+
+def _answer(task: tuple[tuple[Side, Side], Settings], batch: Batch) -> np.ndarray:
+    return _run(*task, batch)[0]
+
+
+def _run(
+    sides: tuple[Side, Side], settings: Settings, batch: Batch
+) -> tuple[np.ndarray, Workspace]:
+    users, items, outputs = batch[0], batch[1], np.array(batch[2])
+    starts = sides[1].rows.starts
+    most_raters = int((starts[items + 1] - starts[items]).max()) if settings.n_users else 0
+    work = new_workspace(len(sides[0].mean), len(sides[1].mean), settings, most_raters)
+    components(*sides, settings, users, items, work, outputs)
+    return outputs, work

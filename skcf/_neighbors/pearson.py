@@ -1,0 +1,101 @@
+"""Pearson nearest neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skcf._base.estimator import RatingEstimator
+from skcf._data.columns import Column
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings
+from skcf._kernels.classic import pearson
+from skcf._kernels.overlap import new_overlap
+from skcf._neighbors.star_matrix import Batch, StarMatrix, answer_by_item
+from skcf._utils.checks import check_count, check_number, check_option
+from skcf._utils.docs import with_shared_docs
+from skcf._utils.parallel import Workers
+
+
+@dataclass(eq=False)
+class PearsonModel:
+    ratings: Ratings
+    n_neighbors: int
+    kind: str
+    shrinkage: float
+
+    def __post_init__(self) -> None:
+        self.n_neighbors = check_count("n_neighbors", self.n_neighbors)
+        self.kind = check_option("kind", self.kind, ("user", "item"))
+        self.shrinkage = check_number("shrinkage", self.shrinkage)
+        self.matrix = StarMatrix(self.ratings)
+        # The kernel compares items. To compare users, the two swap roles.
+        users, items = self.matrix.users, self.matrix.items
+        self.axes = (users, items) if self.kind == "item" else (items, users)
+
+    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        codes = (users, items) if self.kind == "item" else (items, users)
+        queries = (*codes, self.matrix.fallback(users, items))
+        stars = answer_by_item(PearsonModel._answer, self, self.axes, queries, workers)
+        return self.ratings.stars.to_ratings(stars)
+
+    def _answer(self, batch: Batch) -> np.ndarray:
+        (shared, compared), (users, items, fallbacks) = self.axes, batch
+        stars, size = np.array(fallbacks), len(compared.counts)
+        data = shared.rows, compared.rows, compared.sums / compared.counts
+        work = new_overlap(size), np.empty(size, np.int64)
+        pearson(*data, self.n_neighbors, self.shrinkage, users, items, *work, stars)
+        return stars
+
+
+@with_shared_docs
+class PearsonCF(RatingEstimator[PearsonModel]):
+    """Textbook nearest neighbours by Pearson correlation.
+
+    With `m` a user's plain mean, and the sum over the raters `v` of item `i` who have the
+    largest absolute correlation with user `u`::
+
+        m(u) + Σ sim(u,v)·(r(v,i) − m(v)) / Σ |sim(u,v)|
+
+    Parameters
+    ----------
+    n_neighbors : int, default=40
+        The number of neighbours.
+    kind : {"user", "item"}, default="user"
+        Whether users or items are compared.
+    shrinkage : float, default=25
+        Multiplies a correlation by `shared / (shared + shrinkage)`. 0 is the textbook method.
+    {rating_range}
+    {columns}
+    {execution}
+
+    Examples
+    --------
+    >>> from skcf import PearsonCF
+    >>> pairs = [(1, "a"), (1, "b"), (1, "c"), (2, "a"), (2, "b")]
+    >>> PearsonCF().fit(pairs, [5, 1, 3, 4, 1]).predict([(2, "c")])
+    array([2.5])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 40,
+        kind: str = "user",
+        shrinkage: float = 25,
+        rating_range: tuple[float, float] | None = None,
+        user_col: Column | None = None,
+        item_col: Column | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.kind = kind
+        self.shrinkage = shrinkage
+        self.rating_range = rating_range
+        self.user_col = user_col
+        self.item_col = item_col
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> PearsonModel:
+        return PearsonModel(ratings, self.n_neighbors, self.kind, self.shrinkage)

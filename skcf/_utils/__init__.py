@@ -1,0 +1,1 @@
+"""Checks, shared docstrings, optional imports and execution."""

@@ -1,0 +1,290 @@
+import errno
+import hashlib
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+
+import skcf
+from skcf import BaselineCF, BlendedCF, Recommender, UVFactorization, load, save
+from skcf.model_selection import PerUserKFold, TimeSplit
+from tests.estimators import MAKERS, quick_blend
+from tests.saved_models import answers
+
+VERSION_1 = Path(__file__).parents[1] / "data" / "format_1"
+
+
+def test_a_fresh_process_gives_the_same_bits(ratings, queries, tmp_path):
+    X, queries = (table.astype({"user": str}) for table in (ratings[0], queries))
+    models = {name: make() for name, make in MAKERS.items()}
+    models["recommender"] = Recommender(quick_blend())
+    for name, model in models.items():
+        model.fit(X, ratings[1]).partial_fit([("né 映", 2**70), ("3", 1)], [7, 2])
+        save(model, tmp_path / f"{name}.skcf")
+    queries.to_pickle(tmp_path / "queries")
+    script = (
+        "import pathlib, pickle, sys, pandas, skcf; from tests.saved_models import answers\n"
+        "folder = pathlib.Path(sys.argv[1]); X = pandas.read_pickle(folder / 'queries')\n"
+        "found = {path.stem: answers(skcf.load(path), X) for path in folder.glob('*.skcf')}\n"
+        "sys.stdout.buffer.write(pickle.dumps(found))"
+    )
+    command = [sys.executable, "-c", script, tmp_path]
+    found = pickle.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+    assert found == {name: answers(model, queries) for name, model in models.items()}
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in skcf.__all__ if hasattr(getattr(skcf, name), "fit")]
+)
+def test_format_version_1_still_loads(name):
+    expected = json.loads((VERSION_1 / "expected.json").read_text())
+    model, pairs = load(VERSION_1 / f"{name}.skcf"), pd.DataFrame(expected["queries"])
+    assert type(model).__name__ == name
+    assert_allclose(answers(model, pairs), expected[name], rtol=1e-4)
+    assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), [3]).users_
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        quick_blend(cv=KFold(2, shuffle=True, random_state=0), uv="drop"),
+        BlendedCF([("b", BaselineCF())], cv=ShuffleSplit(2), rating_range=[0, np.float32(5)]),
+        BlendedCF([("b", BaselineCF())], cv=PerUserKFold(np.int64(2))),
+        BlendedCF([("b", BaselineCF())], cv=TimeSplit(cutoff=pd.Timestamp(10**12)), time_col=2),
+        UVFactorization(n_factors=2, init=np.eye(2, 50).T, random_state=0),
+    ],
+)
+def test_parameters_survive(model, ratings, tmp_path):
+    X = ratings[0].assign(time=np.arange(1500))
+    save(model.fit(X, ratings[1]), tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert type(loaded.get_params().get("cv")) is type(model.get_params().get("cv"))
+    save(loaded, tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
+
+
+def test_parameters_set_after_fit_do_not_change_the_saved_model(ratings, queries, tmp_path):
+    model = skcf.SlopeOneCF().fit(*ratings)
+    expected = model.predict(queries)
+    save(model.set_params(item_shrinkage=1, n_item_neighbors=2), tmp_path / "model")
+    assert_array_equal(load(tmp_path / "model").predict(queries), expected)
+
+
+class Subclass(BaselineCF):
+    pass
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(BaselineCF()),
+        BlendedCF([("ridge", Ridge())]),
+        Recommender(make_pipeline(BaselineCF())),
+        UVFactorization(random_state=np.random.RandomState(0)),
+        Subclass(),
+    ],
+)
+def test_what_cannot_be_stored_is_refused_before_writing(model, ratings, tmp_path):
+    with pytest.raises(TypeError, match=r"skops.*joblib"):
+        save(model.fit(*ratings), tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "model.skcf"
+    path.write_bytes((VERSION_1 / "Recommender.skcf").read_bytes())
+    return path
+
+
+def test_a_full_disk_leaves_the_earlier_file(saved, ratings, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    before = saved.read_bytes()
+    with pytest.raises(NotFittedError):
+        save(BaselineCF(), saved)
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    with pytest.raises(OSError, match="No space"):
+        save(BaselineCF().fit(*ratings), saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_kill_leaves_the_earlier_file(saved):
+    before = saved.read_bytes()
+    script = (
+        "import os, sys, numpy, skcf; model = skcf.load(sys.argv[1])\n"
+        "numpy.lib.format.write_array = lambda *_, **__: os._exit(9)\n"
+        "skcf.save(model, sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, saved]).returncode == 9
+    assert saved.read_bytes() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and links")
+def test_saving_keeps_a_private_file_private_and_a_link_a_link(saved, ratings):
+    saved.chmod(0o600)
+    (link := saved.with_name("link")).symlink_to(saved)
+    save(BaselineCF().fit(*ratings), link)
+    assert link.is_symlink()
+    assert saved.stat().st_mode & 0o777 == 0o600
+    assert isinstance(load(saved), BaselineCF)
+
+
+def members_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewrite(path, members, manifest=None, compression=zipfile.ZIP_STORED):
+    """Write a sound zip; with a `manifest`, one whose checksum is right too."""
+    if manifest is not None:
+        text = json.dumps(manifest).encode()
+        members = members | {
+            "manifest.json": text,
+            "manifest.sha256": hashlib.sha256(text).hexdigest(),
+        }
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def loads_or_is_refused(path):
+    try:
+        return load(path)
+    except ValueError as error:
+        message = str(error)
+    assert message.startswith(f"Cannot load {str(path)!r}")
+
+
+QUERIES = pd.DataFrame({"user": ["u1", "u7", "new"], "item": [2, 5, 1], "time": [10, 500, 90]})
+
+
+def test_damaged_bytes_never_give_a_wrong_answer(saved):
+    random, whole, expected = (
+        np.random.default_rng(0),
+        saved.read_bytes(),
+        answers(load(saved), QUERIES),
+    )
+    for length in random.integers(0, len(whole), 30):
+        saved.write_bytes(whole[:length])
+        assert loads_or_is_refused(saved) is None
+    # The zip's own directory is at the end.
+    for position in [*random.integers(0, len(whole), 100), *random.integers(-3000, 0, 100)]:
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << random.integers(8)
+        saved.write_bytes(damaged)
+        if model := loads_or_is_refused(saved):
+            assert answers(model, QUERIES) == expected
+
+
+def test_any_altered_or_missing_member_is_refused(saved):
+    members = members_of(saved)
+    for name, content in members.items():
+        altered = content[:-3] + bytes([content[-3] ^ 1]) + content[-2:]
+        for changed in members | {name: altered}, {k: v for k, v in members.items() if k != name}:
+            rewrite(saved, changed)
+            assert loads_or_is_refused(saved) is None
+
+
+def places(node):
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+        yield node, key
+        if isinstance(child, dict | list):
+            yield from places(child)
+
+
+def test_inconsistent_files_with_right_checksums_never_crash(saved):
+    from skcf._persistence.archive import part_name
+
+    random, members = np.random.default_rng(0), members_of(saved)
+    n_refused = 0
+    for trial in range(300):
+        manifest, extra = json.loads(members["manifest.json"]), {}
+        choices = list(places(manifest["model"]["fitted"]))
+        arrays = [(node, key) for node, key in choices if str(node[key]).endswith(".npy")]
+        node, key = random.choice(np.array(arrays if trial % 2 else choices, dtype=object))
+        if trial % 2:
+            array = np.load(io.BytesIO(members[node[key]]))
+            large = np.full_like(array, np.nan if array.dtype.kind == "f" else 60_000)
+            variants = array[1:], array[::-1], array[None], array.astype(np.int8), large
+            array, buffer = np.ascontiguousarray(variants[random.integers(5)]), io.BytesIO()
+            np.save(buffer, array)
+            node[key] = part_name(array)
+            extra = {node[key]: buffer.getvalue()}
+        else:
+            other, other_key = choices[random.integers(len(choices))]
+            values = None, -1, 0, 10**12, "x", json.loads(json.dumps(other[other_key]))
+            node[key] = values[random.integers(len(values))]
+        rewrite(saved, members | extra, manifest)
+        if model := loads_or_is_refused(saved):
+            assert np.isfinite(answers(model, QUERIES)).all()
+        n_refused += model is None
+    assert n_refused > 200
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2.*upgrade skcf"),
+        ({"format": "other"}, "not written by skcf"),
+        ({"model": {"class": "os.system", "with": {"command": "exit"}}}, "does not build"),
+        ({"model": {"class": "KFold", "with": {}}}, "no estimator"),
+    ],
+)
+def test_foreign_and_newer_files_are_named(saved, change, message):
+    members = members_of(saved)
+    rewrite(saved, members, json.loads(members["manifest.json"]) | change)
+    with pytest.raises(ValueError, match=message):
+        load(saved)
+
+
+def test_pickles_are_never_opened(saved):
+    members, buffer = members_of(saved), io.BytesIO()
+    np.save(buffer, np.array([{}], dtype=object))
+    rewrite(
+        saved, {name: buffer.getvalue() if ".npy" in name else members[name] for name in members}
+    )
+    with pytest.raises(ValueError, match="header of its array"):
+        load(saved)
+    saved.write_bytes(pickle.dumps(BaselineCF()))
+    with pytest.raises(ValueError, match="not written by skcf"):
+        load(saved)
+
+
+def test_absurd_sizes_are_refused(saved, monkeypatch):
+    members, header = members_of(saved), io.BytesIO()
+    rewrite(saved, members, compression=zipfile.ZIP_DEFLATED)
+    assert isinstance(load(saved), Recommender)
+    rewrite(saved, members | {"padding": bytes(2**26)}, compression=zipfile.ZIP_DEFLATED)
+    with pytest.raises(ValueError, match="unpacks to over 100 times"):
+        load(saved)
+
+    declared = {"descr": "<f8", "fortran_order": False, "shape": (10**13,)}
+    np.lib.format.write_array_header_1_0(header, declared)
+    rewrite(
+        saved, {name: header.getvalue() if ".npy" in name else members[name] for name in members}
+    )
+    with pytest.raises(ValueError, match="header of its array"):
+        load(saved)
+
+    with zipfile.ZipFile(saved, "a") as archive:
+        archive.writestr("vast", b"")
+        archive.getinfo("vast").file_size = 2**40
+    with pytest.raises(ValueError, match="limits are 64 GiB"):
+        load(saved)
