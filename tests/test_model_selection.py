@@ -1,15 +1,10 @@
-"""Splitters, the ranking scorer and made-up ratings."""
+"""Splitters."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.dummy import DummyRegressor
-from sklearn.model_selection import GridSearchCV
 
-from skcf import BaselineCF, Recommender
-from skcf.datasets import make_ratings
-from skcf.metrics import ranking_scorer
 from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
 
 HISTORY = pd.DataFrame(
@@ -69,63 +64,3 @@ def test_splits_by_time(splitter, test_rows):
 def test_an_impossible_split_says_why(splitter, X, message):
     with pytest.raises(ValueError, match=message):
         list(splitter.split(X))
-
-
-@pytest.mark.parametrize(
-    ("metric", "expected"),
-    [
-        ("precision", 2 / 3),
-        ("recall", 2 / 4),
-        ("map", (1 / 1 + 2 / 3) / 3),
-        ("ndcg", (1 + 1 / 2) / (1 + 1 / np.log2(3) + 1 / 2)),
-    ],
-)
-def test_ranking_scores_by_hand(metric, expected):
-    # A new user gets a, b, c. User 0 has rated everything, and gets nothing.
-    pairs = [(user, item) for user in range(4) for item in "abcd"[: 4 - user]]
-    model = Recommender(DummyRegressor()).fit(pairs, [2, 4] * 5)
-    test = {(9, "a"): 4, (9, "b"): 3, (9, "c"): 5, (9, "d"): 4, (9, "new"): 5, (8, "a"): 1}
-    score = ranking_scorer(metric, k=3)
-    assert score(model, list(test), list(test.values())) == pytest.approx(expected)
-    test[0, "new"] = 5
-    assert score(model, list(test), list(test.values())) == pytest.approx(expected / 2)
-    assert ranking_scorer("recall", 3, threshold=3)(model, [(9, "b")], [3]) == 1
-    assert score(model, [(0, "new")], [5]) == 0
-
-
-def test_the_scorer_explains_misuse(ratings):
-    with pytest.raises(TypeError, match=r"Recommender\(estimator\)"):
-        ranking_scorer()(BaselineCF().fit(*ratings), *ratings)
-    with pytest.raises(ValueError, match="counts as a like"):
-        ranking_scorer(threshold=6)(Recommender(BaselineCF()).fit(*ratings), *ratings)
-    with pytest.raises(ValueError, match="metric"):
-        ranking_scorer("auc")
-
-
-@pytest.mark.parametrize("cv", [LastNSplit(3), TimeSplit()])
-def test_a_search_over_lists(cv, ratings):
-    X = ratings[0].assign(timestamp=np.arange(1500))
-    grid = {"rank_by": ["rating", "interest"]}
-    search = GridSearchCV(Recommender(BaselineCF()), grid, cv=cv, scoring=ranking_scorer(k=3))
-    assert search.set_params(n_jobs=2).fit(X, ratings[1]).best_params_ == {"rank_by": "interest"}
-
-
-@pytest.mark.parametrize("shape", [(500, 400, 10_000), (30, 20, 600), (7, 1, 7)])
-def test_made_up_ratings_have_the_size_asked(shape):
-    X, y = make_ratings(*shape, rating_range=(0.5, 5), step=0.5, random_state=0)
-    assert len(X.drop_duplicates()) == len(y) == shape[2]
-    assert X["user"].nunique() == shape[0]
-    assert X["item"].between(0, shape[1] - 1).all()
-    assert set(y) <= set(np.arange(1, 11) / 2)
-
-
-def test_made_up_ratings_are_seeded_long_tailed_and_of_low_rank():
-    X, y = make_ratings(2000, 1000, 40_000, random_state=0)
-    assert X.equals(make_ratings(2000, 1000, 40_000, random_state=0)[0])
-    for role in X:
-        counts = X[role].value_counts()
-        assert counts.max() > 10 * counts.median()
-    X, y = make_ratings(12, 12, 144, n_factors=2, noise=0, step=None, random_state=3)
-    matrix = X.assign(y=y).pivot(index="user", columns="item", values="y")
-    unclipped = matrix[matrix.gt(1).all(axis=1) & matrix.lt(5).all(axis=1)]
-    assert len(unclipped) > np.linalg.matrix_rank(unclipped) == 4

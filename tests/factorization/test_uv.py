@@ -1,0 +1,81 @@
+"""Alternating least squares: a worked example, and random tables against the slow reference."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skcf import UVFactorization
+from tests import reference
+from tests.tables import all_pairs, cells, fit, random_table
+
+_ = None
+
+
+def objective(model, ratings):
+    U, V = model.user_factors_, model.item_factors_
+    squares = sum((r - U[u] @ V[i]) ** 2 for (u, i), r in ratings.items())
+    return (squares + model.alpha_ * (np.sum(U**2) + np.sum(V**2))) / 2
+
+
+@pytest.mark.parametrize("solver", ["cg", "cholesky"])
+def test_als_worked_example(solver):
+    ratings = cells([[5, _, 7], [_, 2, _], [_, 1, 4], [4, _, _], [_, 3, 6]])
+    model = UVFactorization(n_factors=1, alpha=1, biases=False, init=[[4], [1], [5]], max_iter=1)
+    fit(model.set_params(solver=solver), ratings)
+    assert_allclose(model.user_factors_[:, 0], [55 / 42, 1, 7 / 9, 16 / 17, 11 / 9], atol=1e-6)
+    assert_allclose(model.item_factors_[:, 0], [2.864005, 1.572289, 4.074090], atol=2e-6)
+    assert objective(model, ratings) == pytest.approx(21.067463, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_als_matches_the_reference(seed):
+    random = np.random.default_rng(seed)
+    ratings = random_table(random)
+    spread, pairs = np.std(list(ratings.values())), all_pairs(ratings)
+    # Three conjugate-gradient steps solve up to three unknowns exactly.
+    solver, n_factors = [("cholesky", 19), ("cholesky", 3), ("cg", 2)][seed % 3]
+    init = random.normal(0, spread**0.5, (pairs[-1][1] + 1, n_factors))
+    model = UVFactorization(n_factors=n_factors, alpha=spread, init=init, max_iter=3, tol=0)
+    fit(model.set_params(solver=solver, biases=seed < 6, bias_alpha=2), ratings)
+    expected = reference.als(ratings, init, spread, 2 if seed < 6 else None, 3).ravel()
+    expected = np.clip(expected, min(ratings.values()), max(ratings.values()))
+    assert_allclose(model.predict(pairs), expected, atol=2e-3 * spread)
+
+
+def test_the_exact_objective_never_rises_and_cg_reaches_it():
+    ratings = random_table(np.random.default_rng(1))
+    model = UVFactorization(n_factors=6, alpha=1, biases=False, tol=0, random_state=0)
+    exact = [
+        objective(fit(model.set_params(solver="cholesky", max_iter=n), ratings), ratings)
+        for n in (1, 2, 3, 4, 6, 10, 100)
+    ]
+    assert exact == sorted(exact, reverse=True)
+    rough = objective(fit(model.set_params(solver="cg"), ratings), ratings)
+    assert rough == pytest.approx(exact[-1], rel=1e-3)
+
+
+@pytest.mark.parametrize("n_factors", [1, 6, 7, 15, 50])
+@pytest.mark.parametrize("biases", [True, False])
+def test_long_rows_take_the_same_steps_from_their_summed_products(
+    n_factors, biases, ratings, queries, monkeypatch
+):
+    model = UVFactorization(n_factors=n_factors, biases=biases, max_iter=3, random_state=0)
+    expected = model.fit(*ratings).predict(queries)
+    monkeypatch.setattr("skcf._kernels.gram._CACHED_ROW_BYTES", 1)
+    monkeypatch.setattr("skcf._kernels.gram._TILE", 7)
+    found = model.fit(*ratings).predict(queries)
+    assert_allclose(found, expected, atol=2e-3)
+    assert (found != expected).any()
+
+
+@pytest.mark.parametrize("biases", [True, False])
+@pytest.mark.parametrize("alpha", [0, 1e-4, 0.3])
+def test_long_rows_with_little_penalty_and_too_many_factors_stay_exact(biases, alpha):
+    X = np.array(list(product(range(5000), range(4))))
+    y = (3 + np.sin(X[:, 0])) * (1 + X[:, 1] / 9)
+    model = UVFactorization(
+        alpha=alpha, bias_alpha=0, biases=biases, tol=0, max_iter=40, random_state=0
+    )
+    assert_allclose(model.fit(X, y).predict(X), y, atol=1e-3 + alpha / 10)

@@ -1,0 +1,29 @@
+"""Small tables of ratings, as {(user, item): rating}."""
+
+from itertools import product
+
+import numpy as np
+
+
+def cells(matrix):
+    return {(u, i): r for u, row in enumerate(matrix) for i, r in enumerate(row) if r is not None}
+
+
+def fit(estimator, ratings):
+    return estimator.fit(list(ratings), list(ratings.values()))
+
+
+def random_table(random):
+    """Ratings on one of several scales, with every id from 0 up in use."""
+    n_users, n_items = random.integers(5, 24), random.integers(5, 14)
+    scales = [1, 2, 3, 4, 5], np.arange(1, 11) / 2, [-1, 0, 1], random.normal(50, 20, 99)
+    scale, density = scales[random.integers(4)], random.uniform(0.2, 0.9)
+    return {
+        (u, i): float(random.choice(scale))
+        for u, i in product(range(n_users), range(n_items))
+        if random.random() < density or u % n_items == i or i % n_users == u
+    }
+
+
+def all_pairs(ratings, beyond=0):
+    return list(product(*(range(max(ids) + 1 + beyond) for ids in zip(*ratings, strict=True))))
