@@ -1,16 +1,15 @@
-"""How kernels are compiled, cached and called."""
+"""How kernels are compiled and called."""
 
 import functools
-import hashlib
 import inspect
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, cast
 
 import numba
 import numpy as np
+
+from skcf._kernels.cache import KernelCache
 
 # Sums may be reordered, so that they vectorize; NaN and infinity keep their meaning.
 # Without Numba's runtime, passing arrays between steps costs no reference counting.
@@ -21,14 +20,6 @@ _njit: Callable[..., Any] = functools.partial(
     _nrt=False,
     no_cfunc_wrapper=True,
 )
-
-
-@functools.cache
-def _digest(module: str) -> str:
-    """Numba's cache notices a change to a kernel's own file, but not to the steps it imports."""
-    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
-    imported = re.findall(r"^from skcf\._kernels\.(\w+) import", source, re.MULTILINE)
-    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:8]
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,14 +47,22 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
             pairs = zip(args, is_written, strict=True)
             compiled(*(arg if written else _read_only(arg) for arg, written in pairs))
 
-        function.__qualname__ += f"_{_digest(function.__module__.rpartition('.')[2])}"
         compiled = _njit(function, nogil=True)
+        if compiled is function:
+            return _refuse_to_interpret
         with suppress(RuntimeError):  # Raised when no cache folder is writable.
-            compiled.enable_caching()
+            compiled._cache = KernelCache(function)
         call.compiled = compiled  # type: ignore[attr-defined]
         return call
 
     return compile_lazily
+
+
+def _refuse_to_interpret(*_: Any) -> None:
+    raise RuntimeError(
+        "skcf needs Numba's compiler, but NUMBA_DISABLE_JIT has turned it off. Its loops use "
+        "vector instructions that plain Python lacks. Unset NUMBA_DISABLE_JIT, and restart Python."
+    )
 
 
 def _read_only(value: Any) -> Any:

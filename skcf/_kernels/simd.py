@@ -58,6 +58,16 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
     return builder.bitcast(builder.gep(data, [position]), _llvm_type(array_type.dtype).as_pointer())
 
 
+def _checked_address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+    """Under NUMBA_BOUNDSCHECK=1, raise IndexError unless the whole vector is inside the array."""
+    if context.enable_boundscheck:
+        size = context.make_array(array_type)(context, builder, array).nitems
+        for lane in 0, _llvm_type(array_type.dtype).count - 1:
+            index = builder.add(position, position.type(lane))
+            cgutils.do_boundscheck(context, builder, index, size)
+    return _address(context, builder, array_type, array, position)
+
+
 def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
     return builder.shuffle_vector(left, right, mask)
@@ -81,7 +91,7 @@ def zero(_: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=4)
+        return builder.load(_checked_address(context, builder, array, *args), align=4)
 
     return Vector(array.dtype)(array, types.intp), generate
 
@@ -89,7 +99,7 @@ def load(_: Any, array: Any, position: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+        builder.store(args[2], _checked_address(context, builder, array, *args[:2]), align=4)
 
     return types.none(array, types.intp, Vector(array.dtype)), generate
 
@@ -153,7 +163,9 @@ def store_transposed(_: Any, array: Any, position: Any, stride: Any, tile: Any) 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         target, start, gap, source = args
         rows = [
-            builder.load(_address(context, builder, tile, source, gap.type(row * LANES)), align=4)
+            builder.load(
+                _checked_address(context, builder, tile, source, gap.type(row * LANES)), align=4
+            )
             for row in range(LANES)
         ]
         half = LANES // 2
@@ -166,7 +178,7 @@ def store_transposed(_: Any, array: Any, position: Any, stride: Any, tile: Any) 
             ]
         for number, row in enumerate(rows):
             offset = builder.add(start, builder.mul(gap, gap.type(number)))
-            builder.store(row, _address(context, builder, array, target, offset), align=4)
+            builder.store(row, _checked_address(context, builder, array, target, offset), align=4)
 
     return types.none(array, types.intp, types.intp, tile), generate
 

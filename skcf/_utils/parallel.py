@@ -3,7 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,6 +19,9 @@ _LONGEST_CHUNK = 0.25  # Ctrl-C waits for the running kernel.
 _LONGEST_SWEEP_CHUNK = 0.1  # On tables that outgrow the caches, it takes a few times longer.
 _SHORTEST_CHUNK = 0.03  # Starting joblib's threads costs about half of this.
 _BLOCK = 2**21
+_CLUSTER_ATTEMPTS = 5
+# Kernels release the GIL, so processes would only add a copy of the model for each chunk.
+_THREADS = {"prefer": "threads", "require": "sharedmem"}
 
 Run = Callable[[Iterable[Callable[[], object]]], None]
 
@@ -59,6 +62,45 @@ def _is_dask_worker() -> bool:
     return False
 
 
+def _map_on_cluster(
+    function: Callable[[Any, Any], Any], model: object, chunks: Sequence[Any]
+) -> Iterator[tuple[int, Any]]:
+    """Each chunk's number and result, as they finish.
+
+    Dask soon drops spare copies of the data that it is sent, so a worker that dies can take the
+    only one. Dask then cancels the tasks that need it, which joblib cannot recover from.
+    """
+    from distributed import as_completed
+
+    backend, waiting = get_active_backend()[0], dict(enumerate(chunks))
+    client, loss = backend.client, None
+    for _ in range(_CLUSTER_ATTEMPTS):
+        numbers = {}
+        try:
+            sent_chunks = client.scatter(list(waiting.values()), hash=False)
+            (sent_model,) = client.scatter([model], broadcast=True, hash=False)
+            for number, chunk in zip(waiting, sent_chunks, strict=True):
+                task = client.submit(function, sent_model, chunk, **backend.submit_kwargs)
+                numbers[task] = number
+        except (CancelledError, OSError) as error:  # A worker died while the data was sent.
+            loss = error
+        try:
+            for task in as_completed(numbers, loop=client.loop):
+                try:
+                    yield numbers[task], task.result()
+                    del waiting[numbers[task]]
+                except CancelledError as error:
+                    loss = error
+        finally:
+            client.cancel(list(numbers))
+        if not waiting:
+            return
+    raise RuntimeError(
+        f"The cluster lost a worker {_CLUSTER_ATTEMPTS} times in one call. Check the workers' "
+        "logs and memory limits: each must hold the whole model."
+    ) from loss
+
+
 @dataclass(frozen=True)
 class Workers:
     """Runs work as an estimator's `n_jobs` and `verbose`, and joblib's settings, ask."""
@@ -71,7 +113,10 @@ class Workers:
         # A cluster is already busy with the calls that this one is a part of.
         if self.n_jobs == 1 or _is_dask_worker():
             return 1
-        return joblib.effective_n_jobs(self.n_jobs)
+        backend, default = get_active_backend()
+        if not self.on_cluster:  # The rules for processes would allow only one in a daemon.
+            backend = get_active_backend(**_THREADS)[0]
+        return backend.effective_n_jobs(default if self.n_jobs is None else self.n_jobs)
 
     @property
     def on_cluster(self) -> bool:
@@ -91,14 +136,13 @@ class Workers:
         self, function: Callable[[Any, Any], Any], model: object, chunks: Sequence[Any], label: str
     ) -> list[Any]:
         """`function(model, chunk)` for each chunk, in order."""
+        count = self.count if len(chunks) > 1 else 1  # This waits for a cluster's first worker.
+        if len(chunks) > 1 and self.on_cluster:
+            done = dict(self.progress(_map_on_cluster(function, model, chunks), len(chunks), label))
+            return [done[number] for number in range(len(chunks))]
         results: Iterable[Any] = (function(model, chunk) for chunk in chunks)
-        if len(chunks) > 1 and (self.count > 1 or self.on_cluster):
-            if self.on_cluster:
-                # joblib would leave the only copy on one worker, and lose it with that worker.
-                (model,) = _dask_client().scatter([model], broadcast=True, hash=False)
-            parallel = joblib.Parallel(
-                max(self.count, 2), prefer="threads", return_as="generator", batch_size=1
-            )
+        if count > 1:
+            parallel = joblib.Parallel(count, return_as="generator", batch_size=1, **_THREADS)
             results = parallel(joblib.delayed(function)(model, chunk) for chunk in chunks)
         return list(self.progress(results, len(chunks), label))
 

@@ -1,16 +1,19 @@
 """Work on a real local cluster gives the local results."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster, get_task_stream, get_worker
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.model_selection import GridSearchCV
 
 from skcf import BaselineCF, Recommender, SlopeOneCF, UVFactorization
+from skcf._utils.parallel import Workers
 from skcf.model_selection import PerUserKFold
 from tests.estimators import quick_blend
 
@@ -29,7 +32,7 @@ def client():
 def on_cluster(client, call):
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         result = call()
-    assert sum(task["key"].startswith(("batch_of", "mixed")) for task in stream.data) >= 2
+    assert sum(task["status"] == "OK" for task in stream.data) >= 2
     return result
 
 
@@ -88,4 +91,58 @@ def test_a_worker_may_die(client, ratings, tmp_path):
     (tmp_path / "crash").touch()
     assert_frame_equal(on_cluster(client, model.recommend), expected, check_exact=True)
     assert not (tmp_path / "crash").exists()
+    client.wait_for_workers(2)
+
+
+def square_or_die(folder, number):
+    """Chunk 5 waits for the word, and then ends its worker, once."""
+    if number == 5 and not (folder / "died").exists():
+        (folder / "waiting").write_text(get_worker().address)
+        wait_for((folder / "die").exists)
+        (folder / "died").touch()
+        os._exit(1)
+    return number**2
+
+
+def wait_for(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    raise TimeoutError
+
+
+def test_a_worker_may_die_with_the_only_copy_of_the_model(client, tmp_path):
+    def holders():
+        return [held for key, held in client.who_has().items() if "Path" in str(key)]
+
+    def drop_spare_copies_and_kill():
+        wait_for((tmp_path / "waiting").exists)
+        try:
+            wait_for(lambda: client.amm.run_once() or list(map(len, holders())) == [1])
+            return list(holders()[0])
+        finally:
+            (tmp_path / "die").touch()
+
+    with ThreadPoolExecutor(1) as pool, joblib.parallel_config(backend="dask"):
+        last_holders = pool.submit(drop_spare_copies_and_kill)
+        squares = Workers().map(square_or_die, tmp_path, range(8), "squares")
+    assert last_holders.result() == [(tmp_path / "waiting").read_text()]
+    assert squares == [number**2 for number in range(8)]
+    client.wait_for_workers(2)
+
+
+def test_an_error_on_a_worker_is_raised_as_it_is(client):
+    with joblib.parallel_config(backend="dask"), pytest.raises(ZeroDivisionError):
+        Workers().map(divmod, 1, [1, 0, 2], "quotients")
+
+
+def die(*_):
+    os._exit(1)
+
+
+def test_work_that_ends_every_worker_is_given_up(client, monkeypatch):
+    monkeypatch.setattr("skcf._utils.parallel._CLUSTER_ATTEMPTS", 2)
+    with joblib.parallel_config(backend="dask"), pytest.raises(RuntimeError, match="memory limits"):
+        Workers().map(die, "model", [0, 1], "deaths")
     client.wait_for_workers(2)

@@ -1,14 +1,15 @@
-"""Interruption, compilation and installs with nothing optional."""
+"""Interruption, chunks and threads."""
 
-import subprocess
-import sys
+import multiprocessing
+import threading
+import warnings
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skcf import Recommender
-from skcf._kernels import neighborhood, rows
 from skcf._utils.parallel import Workers
 from tests.estimators import MAKERS, for_every_estimator
 
@@ -49,33 +50,32 @@ def test_blocks_and_threads_build_the_same_matrix(name, ratings, monkeypatch):
     assert_allclose(MAKERS["uv"](n_jobs=3).fit(X, y).predict(X), expected, atol=1e-4)
 
 
-def test_read_only_input_compiles_nothing_new(ratings):
-    X, y = (part.to_numpy(copy=True) for part in ratings)
-    MAKERS["slope_one"]().fit(X, y).predict(X)
-    X.flags.writeable = y.flags.writeable = False
-    MAKERS["slope_one"](n_item_neighbors=np.int8(3), item_shrinkage=1).fit(X, y).predict(X)
-    for kernel in rows.append_entries, rows.residual_sums, neighborhood.components:
-        assert len(kernel.compiled.signatures) == 1
+def meet(barrier, number):
+    barrier.wait(timeout=30)
+    return number
 
 
-def test_it_runs_with_no_extras_and_nowhere_to_cache(tmp_path):
-    script = """
-import sys
-from numba.core.caching import _CacheLocator
+def run_two_threads_at_once(workers):
+    """Raises unless both `map` and `threads` run two tasks together, with no warning."""
+    barrier = threading.Barrier(2)
+    with warnings.catch_warnings(action="error"):
+        with workers.threads() as run:
+            run([lambda: meet(barrier, 0)] * 2)
+        return workers.map(meet, barrier, [0, 1], "meetings")
 
-def refuse(self):
-    raise PermissionError
 
-_CacheLocator.ensure_cache_path = refuse
-for extra in "matplotlib", "pooch", "pyarrow", "openpyxl", "distributed", "polars":
-    sys.modules[extra] = None
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
+def test_any_local_backend_sets_the_number_of_threads(backend, ratings, queries, monkeypatch):
+    monkeypatch.setattr("skcf._utils.parallel._SHORTEST_CHUNK", 1e-9)
+    model = MAKERS["slope_one"](n_jobs=None).fit(*ratings)
+    expected = model.predict(queries)
+    with joblib.parallel_config(backend=backend, n_jobs=2):
+        assert run_two_threads_at_once(Workers()) == [0, 1]
+        assert [Workers(n_jobs).count for n_jobs in (None, 1, 3)] == [2, 1, 3]
+        assert_array_equal(model.predict(queries), expected)
+    assert [Workers(n_jobs).count for n_jobs in (None, -1)] == [1, joblib.cpu_count()]
 
-import skcf
 
-model = skcf.SlopeOneCF(predictor="classic").fit([(1, "a"), (1, "b"), (2, "a")], [2, 4, 1])
-print(model.predict([(2, "b")]))
-model.explain(2, "b").plot()
-"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.stdout == "[3.]\n"
-    assert 'pip install ".[plot]"' in result.stderr
+def test_a_daemon_process_uses_threads():
+    with multiprocessing.get_context("spawn").Pool(1) as daemons:
+        assert daemons.apply(run_two_threads_at_once, [Workers(2)]) == [0, 1]

@@ -1,0 +1,159 @@
+"""Compilation, and a cache that is missing, full, damaged, stale or shared."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numba.core import codegen, config
+
+from skcf._kernels import cache, neighborhood, rows
+from tests.estimators import MAKERS
+
+SOURCE = """
+from skcf._kernels.compile import kernel
+
+@kernel(writes="out")
+def fill(out):
+    out[0] = 7
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "example.py").write_text(SOURCE)
+    yield tmp_path
+    sys.modules.pop("example", None)
+
+
+def import_afresh(folder):
+    cache._digest.cache_clear()
+    spec = importlib.util.spec_from_file_location("example", folder / "example.py")
+    module = sys.modules["example"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def origin(module, expected=7):
+    """Run the kernel, and tell where its code came from."""
+    out = np.zeros(1)
+    module.fill(out)
+    assert out[0] == expected
+    return "cache" if module.fill.compiled.stats.cache_hits else "compiler"
+
+
+def two_runs(folder, expected=7):
+    return [origin(import_afresh(folder), expected) for _ in range(2)]
+
+
+def files(folder):
+    return {path for path in (folder / "cache").rglob("*") if path.is_file()}
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: content[:1000] + bytes(512) + content[1512:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_cache_is_replaced(damage, folder):
+    assert two_runs(folder) == ["compiler", "cache"]
+    for path in files(folder):
+        path.write_bytes(damage(path.read_bytes()))
+    assert two_runs(folder) == ["compiler", "cache"]
+
+
+def test_a_full_disk_only_costs_a_compilation(folder):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        while_full = two_runs(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert while_full == ["compiler", "compiler"]
+    assert two_runs(folder) == ["compiler", "cache"]
+
+
+def test_the_folder_may_be_lost_after_the_import(folder):
+    module = import_afresh(folder)
+    shutil.rmtree(folder / "cache")
+    (folder / "cache").touch()
+    assert origin(module) == "compiler"
+
+
+def test_an_edit_to_a_kernel_or_its_imports_replaces_its_file(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_FOLDER", folder)
+    (folder / "compile.py").write_text("")
+    assert two_runs(folder) == ["compiler", "cache"]
+    (folder / "compile.py").write_text("# edited")
+    assert two_runs(folder) == ["compiler", "cache"]
+    (folder / "example.py").write_text(SOURCE.replace("7", "8"))
+    assert two_runs(folder, expected=8) == ["compiler", "cache"]
+    assert len(files(folder)) == 1
+
+
+def test_two_kinds_of_cpu_never_load_each_other_s_code(folder, monkeypatch):
+    origin(import_afresh(folder))
+    (ours,) = files(folder)
+    with monkeypatch.context() as patch:
+        patch.setattr(codegen.CPUCodegen, "magic_tuple", lambda _: ("another", "cpu", ""))
+        assert two_runs(folder) == ["compiler", "cache"]
+    (theirs,) = files(folder) - {ours}
+    assert origin(import_afresh(folder)) == "cache"
+    ours.write_bytes(theirs.read_bytes())
+    assert origin(import_afresh(folder)) == "compiler"
+
+
+def test_checked_and_unchecked_code_are_kept_apart(folder, monkeypatch):
+    for is_checked in 0, 1:
+        monkeypatch.setattr(config, "BOUNDSCHECK", is_checked)
+        assert two_runs(folder) == ["compiler", "cache"]
+
+
+def test_with_the_compiler_off_it_imports_and_fit_says_what_to_do():
+    script = "import skcf; print('imported'); skcf.SlopeOneCF().fit([(1, 1), (1, 2)], [2, 4])"
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    command = [sys.executable, "-c", script]
+    result = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert result.stdout == "imported\n"
+    assert "Unset NUMBA_DISABLE_JIT" in result.stderr.splitlines()[-1]
+
+
+def test_read_only_input_compiles_nothing_new(ratings):
+    X, y = (part.to_numpy(copy=True) for part in ratings)
+    MAKERS["slope_one"]().fit(X, y).predict(X)
+    X.flags.writeable = y.flags.writeable = False
+    MAKERS["slope_one"](n_item_neighbors=np.int8(3), item_shrinkage=1).fit(X, y).predict(X)
+    for kernel in rows.append_entries, rows.residual_sums, neighborhood.components:
+        assert len(kernel.compiled.signatures) == 1
+
+
+def test_it_runs_with_no_extras_and_nowhere_to_cache(tmp_path):
+    script = """
+import sys
+from numba.core.caching import _CacheLocator
+
+def refuse(self):
+    raise PermissionError
+
+_CacheLocator.ensure_cache_path = refuse
+for extra in "matplotlib", "pooch", "pyarrow", "openpyxl", "distributed", "polars":
+    sys.modules[extra] = None
+
+import skcf
+
+model = skcf.SlopeOneCF(predictor="classic").fit([(1, "a"), (1, "b"), (2, "a")], [2, 4, 1])
+print(model.predict([(2, "b")]))
+model.explain(2, "b").plot()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "[3.]\n"
+    assert 'pip install ".[plot]"' in result.stderr
