@@ -1,6 +1,7 @@
-"""Cross-validation splitters for ratings. Use them as `cv=`."""
+"""Cross-validation splitters for ratings and for events, such as clicks. Use them as `cv=`."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ from skcf._data.table import Table
 from skcf._data.times import read_times
 from skcf._utils.checks import check_count, check_number, draw_seed
 from skcf._utils.docs import with_shared_docs
+from skcf._utils.parallel import blocks, blocks_of_rows
 
 __all__ = ["LastNSplit", "PerUserKFold", "TimeSplit"]
 
@@ -69,52 +71,37 @@ class PerUserKFold(RatingSplitter):
         """Yield the training and the test rows of each fold. `y` and `groups` are ignored."""
         table = Table(X)
         users, items = Layout.find(table, self.user_col, self.item_col).ids(table)
-        cells = users.codes.astype(np.int64) << 32 | items.codes
-        pairs, pair_of_row = np.unique(cells, return_inverse=True)
-        if len(pairs) < self.n_splits:
-            raise ValueError(f"n_splits={self.n_splits} exceeds the {len(pairs)} distinct pairs.")
         random = np.random.default_rng(draw_seed(self.random_state))
-        # Deal the pairs out in turn: one user after another, each in a random order.
-        shuffled = np.argsort((pairs >> 32 << 32) | random.permutation(len(pairs)))
-        folds = np.empty(len(pairs), np.int64)
-        folds[shuffled] = np.arange(len(pairs)) % self.n_splits
+        folds, n_pairs = np.empty(table.n_rows, np.min_scalar_type(self.n_splits)), 0
+        for rows in _rows_of_whole_users(users.codes):
+            cells = users.codes[rows].astype(np.int64) << 32 | items.codes[rows]
+            pairs, pair_of_row = np.unique(cells, return_inverse=True)
+            # Deal the pairs out in turn: one user after another, each in a random order.
+            shuffled = np.argsort((pairs >> 32 << 32) | random.permutation(len(pairs)))
+            fold_of_pair = np.empty(len(pairs), folds.dtype)
+            fold_of_pair[shuffled] = (n_pairs + np.arange(len(pairs))) % self.n_splits
+            folds[rows] = fold_of_pair[pair_of_row]
+            n_pairs += len(pairs)
+        if n_pairs < self.n_splits:
+            raise ValueError(f"n_splits={self.n_splits} exceeds the {n_pairs} distinct pairs.")
         for fold in range(self.n_splits):
-            yield _split_at(folds[pair_of_row] == fold)
-
-
-class _SplitByTime(RatingSplitter):
-    time_col: Column | None
-
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Return 1."""
-        return 1
-
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
-        """Yield the training and the test rows, once. `y` and `groups` are ignored."""
-        table = Table(X)
-        position = require_time_column(table.labels, self.time_col)
-        is_test = self._is_test(table, position, read_times(table.column(position)))
-        if is_test.all() or not is_test.any():
-            raise ValueError(f"{self!r} leaves no {'training' if is_test.any() else 'test'} rows.")
-        yield _split_at(is_test)
-
-    def _is_test(self, table: Table, time_col: int, times: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
 
 @with_shared_docs
-class LastNSplit(_SplitByTime):
-    """One split, which tests on each user's latest ratings.
+class LastNSplit(RatingSplitter):
+    """One split, which tests on each user's latest ratings or events.
 
-    A user with no more than `n` ratings stays wholly in the training part. Of equal times, the
-    later row counts as later.
+    Rows with the same user, item and time are copies: they count once, and stay together. The
+    same pair at a later time, such as a repeat purchase, is a new event. A user with no more than
+    `n` events stays wholly in the training part. Of equal times, the later row counts as later.
 
     Parameters
     ----------
     n : int, default=1
-        The number of test ratings for each user.
+        The number of test events for each user.
     time_col : str or int, optional
-        A column of datetimes or Unix seconds. By default, the one with a usual name.
+        A column of datetimes or Unix times. By default, the one with a usual name.
     {columns}
 
     Examples
@@ -138,26 +125,56 @@ class LastNSplit(_SplitByTime):
         self.user_col = user_col
         self.item_col = item_col
 
-    def _is_test(self, table: Table, time_col: int, times: np.ndarray) -> np.ndarray:
-        users = Layout.find(table, self.user_col, self.item_col, time_col).ids(table)[0].codes
-        order, counts = np.lexsort((times, users)), np.bincount(users)
-        n_later = np.empty(len(users), np.int64)
-        n_later[order] = np.cumsum(counts)[users[order]] - 1 - np.arange(len(users))
-        return (n_later < self.n) & (counts[users] > self.n)
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return 1."""
+        return 1
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        """Yield the training and the test rows, once. `y` and `groups` are ignored."""
+        table = Table(X)
+        time_col = require_time_column(table.labels, self.time_col)
+        times = read_times(table.column(time_col))
+        users, items = Layout.find(table, self.user_col, self.item_col, time_col).ids(table)
+        is_test = np.empty(table.n_rows, bool)
+        for rows in _rows_of_whole_users(users.codes, cost=32):  # Sorts that fit in the cache.
+            rows = rows[np.lexsort((times[rows], users.codes[rows]))]
+            is_test[rows] = self._is_latest(users.codes[rows], items.codes[rows], times[rows])
+        if not is_test.any():
+            raise ValueError(f"{self!r} leaves no test rows: no user has more than n events.")
+        yield np.flatnonzero(~is_test), np.flatnonzero(is_test)
+
+    def _is_latest(self, users: np.ndarray, items: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """For rows in order of user, then time."""
+        is_new_user = np.append(True, users[1:] != users[:-1])
+        moments = np.cumsum(is_new_user | np.append(True, times[1:] != times[:-1]))
+        # Events are numbered in order of their first rows. Only a tie can hide a copy.
+        events = moments if moments[-1] == len(moments) else pd.factorize(moments << 32 | items)[0]
+        starts = np.flatnonzero(is_new_user)
+        firsts = events[starts]
+        first_tested = np.append(firsts[1:], events.max() + 1) - self.n
+        first_tested[first_tested <= firsts] = len(events) + 1
+        return events >= np.repeat(first_tested, np.diff(starts, append=len(events)))
 
 
-class TimeSplit(_SplitByTime):
-    """One split at one moment, which tests on everything from then on.
+class TimeSplit(RatingSplitter):
+    """Splits at moments in time: each trains on all that came before, and tests on what follows.
+
+    One split tests on everything from its cut-off on. With more, each tests on the period up to
+    the next cut-off. Rows with equal times stay together.
 
     Parameters
     ----------
-    test_size : float, default=0.2
-        About this share of the rows is tested. Rows with equal times stay together.
-    cutoff : datetime, ISO date or Unix seconds, optional
-        The first moment of the test period, in place of `test_size`. Times without a zone are
-        taken as UTC.
+    test_size : float, optional
+        About this share of the rows is in each test period, and the last period ends with the
+        data. By default 0.2, or 1 / (n_splits + 1) if that is smaller.
+    n_splits : int, default=1
+        The number of cut-offs. `TimeSplit(0.1, n_splits=4)` cuts after 60%, 70%, 80% and 90% of
+        the rows, and tests on the next tenth each time.
+    cutoff : datetime, ISO date or Unix time, optional
+        The first moment that is tested, in place of `test_size`. The rows from then on are shared
+        evenly among the periods. Times without a zone are taken as UTC.
     time_col : str or int, optional
-        A column of datetimes or Unix seconds. By default, the one with a usual name.
+        A column of datetimes or Unix times. By default, the one with a usual name.
 
     Examples
     --------
@@ -165,26 +182,82 @@ class TimeSplit(_SplitByTime):
     >>> rows = [(1, "a", 30), (1, "b", 10), (2, "a", 20)]
     >>> next(TimeSplit(cutoff=20, time_col=2).split(rows))
     (array([1]), array([0, 2]))
+    >>> list(TimeSplit(1 / 3, n_splits=2, time_col=2).split(rows))
+    [(array([1]), array([2])), (array([1, 2]), array([0]))]
     """
 
     def __init__(
-        self, test_size: float = 0.2, *, cutoff: Any = None, time_col: Column | None = None
+        self,
+        test_size: float | None = None,
+        *,
+        n_splits: int = 1,
+        cutoff: Any = None,
+        time_col: Column | None = None,
     ) -> None:
-        if not 0 < check_number("test_size", test_size) < 1:
+        self.n_splits = check_count("n_splits", n_splits)
+        if test_size is not None and not 0 < check_number("test_size", test_size) < 1:
             raise ValueError(f"test_size must be a share between 0 and 1, got {test_size!r}.")
+        if test_size is not None and cutoff is None and test_size * n_splits >= 1:
+            raise ValueError(
+                f"{n_splits} test periods of test_size={test_size} leave no rows to train on. "
+                f"Keep test_size below 1/{n_splits}."
+            )
         self.test_size = test_size
         self.cutoff = cutoff
         self.time_col = time_col
 
-    def _is_test(self, table: Table, time_col: int, times: np.ndarray) -> np.ndarray:
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of cut-offs."""
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        """Yield the training and the test rows, earliest first. `y` and `groups` are ignored."""
+        table = Table(X)
+        times = read_times(table.column(require_time_column(table.labels, self.time_col)))
+        for start, end in pairwise([*self._cutoffs(times), np.inf]):
+            is_past = times < start
+            yield np.flatnonzero(is_past), np.flatnonzero(~is_past & (times < end))
+
+    def _cutoffs(self, times: np.ndarray) -> np.ndarray:
+        """The time of the first row in each test period."""
         if self.cutoff is None:
-            n_test = max(round(self.test_size * len(times)), 1)
-            cutoff = np.partition(times, -n_test)[-n_test]
-            return times >= cutoff if cutoff > times.min() else times > cutoff
-        if isinstance(self.cutoff, Real):
-            return times >= float(self.cutoff)
-        return times >= read_times([pd.to_datetime(self.cutoff, format="ISO8601")])[0]
+            size = (self.test_size or min(0.2, 1 / (self.n_splits + 1))) * len(times)
+        else:
+            n_tested = np.count_nonzero(times >= _read_moment(self.cutoff))
+            if n_tested in (0, len(times)):
+                raise ValueError(f"{self!r} leaves no {'training' if n_tested else 'test'} rows.")
+            size = n_tested / self.n_splits
+        n_later = np.maximum(np.rint(size * np.arange(self.n_splits, 0, -1)), 1).astype(np.int64)
+        cutoffs = np.empty(self.n_splits)
+        later = times.copy()
+        for period, count in enumerate(n_later):
+            later.partition(-count)
+            later = later[-count:]
+            cutoffs[period] = later[0]
+        if cutoffs[0] == times.min():  # The earliest rows are kept for training.
+            cutoffs[0] = times.min(where=times > cutoffs[0], initial=np.inf)
+        if not (cutoffs < np.append(cutoffs[1:], np.inf)).all():
+            raise ValueError(
+                f"{self!r} leaves a period with no test rows, as X has too few distinct times. "
+                "Use fewer or longer periods, or finer times."
+            )
+        return cutoffs
 
 
-def _split_at(is_test: np.ndarray) -> Split:
-    return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+def _read_moment(moment: Any) -> float:
+    is_number = isinstance(moment, Real)
+    return read_times([moment if is_number else pd.to_datetime(moment, format="ISO8601")])[0]
+
+
+def _rows_of_whole_users(users: np.ndarray, cost: int = 1) -> Iterator[np.ndarray]:
+    """Row numbers, in blocks that are quick to sort, so that Ctrl-C is prompt."""
+    user_blocks = blocks_of_rows(np.append(0, np.cumsum(np.bincount(users))), cost)
+    sizes = [block.stop - block.start for block in user_blocks]
+    # NumPy sorts small integers by counting.
+    block_of_user = np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))), sizes)
+    pieces = []
+    for part in blocks(len(users)):
+        numbers = block_of_user[users[part]]
+        ends = np.cumsum(np.bincount(numbers, minlength=len(sizes)))
+        pieces.append(np.split(part.start + np.argsort(numbers, kind="stable"), ends[:-1]))
+    return map(np.concatenate, zip(*pieces, strict=True))

@@ -32,9 +32,9 @@ def blocks(length: int, cost: int = 1) -> list[slice]:
     return [slice(start, start + size) for start in range(0, length, size)]
 
 
-def blocks_of_rows(starts: np.ndarray) -> list[slice]:
+def blocks_of_rows(starts: np.ndarray, cost: int = 1) -> list[slice]:
     """The same for compressed rows, which are not split."""
-    return _cut(np.diff(starts), starts[-1] / _BLOCK)
+    return _cut(np.diff(starts), starts[-1] * cost / _BLOCK)
 
 
 def _cut(costs: np.ndarray, n_chunks: float) -> list[slice]:
