@@ -2,7 +2,7 @@
 
 from skcf import datasets, metrics, model_selection
 from skcf._base.baseline import BaselineCF
-from skcf._base.estimator import ColdStartWarning
+from skcf._base.cold_start import ColdStartWarning
 from skcf._blend.estimator import BlendedCF
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.uv import UVFactorization

@@ -29,3 +29,10 @@ def movielens():
     table = table[table["userId"] <= 250]
     test = table.sample(frac=0.2, random_state=0)
     return table.drop(test.index), test
+
+
+@pytest.fixture(scope="session")
+def curved_ratings():
+    """Ratings, with times, on which a blend grows trees: they are far from a sum of effects."""
+    X, y = make_ratings(150, 60, 4000, noise=0.2, step=None, random_state=0)
+    return X.assign(time=X.index % 97 * 600), (y > 3.6) * 3 + y / 5 + 1

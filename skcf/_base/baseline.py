@@ -1,45 +1,20 @@
 """The global mean plus a bias for each user and item."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from skcf._base.estimator import RatingEstimator
+from skcf._base.model import Model
+from skcf._data.biases import Biases, fit_biases
 from skcf._data.columns import Column
-from skcf._data.ids import take
-from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings
-from skcf._data.sparse import residuals_by_row
-from skcf._kernels.rows import Rows
+from skcf._data.training import TrainingSet
 from skcf._utils.checks import check_number, require_array
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
 
-def fit_biases(
-    by_user: Rows,
-    by_item: Rows,
-    mean: float,
-    user_shrinkage: float,
-    item_shrinkage: float,
-    rounds: int = 10,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Alternate between the shrunk mean residuals of the items and of the users."""
-    user_counts, item_counts = np.diff(by_user.starts), np.diff(by_item.starts)
-    user_biases = np.zeros(len(user_counts))
-    for _ in range(rounds):
-        sums, _ = residuals_by_row(by_item, np.full(len(item_counts), mean), user_biases)
-        item_biases = sums / (item_counts + item_shrinkage)
-        sums, _ = residuals_by_row(by_user, np.full(len(user_counts), mean), item_biases)
-        user_biases = sums / (user_counts + user_shrinkage)
-    return user_biases, item_biases
-
-
-@dataclass(frozen=True, eq=False)
-class BaselineModel:
+class BaselineModel(Model):
     """The mean and biases are in stars."""
 
-    ratings: Ratings
     mean: float
     user_biases: np.ndarray
     item_biases: np.ndarray
@@ -49,7 +24,7 @@ class BaselineModel:
         require_array("item biases", self.item_biases, np.float64, len(self.ratings.items))
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
-        stars = self.mean + take(self.user_biases, users) + take(self.item_biases, items)
+        stars = Biases(self.mean, self.user_biases, self.item_biases).predict(users, items)
         return self.ratings.stars.to_ratings(stars)
 
 
@@ -96,10 +71,9 @@ class BaselineCF(RatingEstimator[BaselineModel]):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> BaselineModel:
+    def _learn(self, data: TrainingSet, workers: Workers) -> BaselineModel:
         user_shrinkage = check_number("user_shrinkage", self.user_shrinkage)
         item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)
-        stars = ratings.stars.of(ratings.values)
-        mean = float(stars.mean())
-        biases = fit_biases(*ratings.matrix(stars, workers), mean, user_shrinkage, item_shrinkage)
-        return BaselineModel(ratings, mean, *biases)
+        ratings = data.ratings
+        biases = fit_biases(ratings.in_stars(), len(ratings.items), user_shrinkage, item_shrinkage)
+        return BaselineModel(ratings, *biases)

@@ -1,122 +1,46 @@
-"""The path that all estimators share: table → ids → rating matrix → model → clipped prediction."""
+"""The path that all estimators share: table → ids → rating matrix → model → answers."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, Self, TypeVar
+import copy
+from threading import RLock
+from typing import Any, Generic, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import Tags
 
+from skcf._base.cold_start import warn_if_mostly_unknown
+from skcf._base.model import AnyModel, Fitted
 from skcf._data.columns import Column
-from skcf._data.ids import Ids
 from skcf._data.layout import Layout
+from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.table import Table
 from skcf._data.target import read_target
 from skcf._data.times import read_times
+from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._utils.checks import check_execution, check_rating_range
 from skcf._utils.parallel import Workers
 
-_SIZEABLE_BATCH = 50
-_is_inner_call = ContextVar("is_inner_call", default=False)
+# Kept outside the estimators, as a lock can be neither pickled nor cloned.
+_WRITE_LOCKS: WeakKeyDictionary[BaseEstimator, RLock] = WeakKeyDictionary()
 
 
-class ColdStartWarning(UserWarning):
-    """The model has never seen most of a batch of pairs, or any of a list of candidates."""
+def splits_in_order(estimator: Any) -> bool:
+    """Whether a splitter inside it takes later rows for later times."""
+    return any(isinstance(value, TimeSeriesSplit) for value in estimator.get_params().values())
 
 
-@contextmanager
-def inner_call() -> Iterator[None]:
-    """Keep a wrapped estimator from warning about pairs that the user did not choose."""
-    token = _is_inner_call.set(True)
-    try:
-        yield
-    finally:
-        _is_inner_call.reset(token)
-
-
-class HasRatings(Protocol):
-    @property
-    def ratings(self) -> Ratings: ...
-
-
-Model = TypeVar("Model", bound=HasRatings)
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted(Generic[Model]):
-    """All that an estimator has learnt.
-
-    It never changes, and is replaced in one assignment. So a failed or interrupted call leaves
-    the estimator as it was, and threads can share it.
-    """
-
-    layout: Layout
-    model: Model
-    n_learnt: int  # the ratings behind the last full fit
-
-
-class PairRegressor(RegressorMixin, BaseEstimator, Generic[Model]):
-    """A regressor on (user, item) pairs, whose fitted attributes are views of one `Fitted`."""
+class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
+    """A regressor on (user, item) pairs. Subclasses give `_learn`, and may give `_update`."""
 
     user_col: Column | None
     item_col: Column | None
     n_jobs: int | None
     verbose: int
-    _fitted: Fitted[Model]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
-        tags.regressor_tags.poor_score = True  # Its test problem has features, not ids.
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
-    @property
-    def _state(self) -> Fitted[Model]:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._fitted
-
-    @property
-    def _workers(self) -> Workers:
-        check_execution(self.n_jobs, self.verbose)
-        return Workers(self.n_jobs, self.verbose)
-
-    @property
-    def users_(self) -> np.ndarray:
-        """The sorted raw ids of the users."""
-        return _frozen(self._state.model.ratings.users)
-
-    @property
-    def items_(self) -> np.ndarray:
-        """The sorted raw ids of the items."""
-        return _frozen(self._state.model.ratings.items)
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns given to `fit`."""
-        return self._state.layout.width
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The names of the columns given to `fit`, if they had any."""
-        if self._state.layout.names is None:
-            raise AttributeError("X had no column names at fit.")
-        return np.array(self._state.layout.names, dtype=object)
-
-
-class RatingEstimator(PairRegressor[Model]):
-    """Subclasses give `_learn`, and a model with `predict(user_codes, item_codes, workers)`."""
-
-    rating_range: tuple[float, float] | None
+    _fitted: Fitted[AnyModel]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from ratings.
@@ -126,16 +50,16 @@ class RatingEstimator(PairRegressor[Model]):
         X : table, array or list of shape (n_ratings, n_columns)
             A user id and an item id in each row: integers or strings. Other columns are ignored.
         y : array-like of shape (n_ratings,)
-            The ratings, on any scale. Of a repeated pair, the last row counts.
+            The ratings, on any scale. Of a repeated pair, the last row counts, or the latest if
+            the estimator uses times.
 
         Returns
         -------
         self
         """
-        table, workers = Table(X), self._workers
-        layout = Layout.find(table, self.user_col, self.item_col, getattr(self, "time_col", None))
-        ratings = self._read_ratings(layout, table, y, is_first=True)
-        self._fitted = Fitted(layout, self._learn(ratings, layout, workers), len(ratings))
+        with _WRITE_LOCKS.setdefault(self, RLock()):
+            table = Table(X)
+            self._fit(self._read(self._find_layout(table), table, y), self._workers())
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
@@ -143,7 +67,7 @@ class RatingEstimator(PairRegressor[Model]):
 
         Once the ratings have more than doubled since the last full fit, it makes another, as
         what was learnt from so few would hold the model back. If it fails, the estimator stays
-        as it was.
+        as it was. Calls from several threads take turns.
 
         Parameters
         ----------
@@ -156,17 +80,12 @@ class RatingEstimator(PairRegressor[Model]):
         -------
         self
         """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y)
-        state = self._state
-        new = self._read_ratings(state.layout, Table(X), y, is_first=False)
-        merged = state.model.ratings.merged(new, check_rating_range(self.rating_range))
-        # Equal ratings taught nothing, not even a scale.
-        if len(merged) > 2 * state.n_learnt or state.model.ratings.are_all_equal:
-            model = self._learn(merged, state.layout, self._workers)
-            self._fitted = Fitted(state.layout, model, len(merged))
-        else:
-            self._fitted = replace(state, model=self._update(state, merged, new, self._workers))
+        with _WRITE_LOCKS.setdefault(self, RLock()):
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X, y)
+            held = self._state.model.ratings
+            new = self._read(self._state.layout, Table(X), y, held)
+            self._add(Update.of(held, new.ratings, self._rating_range(), new.rows), self._workers())
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -175,60 +94,143 @@ class RatingEstimator(PairRegressor[Model]):
         Parameters
         ----------
         X : table, array or list of shape (n_pairs, n_columns)
-            The (user, item) pairs.
+            The (user, item) pairs. An estimator with a `time_col` also uses any times.
 
         Returns
         -------
         ndarray of shape (n_pairs,)
             Ratings inside the rating range.
         """
-        model, users, items = self._encode(X)
-        return model.ratings.clip(model.predict(users, items, self._workers))  # type: ignore[attr-defined]
+        return self._ask(self._state, X, "mean").mean
 
-    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> Model:
+    @property
+    def users_(self) -> np.ndarray:
+        """The sorted raw ids of the users."""
+        return _read_only(self._state.model.ratings.users)
+
+    @property
+    def items_(self) -> np.ndarray:
+        """The sorted raw ids of the items."""
+        return _read_only(self._state.model.ratings.items)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns given to `fit`."""
+        return self._state.layout.width
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns given to `fit`, if they had any."""
+        if (names := self._state.layout.names) is None:
+            raise AttributeError("X had no column names at fit.")
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.regressor_tags.poor_score = True  # Its test problem has features, not ids.
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    # What subclasses give or change.
+
+    def _learn(self, data: TrainingSet, workers: Workers) -> AnyModel:
         raise NotImplementedError
 
-    def _update(
-        self, state: Fitted[Model], merged: Ratings, new: Ratings, workers: Workers
-    ) -> Model:
+    def _update(self, state: Fitted[AnyModel], update: Update, workers: Workers) -> AnyModel:
         """By default, learn again: right for models that only summarize the ratings."""
-        return self._learn(merged, state.layout, workers)
+        return self._learn(TrainingSet(update.merged, state.layout), workers)
 
-    def _read_ratings(self, layout: Layout, table: Table, y: Any, is_first: bool) -> Ratings:
-        rating_range = check_rating_range(self.rating_range)
-        users, items = layout.ids(table, None if is_first else self)
-        values = read_target(y, table.n_rows, rating_range)
-        times = layout.times(table)
-        if times is None and layout.time is not None:
-            raise ValueError("The model was fitted with time_col, so new ratings need times too.")
-        seconds = None if times is None else read_times(times)
-        return Ratings.build(users, items, values, rating_range, seconds, self._workers)
+    def _is_outgrown(self, state: Fitted[AnyModel], merged: Ratings) -> bool:
+        # Equal ratings taught nothing, not even a scale.
+        return len(merged) > 2 * state.n_learnt or state.model.ratings.are_all_equal
 
-    def _encode(self, X: Any) -> tuple[Model, np.ndarray, np.ndarray]:
-        """The model, and the codes of the pairs in it."""
+    def _find_layout(self, table: Table) -> Layout:
+        return Layout.find(table, self.user_col, self.item_col, getattr(self, "time_col", None))
+
+    def _rating_range(self) -> tuple[float, float] | None:
+        return check_rating_range(getattr(self, "rating_range", None))
+
+    def _needs_given_rows(self) -> bool:
+        return False
+
+    # As a member of a blend or a recommender, whose ratings it shares.
+
+    def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Self:
+        fitted, ratings = copy.copy(self), data.ratings.within(self._rating_range())
+        layout = data.layout.of_frame(with_time=getattr(self, "time_col", None) is not None)
+        fitted._fit(TrainingSet(ratings, layout, data.rows), self._workers(workers))
+        return fitted
+
+    def _updated_copy(self, update: Update, workers: Workers) -> Self:
+        updated, held = copy.copy(self), self._state.model.ratings
+        if held.values is update.before.values:
+            update = update._replace(merged=update.merged.within(self._rating_range()))
+        else:  # A search's best estimator was fitted on a table, so it has a matrix of its own.
+            update = Update.of(held, update.new, self._rating_range(), update.rows)
+        updated._add(update, self._workers(workers))
+        return updated
+
+    def _answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
+        model = self._state.model
+        return model.answer(queries.in_codes_of(model.ratings), self._workers(workers), detail)
+
+    # The steps.
+
+    @property
+    def _state(self) -> Fitted[AnyModel]:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    def _workers(self, inherited: Workers | None = None) -> Workers:
+        """Read at each call. A member takes what it leaves unset from its owner."""
+        check_execution(self.n_jobs, self.verbose)
+        owner = inherited or Workers()
+        return Workers(self.n_jobs or owner.n_jobs, self.verbose or owner.verbose)
+
+    def _read(
+        self, layout: Layout, table: Table, y: Any, held: Ratings | None = None
+    ) -> TrainingSet:
+        users, items = layout.ids(table, None if held is None else self)
+        values = read_target(y, table.n_rows, self._rating_range())
+        if (column := layout.times(table)) is not None:
+            times = read_times(column)
+        elif layout.time is not None:
+            raise ValueError("The model was fitted with times, so new ratings need times too.")
+        elif splits_in_order(self):  # The matrix would forget the order of the rows.
+            latest = 0 if held is None or held.times is None else held.times.max()
+            times = latest + np.arange(1.0, table.n_rows + 1)
+        else:
+            times = None
+        ratings = Ratings.build(users, items, values, self._rating_range(), times, self._workers())
+        rows = GivenRows(users, items, values, column) if self._needs_given_rows() else None
+        return TrainingSet(ratings, layout, rows)
+
+    def _fit(self, data: TrainingSet, workers: Workers) -> None:
+        self._fitted = Fitted(data.layout, self._learn(data, workers).prepared(), len(data.ratings))
+
+    def _add(self, update: Update, workers: Workers) -> None:
         state = self._state
-        return state.model, *self._look_up(state.model.ratings, *state.layout.ids(Table(X), self))
+        if self._is_outgrown(state, update.merged):
+            self._fit(TrainingSet(update.merged, state.layout), workers)
+        else:
+            model = self._update(state, update, workers).prepared()
+            self._fitted = Fitted(state.layout, model, state.n_learnt)
 
-    @staticmethod
-    def _look_up(ratings: Ratings, user_ids: Ids, item_ids: Ids) -> tuple[np.ndarray, np.ndarray]:
-        users, items = user_ids.codes_in(ratings.users), item_ids.codes_in(ratings.items)
-        if len(users) >= _SIZEABLE_BATCH and not _is_inner_call.get():
-            _warn_if_mostly_unknown(users, items)
-        return users, items
-
-
-def _warn_if_mostly_unknown(users: np.ndarray, items: np.ndarray) -> None:
-    if (share := np.mean((users < 0) | (items < 0))) > 0.5:
-        warnings.warn(
-            f"{share:.0%} of these pairs have a user or an item that the model has not seen, so "
-            "they get only a fallback. The usual causes are an unshuffled cv on sorted data "
-            "(use skcf.model_selection.PerUserKFold) and a test period with new users.",
-            ColdStartWarning,
-            stacklevel=5,
-        )
+    def _ask(self, state: Fitted[AnyModel], X: Any, detail: Detail) -> Answers:
+        table = Table(X)
+        ids = state.layout.ids(table, self)
+        column = state.layout.times(table) if hasattr(self, "time_col") else None
+        times = None if column is None else read_times(column)
+        queries = Queries.encode(state.model.ratings, *ids, times)
+        warn_if_mostly_unknown(queries)
+        return state.model.answer(queries, self._workers(), detail)
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
+def _read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.setflags(write=False)
     return view

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._base.estimator import Model, RatingEstimator
+from skcf._base.estimator import RatingEstimator
+from skcf._base.model import AnyModel
 from skcf._data.ids import known_code
 from skcf._utils.checks import check_count
 
@@ -17,7 +18,7 @@ def most_similar(
     return pd.DataFrame({"item": items[codes[best]], "similarity": similarities[best]})
 
 
-class FactorEstimator(RatingEstimator[Model]):
+class FactorEstimator(RatingEstimator[AnyModel]):
     """An estimator that has a vector for each item."""
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
@@ -35,12 +36,14 @@ class FactorEstimator(RatingEstimator[Model]):
         DataFrame
             `item` and `similarity` (the cosine), most similar first.
         """
-        code, vectors = known_code(self.items_, item, "item"), self._item_vectors()
+        model = self._state.model
+        items, vectors = model.ratings.items, self._item_vectors(model)
+        code = known_code(items, item, "item")
         norms = np.linalg.norm(vectors, axis=1).astype(np.float64)
         scales = norms * norms[code]
         cosines = np.divide(vectors @ vectors[code], scales, 0 * scales, where=scales > 0)
         others = np.delete(np.arange(len(vectors)), code)
-        return most_similar(self.items_, others, cosines[others].clip(-1, 1), check_count("n", n))
+        return most_similar(items, others, cosines[others].clip(-1, 1), check_count("n", n))
 
-    def _item_vectors(self) -> np.ndarray:
+    def _item_vectors(self, model: AnyModel) -> np.ndarray:
         raise NotImplementedError

@@ -1,6 +1,5 @@
 """A small gradient-boosted correction, kept as plain arrays."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from skcf._kernels.trees import split_gains, sum_trees
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run, blocks, sweep_chunks
+from skcf._utils.records import Record
 
 _DEPTH, _N_BINS = 4, 32
 _MOST_TREES, _PATIENCE = 400, 40
@@ -20,8 +20,7 @@ _SECONDS_PER_CELL = 1e-9
 _SIGNIFICANCE = 1.5  # standard errors
 
 
-@dataclass(frozen=True, eq=False)
-class Trees:
+class Trees(Record):
     n_features: int
     features: np.ndarray  # trees × depth
     thresholds: np.ndarray

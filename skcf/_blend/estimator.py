@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +11,20 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
-from skcf._base.estimator import Fitted, RatingEstimator
-from skcf._base.inner import check_regressor, given_column, inner_copy, inner_splitter, updated_copy
+from skcf._base.estimator import RatingEstimator
+from skcf._base.members import as_member
+from skcf._base.model import Fitted
+from skcf._base.nesting import (
+    check_regressor,
+    given_column,
+    inner_copy,
+    inner_splitter,
+    with_execution_of,
+)
 from skcf._blend.model import BlendModel
 from skcf._blend.training import Problem, average_of, learn_combiner, make_folds
 from skcf._data.columns import Column
-from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings
-from skcf._data.table import Table
-from skcf._data.times import read_times
+from skcf._data.training import TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.uv import UVFactorization
 from skcf._neighbors.estimators import SlopeOneCF
@@ -50,9 +56,10 @@ class BlendedCF(RatingEstimator[BlendModel]):
         leave a member out as in `bayes="drop"`. The blend's `random_state`, `n_jobs`, `verbose`
         and `rating_range` reach members that leave theirs unset.
     cv : int or splitter, default=5
-        How ratings are held out. Rows are always shuffled first, and folds stop once 100,000
-        ratings have been held out, so on large data the members are fitted twice. With under
-        200 ratings, the members are simply averaged.
+        How ratings are held out. Rows are shuffled first, except for `TimeSeriesSplit`, which gets
+        them in order of `time_col`, or else as given. Folds stop once 100,000 ratings have been
+        held out, so on large data the members are fitted twice. With under 200 ratings, the
+        members are simply averaged.
     boost : bool, default=True
         Try a boosted correction. It is kept only if it clearly helps on rows set aside.
     time_col : str or int, optional
@@ -109,7 +116,7 @@ class BlendedCF(RatingEstimator[BlendModel]):
     @property
     def named_estimators_(self) -> Bunch:
         """The fitted members, by name."""
-        return Bunch(**dict(self._state.model.members))
+        return Bunch(**{name: with_execution_of(self, m) for name, m in self._state.model.members})
 
     @property
     def boosted_(self) -> bool:
@@ -145,21 +152,6 @@ class BlendedCF(RatingEstimator[BlendModel]):
         """
         return super().partial_fit(X, y)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict ratings. An unknown user or item gets an estimate from what is known.
-
-        Parameters
-        ----------
-        X : table, array or list of shape (n_pairs, n_columns)
-            The (user, item) pairs, and their times if `time_col` is set and they are known.
-
-        Returns
-        -------
-        ndarray of shape (n_pairs,)
-            Ratings inside the rating range.
-        """
-        return self._predict_with_spread(X)[0]
-
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Give a range that holds the actual rating with the chosen probability.
 
@@ -179,20 +171,11 @@ class BlendedCF(RatingEstimator[BlendModel]):
         """
         if not 0 < check_number("coverage", coverage) < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
-        model = self._state.model
-        quantiles = model.combiner.error_quantiles
+        state = self._state
+        quantiles = state.model.combiner.error_quantiles
         reach = np.interp(coverage, np.linspace(0, 1, len(quantiles)), quantiles)
-        predictions, spreads = self._predict_with_spread(X)
-        return model.ratings.clip(predictions[:, None] + np.outer(spreads, [-reach, reach]))
-
-    def _predict_with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        state, table = self._state, Table(X)
-        user_ids, item_ids = state.layout.ids(table, self)
-        codes = self._look_up(state.model.ratings, user_ids, item_ids)
-        times = state.layout.times(table)
-        seconds = None if times is None else read_times(times)
-        pairs = state.layout.frame(user_ids.raw, item_ids.raw)
-        return state.model.answer(pairs, codes, seconds, self._workers)
+        mean, spread, *_ = self._ask(state, X, "spread")
+        return state.model.ratings.clip(mean[:, None] + np.outer(spread, [-reach, reach]))  # type: ignore[arg-type]
 
     def _named_members(self, with_dropped: bool = False) -> dict[str, Any]:
         """The members; none if `estimators` is malformed, which only `fit` may complain of."""
@@ -238,37 +221,28 @@ class BlendedCF(RatingEstimator[BlendModel]):
             return inner_splitter(self.cv)
         return check_count("cv, unless a splitter,", self.cv, least=2)
 
-    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> BlendModel:
+    def _learn(self, data: TrainingSet, workers: Workers) -> BlendModel:
         cv, boost = self._checked_cv(), check_flag("boost", self.boost)
         seed = draw_seed(self.random_state)
         settings = {
-            "random_state": self.random_state if isinstance(self.random_state, int) else seed,
-            **{name: getattr(self, name) for name in ("n_jobs", "rating_range", "verbose")},
+            "random_state": self.random_state if isinstance(self.random_state, Integral) else seed,
+            "rating_range": self.rating_range,
         }
-        members = [
-            (name, inner_copy(m, layout, **settings)) for name, m in self._checked_members().items()
-        ]
-        problem, random = Problem(ratings, layout, members), np.random.default_rng(seed)
+        ratings, layout, given = data.ratings, data.layout, self._checked_members().items()
+        members = tuple((name, inner_copy(member, layout, **settings)) for name, member in given)
+        problem, random = Problem(ratings, layout, members, workers), np.random.default_rng(seed)
         if folds := make_folds(problem, cv, random):
             combiner = learn_combiner(problem, folds, boost, random, workers)
         else:
             combiner = average_of(problem)
-        return BlendModel(ratings, problem.fit_members(ratings), combiner)
+        return BlendModel(ratings, layout, problem.fit_members(ratings), combiner)
 
-    def _update(
-        self, state: Fitted[BlendModel], merged: Ratings, new: Ratings, workers: Workers
-    ) -> BlendModel:
-        pairs = state.layout.frame(new.user_ids().raw, new.item_ids().raw)
-        members, model = dict(state.model.members), state.model
+    def _update(self, state: Fitted[BlendModel], update: Update, workers: Workers) -> BlendModel:
+        members, update = dict(state.model.members), update._replace(rows=None)
 
         def update_member(name: str) -> None:
-            members[name] = updated_copy(members[name], pairs, new.values)
-
-        def update_habits() -> None:
-            nonlocal model
-            model = BlendModel(merged, model.members, model.combiner)
+            members[name] = as_member(members[name], state.layout)._updated_copy(update, workers)
 
         with workers.threads() as run:  # The last of the default members takes longest.
-            run([*(partial(update_member, name) for name in reversed(members)), update_habits])
-        model.members = tuple(members.items())
-        return model
+            run(partial(update_member, name) for name in reversed(members))
+        return BlendModel(update.merged, state.layout, tuple(members.items()), state.model.combiner)

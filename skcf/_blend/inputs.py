@@ -1,43 +1,46 @@
 """Ask a blend's members about pairs, and set their answers side by side."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from skcf._base.estimator import inner_call
-from skcf._base.inner import predict_with_spread, require_finite
+from skcf._base.members import as_member
+from skcf._data.layout import Layout
+from skcf._data.queries import Queries
 from skcf._data.ratings import Stars
+from skcf._utils.parallel import Workers
 
-Members = Sequence[tuple[str, Any]]
+Members = tuple[tuple[str, Any], ...]
 
 
-class Opinions(NamedTuple):
+class MemberOutputs(NamedTuple):
     names: tuple[str, ...]
     columns: np.ndarray  # in stars
-    evidence: np.ndarray  # what members say of how sure they are
+    evidence: np.ndarray  # the neighbours' total weights
     spread: np.ndarray | None  # the deviation of ratings, in stars, if any member knows it
 
 
-def consult(members: Members, pairs: pd.DataFrame, scale: Stars, in_parts: bool) -> Opinions:
-    """With `in_parts`, a member that has components gives those in place of its prediction."""
-    columns: dict[str, Any] = {}
-    evidence, spreads = [np.empty((len(pairs), 0))], []
-    for name, member in members:
-        if in_parts and hasattr(member, "predict_components"):
-            with inner_call():
-                if hasattr(member, "_components_and_evidence"):
-                    components, weights = member._components_and_evidence(pairs)
-                    evidence.append(weights)
-                else:
-                    components = pd.DataFrame(member.predict_components(pairs))
-            for part, values in components.items():
-                columns[f"{name}__{part}"] = require_finite(values, member)
+def ask_members(
+    members: Members,
+    layout: Layout,
+    queries: Queries,
+    stars: Stars,
+    by_component: bool,
+    workers: Workers,
+) -> MemberOutputs:
+    """With `by_component`, a member that has components gives those in place of its prediction."""
+    columns, evidence, spreads = {}, [np.empty((len(queries.users), 0))], []
+    for name, estimator in members:
+        member = as_member(estimator, layout)
+        answers = member._answer(queries, workers, "components" if by_component else "spread")
+        if answers.components is None:
+            columns[name] = answers.mean
         else:
-            columns[name], spread = predict_with_spread(member, pairs)
-            if spread is not None:
-                spreads.append(spread / (scale.size or 1))
-    stars = scale.of(np.column_stack(list(columns.values())))
+            columns |= {f"{name}__{part}": values for part, values in answers.components.items()}
+        if answers.evidence is not None:
+            evidence.append(answers.evidence)
+        if answers.spread is not None:
+            spreads.append(answers.spread / (stars.size or 1))
+    table = stars.of(np.column_stack(list(columns.values())))
     spread = np.mean(spreads, axis=0) if spreads else None
-    return Opinions(tuple(columns), stars, np.hstack(evidence), spread)
+    return MemberOutputs(tuple(columns), table, np.hstack(evidence), spread)

@@ -1,42 +1,40 @@
 """How each user rates and each item is rated: the context in which a blend corrects itself."""
 
+from functools import cached_property
+
 import numpy as np
 
-from skcf._base.baseline import fit_biases
+from skcf._data.queries import Queries
 from skcf._data.ratings import Ratings, Stars
-from skcf._data.sparse import part_of, residuals_by_row, row_codes
+from skcf._data.sparse import part_of, row_codes
 from skcf._kernels.rows import Rows
 from skcf._kernels.sessions import N_FEATURES, session_features
 from skcf._utils.parallel import Workers, blocks_of_rows
 
 _SHRINKAGE = 3
-_DEVIATION_SHRINKAGE = 10
 _N_LEVELS = 10
 _SECONDS_PER_RATING = 1e-8
 _MEAN, _DEVIATION = 0, 1
 
 
-class Habits:
-    """Everything here is in stars."""
+class RatingProfiles:
+    """Everything here is in the given stars."""
 
-    def __init__(self, ratings: Ratings, scale: Stars) -> None:
+    def __init__(self, ratings: Ratings, stars: Stars) -> None:
         self.ratings = ratings
-        by_user, by_item = ratings.matrix(scale.of(ratings.values))
-        self.mean = float(by_user.values.mean())
-        biases = fit_biases(by_user, by_item, self.mean, _SHRINKAGE, _SHRINKAGE)
-        counts = np.diff(by_user.starts), np.diff(by_item.starts)
-        self.users = _profiles(by_user, biases[0], biases[1], counts[1])
-        self.items = _profiles(by_item, biases[1], biases[0], counts[0])
+        by_user, by_item = ratings.matrix(stars.of(ratings.values))
+        # The range may have widened since the blend fixed its stars.
+        self.stretch = ratings.stars.size / (stars.size or 1)
+        biases = ratings.biases.users * self.stretch, ratings.biases.items * self.stretch
+        self.users = _profiles(by_user, biases[0], biases[1], ratings.item_counts)
+        self.items = _profiles(by_item, biases[1], biases[0], ratings.user_counts)
+        self.deviations = ratings.user_deviations * self.stretch
 
-        squares = residuals_by_row(by_user, self.mean + biases[0], biases[1])[1]
-        # Each bias has absorbed about one rating's worth of noise.
-        variance = squares.sum() / max(len(ratings) - sum(ratings.shape) / 2, 1)
-        shrunk = np.append(squares, 0) + _DEVIATION_SHRINKAGE * variance
-        self.deviations = np.sqrt(shrunk / (np.append(counts[0], 0) + _DEVIATION_SHRINKAGE))
-
-        if ratings.times is not None:
-            expected = np.repeat(self.mean + biases[0], counts[0]) + biases[1][by_user.columns]
-            self.residuals = ratings.by_user(by_user.values - expected)
+    @cached_property
+    def residuals(self) -> Rows:
+        ratings = self.ratings
+        expected = ratings.biases.predict(ratings.user_ids().codes, ratings.item_ids().codes)
+        return ratings.by_user((ratings.in_stars().values - expected) * self.stretch)
 
     def features(self, users: np.ndarray, items: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Both profiles, and how unusual the predicted rating would be for each."""
@@ -45,17 +43,17 @@ class Habits:
         scores = [e / p[:, _DEVIATION] for e, p in zip(excesses, profiles, strict=True)]
         return np.column_stack([*profiles, *excesses, *scores])
 
-    def sessions(
-        self, users: np.ndarray, items: np.ndarray, times: np.ndarray, workers: Workers
-    ) -> np.ndarray:
-        chunks = workers.split(_SECONDS_PER_RATING * self.ratings.user_counts[users])
-        queries = [(users[chunk], items[chunk], times[chunk]) for chunk in chunks]
-        return np.vstack(workers.map(Habits._sessions, self, queries, "times"))
+    def sessions(self, queries: Queries, workers: Workers) -> np.ndarray:
+        chunks = workers.split(_SECONDS_PER_RATING * self.ratings.user_counts[queries.users])
+        batches = [(q.users, q.items, q.times) for q in map(queries.select, chunks)]
+        history = self.residuals, self.ratings.times
+        return np.vstack(workers.map(_sessions, history, batches, "times"))
 
-    def _sessions(self, queries: tuple[np.ndarray, ...]) -> np.ndarray:
-        features = np.zeros((len(queries[0]), N_FEATURES))
-        session_features(self.residuals, self.ratings.times, *queries, features)
-        return features
+
+def _sessions(history: tuple[Rows, np.ndarray], batch: tuple[np.ndarray, ...]) -> np.ndarray:
+    features = np.zeros((len(batch[0]), N_FEATURES))
+    session_features(*history, *batch, features)
+    return features
 
 
 def _profiles(

@@ -1,22 +1,24 @@
 """Learn how to combine a blend's members, from ratings that they did not see."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.base import clone
+from sklearn.model_selection import TimeSeriesSplit
 
-from skcf._base.estimator import RatingEstimator, inner_call
+from skcf._base.members import as_member
 from skcf._blend.boosting import Trees, boost_if_it_helps
-from skcf._blend.inputs import Members, Opinions, consult
+from skcf._blend.inputs import MemberOutputs, Members, ask_members
 from skcf._blend.model import Combiner, Linear, context_of, fills_a_gap, spread_of
-from skcf._blend.profiles import Habits
+from skcf._blend.profiles import RatingProfiles
 from skcf._data.layout import Layout
+from skcf._data.queries import Queries
 from skcf._data.ratings import Ratings
-from skcf._kernels.sessions import N_MOODS
-from skcf._utils.parallel import ONE_THREAD, Workers
+from skcf._data.training import TrainingSet
+from skcf._kernels.sessions import N_RESIDUALS
+from skcf._utils.parallel import Workers
+from skcf._utils.records import Record
 
 ENOUGH_HELD_OUT = 100_000
 FEWEST_HELD_OUT = 200
@@ -26,30 +28,25 @@ _LEVELS = np.linspace(0, 1, 1001)
 Fold = tuple[np.ndarray, np.ndarray]
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(Record):
     ratings: Ratings
     layout: Layout
     members: Members
+    workers: Workers  # for the members
 
-    def fit_members(self, ratings: Ratings) -> tuple[tuple[str, Any], ...]:
-        users, items = ratings.user_ids().raw, ratings.item_ids().raw
-        fitted = []
-        for name, member in self.members:
-            rows: Any = slice(None)
-            if not isinstance(member, RatingEstimator):  # It may cut folds without shuffling.
-                rows = np.random.default_rng(0).permutation(len(ratings))
-            pairs = self.layout.frame(users[rows], items[rows])
-            with inner_call():
-                fitted.append((name, clone(member).fit(pairs, ratings.values[rows].copy())))
-        return tuple(fitted)
+    def fit_members(self, ratings: Ratings) -> Members:
+        data = TrainingSet(ratings, self.layout)
+        return tuple(
+            (name, as_member(member, self.layout)._fitted_copy(data, self.workers))
+            for name, member in self.members
+        )
 
 
 class HeldOut(NamedTuple):
     """One fold's test ratings, as the members fitted on the rest see them."""
 
-    opinions: Opinions
-    habits: Habits
+    outputs: MemberOutputs
+    profiles: RatingProfiles
     users: np.ndarray
     items: np.ndarray
     stars: np.ndarray
@@ -72,7 +69,7 @@ def make_folds(problem: Problem, cv: Any, random: np.random.Generator) -> list[F
 
 def _all_folds(problem: Problem, cv: Any, random: np.random.Generator) -> Iterator[Fold]:
     ratings = problem.ratings
-    order = random.permutation(len(ratings))
+    order = ratings.shuffled(random, keep_time_order=isinstance(cv, TimeSeriesSplit))
     if len(ratings) < FEWEST_HELD_OUT:
         return
     if isinstance(cv, int):
@@ -80,7 +77,7 @@ def _all_folds(problem: Problem, cv: Any, random: np.random.Generator) -> Iterat
         for start in range(0, len(order), size):
             yield np.delete(order, slice(start, start + size)), order[start : start + size]
         return
-    times = None if ratings.times is None else ratings.times[order]
+    times = None if problem.layout.time is None or ratings.times is None else ratings.times[order]
     table = problem.layout.frame(
         ratings.user_ids().raw[order], ratings.item_ids().raw[order], times
     )
@@ -91,15 +88,14 @@ def _all_folds(problem: Problem, cv: Any, random: np.random.Generator) -> Iterat
 def _hold_out(problem: Problem, fold: Fold) -> HeldOut:
     ratings, (train, test) = problem.ratings, fold
     seen, unseen = ratings.subset(train), ratings.subset(test)
-    user_ids, item_ids = unseen.user_ids(), unseen.item_ids()
-    pairs = problem.layout.frame(user_ids.raw, item_ids.raw)
-    opinions = consult(problem.fit_members(seen), pairs, ratings.stars, in_parts=True)
-    habits = Habits(seen, ratings.stars)
-    users, items = user_ids.codes_in(seen.users), item_ids.codes_in(seen.items)
-    sessions = None
-    if unseen.times is not None:
-        sessions = habits.sessions(users, items, unseen.times, ONE_THREAD)
-    return HeldOut(opinions, habits, users, items, ratings.stars.of(unseen.values), sessions)
+    queries = Queries.encode(seen, unseen.user_ids(), unseen.item_ids(), unseen.times)
+    members, stars = problem.fit_members(seen), ratings.stars
+    outputs = ask_members(members, problem.layout, queries, stars, True, problem.workers)
+    profiles = RatingProfiles(seen, stars)
+    sessions = None if problem.layout.time is None else profiles.sessions(queries, problem.workers)
+    return HeldOut(
+        outputs, profiles, queries.users, queries.items, stars.of(unseen.values), sessions
+    )
 
 
 def average_of(problem: Problem) -> Combiner:
@@ -121,12 +117,12 @@ def learn_combiner(
     fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
     parts: list[HeldOut] = fold_workers.map(_hold_out, problem, folds, "folds")
     stars = np.concatenate([part.stars for part in parts])
-    linear = _least_squares(np.vstack([part.opinions.columns for part in parts]), stars)
+    linear = _least_squares(np.vstack([part.outputs.columns for part in parts]), stars)
 
-    blends = [linear.predict(part.opinions.columns) for part in parts]
+    blends = [linear.predict(part.outputs.columns) for part in parts]
     context = np.vstack(
         [
-            context_of(blend, part.opinions, part.habits, part.users, part.items)
+            context_of(blend, part.outputs, part.profiles, part.users, part.items)
             for blend, part in zip(blends, parts, strict=True)
         ]
     )
@@ -135,20 +131,22 @@ def learn_combiner(
     is_known = np.concatenate([part.users >= 0 for part in parts])
     trees = correction(context[is_known], residuals[is_known])
 
-    moods = time_trees = None
-    if problem.ratings.times is not None:
+    by_session = time_trees = None
+    if problem.layout.time is not None:
         sessions = np.vstack([part.sessions for part in parts])  # type: ignore[misc]
         if (rows := fills_a_gap(sessions)).sum() >= FEWEST_HELD_OUT:
-            moods = _least_squares(sessions[rows, :N_MOODS], residuals[rows])
-            left = residuals[rows] - moods.predict(sessions[rows, :N_MOODS])
+            by_session = _least_squares(sessions[rows, :N_RESIDUALS], residuals[rows])
+            left = residuals[rows] - by_session.predict(sessions[rows, :N_RESIDUALS])
             table = np.hstack([context[rows], sessions[rows]])
             time_trees = correction(table, left)
 
     predicted = np.concatenate(blends) + (trees.predict(context) if trees else 0)
-    spreads = np.concatenate([spread_of(part.opinions, part.habits, part.users) for part in parts])
+    spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
     quantiles = np.quantile(np.abs(stars - np.clip(predicted, 1, 5)) / spreads, _LEVELS)
-    names, scale = parts[0].opinions.names, problem.ratings.stars
-    return Combiner(scale, names, True, linear, trees, moods, time_trees, quantiles)
+    names = parts[0].outputs.names
+    return Combiner(
+        problem.ratings.stars, names, True, linear, trees, by_session, time_trees, quantiles
+    )
 
 
 def _least_squares(columns: np.ndarray, targets: np.ndarray) -> Linear:

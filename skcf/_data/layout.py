@@ -90,10 +90,15 @@ class Layout:
 
     def frame(self, users: np.ndarray, items: np.ndarray, times: Any = None) -> pd.DataFrame:
         """A table for an inner estimator: user, item and any time, under their own names."""
-        columns = dict(zip(self.id_names, (users, items), strict=True))
-        if times is not None:
-            columns["time" if self.names is None else self.names[self.time or 0]] = times
+        names = self.of_frame(times is not None).names or ()
+        columns = dict(zip(names, (users, items, times), strict=False))
         return pd.DataFrame(columns, copy=False)
+
+    def of_frame(self, with_time: bool) -> "Layout":
+        """The layout of that table."""
+        time = self.names[self.time] if self.names and self.time is not None else "time"
+        names = (*self.id_names, time)[: 2 + with_time]
+        return Layout(names, len(names), 0, 1, 2 if with_time else None, True, True)
 
     def sample(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
         """Pairs in a table as wide as the one given to `fit`."""

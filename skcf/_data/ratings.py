@@ -1,21 +1,29 @@
 """The rating matrix: one rating for each pair, by user and by item."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from skcf._data.biases import Biases, fit_biases, user_deviations
 from skcf._data.ids import Ids, look_up, require_vocabulary
-from skcf._data.sparse import count_codes, last_of_each_cell, row_codes, transpose
+from skcf._data.sparse import (
+    count_codes,
+    last_of_each_cell,
+    latest_of_each_cell,
+    row_codes,
+    transpose,
+)
 from skcf._kernels.rows import Rows
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import ONE_THREAD, Workers, blocks
+from skcf._utils.records import Record
 
 MOST_RATINGS = 2**31 - 1
 
 
-@dataclass(frozen=True)
-class Stars:
+class Stars(Record):
     """The rating range, mapped onto 1–5, so that constants mean the same on every scale."""
 
     low: float
@@ -33,8 +41,7 @@ class Stars:
         return self.low + (stars - 1) * self.size
 
 
-@dataclass(frozen=True, eq=False)
-class Ratings:
+class Ratings(Record):
     """Ratings in order of user code, then item code."""
 
     users: np.ndarray
@@ -72,18 +79,20 @@ class Ratings:
         times: np.ndarray | None = None,
         workers: Workers = ONE_THREAD,
     ) -> "Ratings":
-        """Sort rows into a matrix. Of a repeated pair, the last row wins."""
+        """Sort rows into a matrix. Of a repeated pair the latest wins, and then the last row."""
         if len(values) > MOST_RATINGS:
             raise ValueError(f"skcf takes up to {MOST_RATINGS:,} ratings, got {len(values):,}.")
         cells, shape = (users.codes, items.codes), (len(users.vocabulary), len(items.vocabulary))
-        starts, codes, kept = last_of_each_cell((*cells, values), shape, workers)
-        low, high = rating_range or (float(kept.min()), float(kept.max()))
-        if times is not None:
-            times = last_of_each_cell((*cells, times), shape, workers).values
-        return cls(users.vocabulary, items.vocabulary, starts, codes, kept, times, low, high)
+        if times is None:
+            starts, codes, values = last_of_each_cell((*cells, values), shape, workers)
+        else:
+            starts, codes, rows = latest_of_each_cell(cells, times, shape, workers)
+            values, times = values[rows], times[rows]
+        low, high = rating_range or (float(values.min()), float(values.max()))
+        return cls(users.vocabulary, items.vocabulary, starts, codes, values, times, low, high)
 
-    def merged(self, new: "Ratings", rating_range: tuple[float, float] | None) -> "Ratings":
-        """These ratings, with `new` ones added or put in their place."""
+    def merged(self, new: "Ratings") -> tuple["Ratings", np.ndarray]:
+        """These ratings with the `new` ones, unless those are older; and where those now are."""
         users = new.user_ids().added_to(self.users)
         items = new.item_ids().added_to(self.items)
 
@@ -95,19 +104,33 @@ class Ratings:
         places = np.searchsorted(old_cells, new_cells)
         is_added = old_cells[np.minimum(places, len(self) - 1)] != new_cells
         all_cells = np.insert(old_cells, places[is_added], new_cells[is_added])
+        entries = np.searchsorted(all_cells, new_cells)
 
-        def combine(old_values: Any, new_values: Any) -> np.ndarray:
-            combined = np.insert(old_values, places[is_added], 0)
-            combined[np.searchsorted(all_cells, new_cells)] = new_values
-            return combined
-
-        values = combine(self.values, new.values)
-        times = None if self.times is None else combine(self.times, new.times)
-        if rating_range and not rating_range[0] <= values.min() <= values.max() <= rating_range[1]:
-            raise ValueError(f"Earlier ratings lie outside rating_range={rating_range}.")
+        values, times = np.insert(self.values, places[is_added], 0), None
+        wins = np.ones(len(new), bool)
+        if self.times is not None and new.times is not None:
+            times = np.insert(self.times, places[is_added], -np.inf)
+            wins = new.times >= times[entries]
+            times[entries[wins]] = new.times[wins]
+        values[entries[wins]] = new.values[wins]
         starts = np.searchsorted(all_cells, np.arange(len(users) + 1, dtype=np.int64) << 32)
-        low, high = rating_range or (float(values.min()), float(values.max()))
-        return Ratings(users, items, starts, all_cells.astype(np.uint32), values, times, low, high)
+        codes, low, high = all_cells.astype(np.uint32), float(values.min()), float(values.max())
+        return Ratings(users, items, starts, codes, values, times, low, high), entries
+
+    def within(self, rating_range: tuple[float, float] | None, what: str = "Ratings") -> "Ratings":
+        """The same arrays, on a given range."""
+        if rating_range is None or rating_range == (self.low, self.high):
+            return self
+        if not rating_range[0] <= self.values.min() <= self.values.max() <= rating_range[1]:
+            raise ValueError(f"{what} lie outside rating_range={rating_range}.")
+        return replace(self, low=rating_range[0], high=rating_range[1])
+
+    def shuffled(self, random: np.random.Generator, keep_time_order: bool) -> np.ndarray:
+        """The entries in a random order, or in that of their times with ties at random."""
+        order = random.permutation(len(self))
+        if keep_time_order and self.times is not None:
+            return order[np.argsort(self.times[order], kind="stable")]
+        return order
 
     def subset(self, entries: np.ndarray) -> "Ratings":
         """Some of the ratings, given in rising order, on the same range."""
@@ -132,15 +155,15 @@ class Ratings:
     def shape(self) -> tuple[int, int]:
         return len(self.users), len(self.items)
 
-    @property
+    @cached_property
     def user_counts(self) -> np.ndarray:
         return np.diff(self.starts)
 
-    @property
+    @cached_property
     def item_counts(self) -> np.ndarray:
         return count_codes(self.item_codes, len(self.items))
 
-    @property
+    @cached_property
     def are_all_equal(self) -> bool:
         return bool(self.values.min() == self.values.max())
 
@@ -153,6 +176,20 @@ class Ratings:
     @property
     def stars(self) -> Stars:
         return Stars(self.low, self.high / 4 - self.low / 4)
+
+    @cached_property
+    def biases(self) -> Biases:
+        """Those of the default `BaselineCF`, in stars."""
+        return fit_biases(self.in_stars(), len(self.items))
+
+    @cached_property
+    def user_deviations(self) -> np.ndarray:
+        """How far each user's ratings stray from `biases`, in stars. Unknown users come last."""
+        return user_deviations(self.in_stars(), self.biases)
+
+    def in_stars(self) -> Rows:
+        is_in_stars = (self.low, self.high) == (1, 5)
+        return self.by_user(self.values if is_in_stars else self.stars.of(self.values))
 
     def clip(self, predictions: np.ndarray) -> np.ndarray:
         return np.clip(predictions, self.low, self.high)

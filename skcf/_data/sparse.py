@@ -16,16 +16,45 @@ Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns and values
 
 def last_of_each_cell(entries: Entries, shape: tuple[int, int], workers: Workers) -> Rows:
     """Sort entries by row, then column. Of those in one cell, the last is kept."""
+    rows = _sort_into_cells(entries, shape, workers)
+    return _keep(rows, _is_last_in_cell(rows))
+
+
+def latest_of_each_cell(
+    cells: tuple[np.ndarray, np.ndarray],
+    times: np.ndarray,
+    shape: tuple[int, int],
+    workers: Workers,
+) -> Rows:
+    """The same, but the last of the latest is kept, and the values are positions in `cells`."""
+    rows = _sort_into_cells((*cells, np.arange(len(times), dtype=np.float64)), shape, workers)
+    positions, is_last = rows.values.astype(np.int64), _is_last_in_cell(rows)
+    if not is_last.all():
+        cell_of = np.cumsum(is_last) - is_last
+        repeats = np.flatnonzero(~is_last | ~np.append(True, is_last[:-1]))
+        order = np.lexsort((times[positions[repeats]], cell_of[repeats]))
+        positions[repeats] = positions[repeats[order]]
+    return _keep(rows._replace(values=positions), is_last)
+
+
+def _sort_into_cells(entries: Entries, shape: tuple[int, int], workers: Workers) -> Rows:
     rows, columns, values = entries[0].view(np.uint32), entries[1].view(np.uint32), entries[2]
     swapped = ((columns[block], rows[block], values[block]) for block in blocks(len(rows)))
     by_column = _sort_into_rows(swapped, count_codes(columns, shape[1]), workers)
-    starts, codes, values = transpose(by_column, shape[0], workers)
-    is_last = np.append(codes[:-1] != codes[1:], True)
-    is_last[starts[1:] - 1] = True
-    if is_last.all():
-        return Rows(starts, codes, values)
-    n_dropped = np.searchsorted(np.flatnonzero(~is_last), starts)
-    return Rows(starts - n_dropped, codes[is_last], values[is_last])
+    return transpose(by_column, shape[0], workers)
+
+
+def _is_last_in_cell(rows: Rows) -> np.ndarray:
+    is_last = np.append(rows.columns[:-1] != rows.columns[1:], True)
+    is_last[rows.starts[1:] - 1] = True
+    return is_last
+
+
+def _keep(rows: Rows, is_kept: np.ndarray) -> Rows:
+    if is_kept.all():
+        return rows
+    n_dropped = np.searchsorted(np.flatnonzero(~is_kept), rows.starts)
+    return Rows(rows.starts - n_dropped, rows.columns[is_kept], rows.values[is_kept])
 
 
 def transpose(rows: Rows, n_columns: int, workers: Workers) -> Rows:
@@ -41,7 +70,7 @@ def _sort_into_rows(batches: Iterable[Entries], counts: np.ndarray, workers: Wor
     """A counting sort, in which entries keep their order within each row."""
     starts = np.append(0, np.cumsum(counts))
     result = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1]))
-    # Else the first batch would touch all of this memory, and Ctrl-C would wait for that.
+    # Touch the memory in blocks, so that Ctrl-C never waits for all of its page faults.
     for block in blocks(starts[-1])[1:]:
         result.columns[block] = result.values[block] = 0
     free, n_parts = starts.copy(), min(workers.count, starts[-1] // _ENTRIES_PER_THREAD + 1)

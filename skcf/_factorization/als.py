@@ -1,10 +1,11 @@
 """Alternating least squares, and the model that it fits."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from skcf._base.model import Model
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import select_rows, slice_rows
 from skcf._factorization.factors import (
@@ -24,14 +25,14 @@ from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
 from skcf._utils.parallel import Workers, sweep_chunks
+from skcf._utils.records import Record
 
 SOLVERS = ("cg", "cholesky")
 _SECONDS_PER_COORDINATE = 3e-10
 _UPDATE_ROUNDS = 2
 
 
-@dataclass(frozen=True)
-class Objective:
+class Objective(Record):
     """½ Σ error² + ½ alpha Σ factor² + ½ bias_alpha Σ bias², in standardized ratings."""
 
     n_factors: int
@@ -68,19 +69,27 @@ def _solve_exactly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray)
     cholesky(rows, other, ridge, free, own, *work)
 
 
-@dataclass(frozen=True, eq=False)
-class UVModel:
-    ratings: Ratings
+class UVModel(Model):
     scale: Scale
     objective: Objective
-    rows: tuple[np.ndarray, np.ndarray]
+    user_rows: np.ndarray
+    item_rows: np.ndarray
     n_iter: int
 
     def __post_init__(self) -> None:
         n_factors = check_count("n_factors", self.objective.n_factors, most=MOST_FACTORS)
-        require(len(self.rows) == 2 and self.scale.unit > 0, "two sets of factors and a scale")
+        require(self.scale.unit > 0, "a scale")
         for rows, count in zip(self.rows, self.ratings.shape, strict=True):
             require_array("factors", rows, np.float32, count + 1, row_width(n_factors))
+
+    @property
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.user_rows, self.item_rows
+
+    def factors(self, side: int) -> np.ndarray:
+        """In rating units, without the biases."""
+        factors = self.rows[side][:-1, : self.objective.n_factors]
+        return factors.astype(np.float64) * np.sqrt(self.scale.unit)
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         products = predict_products(self.rows, users, items, workers)
@@ -102,7 +111,7 @@ class UVModel:
                 own, rated = sides[side][touched[side]], select_rows(matrix[side], touched[side])
                 run(self.objective.half_sweep(side, rated, own, sides[1 - side], "cholesky"))
                 sides[side][touched[side]] = own
-        return replace(self, ratings=merged, rows=(sides[USER], sides[ITEM]))
+        return replace(self, ratings=merged, user_rows=sides[USER], item_rows=sides[ITEM])
 
 
 def alternate(

@@ -4,8 +4,6 @@ A user's row is `[factors, bias, 1, padding]` and an item's is `[factors, 1, bia
 one dot product gives a whole prediction. Rows are float32, in standardized ratings.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from skcf._data.ids import look_up
@@ -14,6 +12,7 @@ from skcf._kernels.als import pair_products
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._utils.parallel import Workers, blocks
+from skcf._utils.records import Record
 
 USER, ITEM = 0, 1
 MOST_FACTORS = 4096
@@ -37,8 +36,7 @@ def free_coordinates(n_factors: int, side: int, with_bias: bool = True) -> np.nd
     return is_free
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Record):
     """Standardized ratings are `(rating − centre) / unit`."""
 
     centre: float

@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from skcf._base.baseline import fit_biases
-from skcf._base.estimator import Fitted
+from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
+from skcf._data.biases import fit_biases
 from skcf._data.columns import Column
-from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings
-from skcf._data.sparse import residuals_by_row
+from skcf._data.training import TrainingSet, Update
 from skcf._factorization.als import SOLVERS, Objective, UVModel, alternate
 from skcf._factorization.factors import ITEM, MOST_FACTORS, USER, Scale
 from skcf._kernels.rows import Rows
@@ -108,12 +106,12 @@ class UVFactorization(FactorEstimator[UVModel]):
     @property
     def user_factors_(self) -> np.ndarray:
         """One row for each of `users_`. Its product with an item's row is in rating units."""
-        return self._factors(USER)
+        return self._state.model.factors(USER)
 
     @property
     def item_factors_(self) -> np.ndarray:
         """One row for each of `items_`."""
-        return self._factors(ITEM)
+        return self._state.model.factors(ITEM)
 
     @property
     def alpha_(self) -> float:
@@ -126,38 +124,32 @@ class UVFactorization(FactorEstimator[UVModel]):
         """The number of iterations that `fit` ran."""
         return self._state.model.n_iter
 
-    def _item_vectors(self) -> np.ndarray:
-        return self.item_factors_
+    def _item_vectors(self, model: UVModel) -> np.ndarray:
+        return model.factors(ITEM)
 
-    def _factors(self, side: int) -> np.ndarray:
-        model = self._state.model
-        factors = model.rows[side][:-1, : model.objective.n_factors]
-        return factors.astype(np.float64) * np.sqrt(model.scale.unit)
-
-    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> UVModel:
+    def _learn(self, data: TrainingSet, workers: Workers) -> UVModel:
         n_factors = check_count("n_factors", self.n_factors, most=MOST_FACTORS)
         has_biases = check_flag("biases", self.biases)
         bias_alpha = check_number("bias_alpha", self.bias_alpha)
         solver = check_option("solver", self.solver, SOLVERS)
         max_iter, tol = check_count("max_iter", self.max_iter), check_number("tol", self.tol)
 
+        ratings = data.ratings
         scale = Scale.of(ratings)
         if not has_biases:
             scale = Scale(0.0, float(np.hypot(scale.centre, scale.unit)))
         start = self._start(len(ratings.items), n_factors, scale)
         matrix = scale.matrix(ratings, workers)
         if is_auto(self.alpha):
-            alpha = _auto_alpha(*matrix, bias_alpha)
+            alpha = _auto_alpha(matrix[USER], len(ratings.items), bias_alpha)
         else:
             alpha = check_number('alpha, unless "auto",', self.alpha) / scale.unit
         objective = Objective(n_factors, alpha, bias_alpha if has_biases else None)
-        fit = alternate(matrix, objective, start, solver, max_iter, tol, workers)
-        return UVModel(ratings, scale, objective, *fit)
+        rows, n_iter = alternate(matrix, objective, start, solver, max_iter, tol, workers)
+        return UVModel(ratings, scale, objective, *rows, n_iter)
 
-    def _update(
-        self, state: Fitted[UVModel], merged: Ratings, new: Ratings, workers: Workers
-    ) -> UVModel:
-        return state.model.updated(merged, new, workers)
+    def _update(self, state: Fitted[UVModel], update: Update, workers: Workers) -> UVModel:
+        return state.model.updated(update.merged, update.new, workers)
 
     def _start(self, n_items: int, n_factors: int, scale: Scale) -> np.ndarray:
         random = np.random.default_rng(draw_seed(self.random_state))
@@ -176,8 +168,7 @@ class UVFactorization(FactorEstimator[UVModel]):
         return init / np.sqrt(scale.unit)
 
 
-def _auto_alpha(by_user: Rows, by_item: Rows, bias_alpha: float) -> float:
-    mean = float(by_user.values.mean())
-    user_biases, item_biases = fit_biases(by_user, by_item, mean, bias_alpha, bias_alpha, rounds=2)
-    squares = residuals_by_row(by_user, mean + user_biases, item_biases)[1].sum()
-    return float(np.sqrt(squares / len(user_biases)) + np.sqrt(squares / len(item_biases)))
+def _auto_alpha(by_user: Rows, n_items: int, bias_alpha: float) -> float:
+    biases = fit_biases(by_user, n_items, bias_alpha, bias_alpha, rounds=2)
+    squares = biases.squared_errors(by_user).sum()
+    return float(np.sqrt(squares / len(biases.users)) + np.sqrt(squares / n_items))

@@ -80,7 +80,7 @@ def fill_gram(columns: np.ndarray, targets: np.ndarray, other: np.ndarray, gram:
 
 @step
 def outweighs_rounding(penalty: float, gram: Gram) -> bool:
-    """Else float32 sums could leave the equations indefinite, and the steps would run wild."""
+    """Whether the Gram matrix stays positive definite in float32; otherwise CG diverges."""
     trace = 0.0
     for i in range(len(gram.products)):
         trace += gram.products[i, i]

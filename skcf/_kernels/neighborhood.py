@@ -12,7 +12,7 @@ from skcf._kernels.neighbors import (
     Side,
     Workspace,
     index_raters,
-    lay_out_askers,
+    lay_out_query_users,
     similar_items,
     similar_users,
 )
@@ -147,11 +147,11 @@ def components(
         if settings.n_users:
             index_raters(user_side, item_side, item, work)
         for first in range(start, stop, LANES):
-            askers = users[first : min(first + LANES, stop)]
+            query_users = users[first : min(first + LANES, stop)]
             if settings.n_users:
-                lay_out_askers(user_side, askers, 1.0, work)
-            for lane in range(len(askers)):
-                user, result = askers[lane], out[first + lane]
+                lay_out_query_users(user_side, query_users, 1.0, work)
+            for lane in range(len(query_users)):
+                user, result = query_users[lane], out[first + lane]
                 rated, ratings = row_of(user_side.rows, user)
                 found[0] = similar_items(item_side, item, rated, ratings, settings, work)
                 found[1] = 0
@@ -163,7 +163,7 @@ def components(
                     )
                     fill_other_components(work, settings, result)
             if settings.n_users:
-                lay_out_askers(user_side, askers, 0.0, work)
+                lay_out_query_users(user_side, query_users, 0.0, work)
         start = stop
 
 

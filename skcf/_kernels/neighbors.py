@@ -34,7 +34,7 @@ class Side(NamedTuple):
     mean: np.ndarray  # shrunk
     norm: np.ndarray  # of the centred ratings
     scale: np.ndarray  # 1 / deviation; all ones, unless scale is removed
-    singles: np.ndarray  # rows.values as float32, for the hottest loops; for users, centred
+    values32: np.ndarray  # rows.values as float32, for the hottest loops; for users, centred
 
 
 class Settings(NamedTuple):
@@ -91,7 +91,7 @@ class Workspace(NamedTuple):
     users: Neighbors
     found: np.ndarray  # how many of each
     raters: Raters
-    askers: np.ndarray  # items × LANES: the centred ratings of a group of query users
+    query_ratings: np.ndarray  # items × LANES: the centred ratings of a group of query users
     dots: np.ndarray  # raters × LANES: their dot products with those users
     has_dots: np.ndarray
     local: np.ndarray  # similar items × similar users
@@ -129,9 +129,9 @@ def new_workspace(
 
 
 @step
-def single_row(side: Side, row: int) -> tuple[np.ndarray, np.ndarray]:
+def row32(side: Side, row: int) -> tuple[np.ndarray, np.ndarray]:
     start, stop = side.rows.starts[row], side.rows.starts[row + 1]
-    return side.rows.columns[start:stop], side.singles[start:stop]
+    return side.rows.columns[start:stop], side.values32[start:stop]
 
 
 @step
@@ -229,7 +229,7 @@ def lay_out_columns(item_side: Side, similar: np.ndarray, raters: Raters) -> Non
             start = LANES + column * stride
             for place in range(start, start + stride, LANES):
                 store(raters.pool, place, zero())
-            users, ratings = single_row(item_side, j)
+            users, ratings = row32(item_side, j)
             cells = raters.pool[start - 1 :]
             for entry in range(len(users)):
                 cells[raters.slot[users[entry]]] = ratings[entry]
@@ -269,12 +269,14 @@ def user_distance(raters: Raters, place: int, n_items: int, settings: Settings) 
 
 
 @step
-def lay_out_askers(side: Side, askers: np.ndarray, sign: float, work: Workspace) -> None:
+def lay_out_query_users(side: Side, query_users: np.ndarray, sign: float, work: Workspace) -> None:
     """Give each of up to LANES query users a lane of centred ratings; a `sign` of 0 clears it."""
-    for lane in range(len(askers)):
-        rated, ratings = row_of(side.rows, askers[lane])
+    for lane in range(len(query_users)):
+        rated, ratings = row_of(side.rows, query_users[lane])
         for entry in range(len(rated)):
-            work.askers[rated[entry], lane] = sign * (ratings[entry] - side.mean[askers[lane]])
+            work.query_ratings[rated[entry], lane] = sign * (
+                ratings[entry] - side.mean[query_users[lane]]
+            )
     for place in range(work.raters.counts[0]):
         work.has_dots[place] = False
 
@@ -285,7 +287,7 @@ def prefetch_row(side: Side, place: int, work: Workspace) -> None:
         start = side.rows.starts[work.raters.code[place]]
         for entry in range(start, start + 8 * LANES, LANES):
             prefetch(side.rows.columns, entry)
-            prefetch(side.singles, entry)
+            prefetch(side.values32, entry)
 
 
 @inlined_step
@@ -293,15 +295,15 @@ def user_cosine(side: Side, user: int, lane: int, place: int, work: Workspace) -
     """One pass over a rater's row gives their dot products with all the query users."""
     v = work.raters.code[place]
     if not work.has_dots[place]:
-        rated, centred = single_row(side, v)
+        rated, centred = row32(side, v)
         a = b = c = d = zero()
         for quad in range(len(rated) // 4):
-            a += load(work.askers, rated[4 * quad] * LANES) * centred[4 * quad]
-            b += load(work.askers, rated[4 * quad + 1] * LANES) * centred[4 * quad + 1]
-            c += load(work.askers, rated[4 * quad + 2] * LANES) * centred[4 * quad + 2]
-            d += load(work.askers, rated[4 * quad + 3] * LANES) * centred[4 * quad + 3]
+            a += load(work.query_ratings, rated[4 * quad] * LANES) * centred[4 * quad]
+            b += load(work.query_ratings, rated[4 * quad + 1] * LANES) * centred[4 * quad + 1]
+            c += load(work.query_ratings, rated[4 * quad + 2] * LANES) * centred[4 * quad + 2]
+            d += load(work.query_ratings, rated[4 * quad + 3] * LANES) * centred[4 * quad + 3]
         for entry in range(len(rated) // 4 * 4, len(rated)):
-            a += load(work.askers, rated[entry] * LANES) * centred[entry]
+            a += load(work.query_ratings, rated[entry] * LANES) * centred[entry]
         store(work.dots, place * LANES, (a + b) + (c + d))
         work.has_dots[place] = True
     dot, norms = work.dots[place, lane], side.norm[user] * side.norm[v]

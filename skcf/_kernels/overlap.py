@@ -37,19 +37,19 @@ def end_of_run(items: np.ndarray, start: int) -> int:
 
 @step
 def measure_overlap(
-    by_user: Rows, by_item: Rows, item: int, asking_users: np.ndarray, overlap: Overlap
+    by_user: Rows, by_item: Rows, item: int, query_users: np.ndarray, overlap: Overlap
 ) -> None:
-    """Fill in the sums. They hold only for items that one of `asking_users` rated."""
+    """Fill in the sums. They hold only for items that one of `query_users` rated."""
     sums, terms = overlap
     nothing = load(terms, 0) * 0.0
     n_needed = 0
-    for user in asking_users:
+    for user in query_users:
         n_needed += by_user.starts[user + 1] - by_user.starts[user]
     if n_needed >= len(sums):
         for other in range(len(sums)):
             store(sums, other * _WIDTH, nothing)
     else:  # Always clearing every item would cost items² on a large catalogue.
-        for user in asking_users:
+        for user in query_users:
             for needed in row_of(by_user, user)[0]:
                 store(sums, needed * _WIDTH, nothing)
 

@@ -69,3 +69,23 @@ def residual_sums(
             row_sum += residual
             row_squares += residual * residual
         sums[row], squares[row] = row_sum, row_squares
+
+
+@kernel(writes="row_biases column_sums")
+def solve_row_biases(
+    rows: Rows,
+    mean: float,
+    column_biases: np.ndarray,
+    shrinkage: float,
+    row_biases: np.ndarray,
+    column_sums: np.ndarray,
+) -> None:
+    """Give each row its shrunk mean residual, and add what that leaves to its columns' sums."""
+    for row in range(len(row_biases)):
+        columns, values = row_of(rows, row)
+        row_sum = 0.0
+        for entry in range(len(columns)):
+            row_sum += values[entry] - mean - column_biases[columns[entry]]
+        row_biases[row] = bias = row_sum / (len(columns) + shrinkage)
+        for entry in range(len(columns)):
+            column_sums[columns[entry]] += values[entry] - mean - bias

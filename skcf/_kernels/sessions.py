@@ -7,8 +7,8 @@ from skcf._kernels.rows import Rows, row_of
 
 _DAY = 86_400.0
 WINDOWS = np.array([0, 10, 30, 100, 300, 3600, _DAY, 7 * _DAY, 60 * _DAY])
-N_MOODS = len(WINDOWS) + 1
-N_FEATURES = N_MOODS + len(WINDOWS) + 5
+N_RESIDUALS = len(WINDOWS) + 1
+N_FEATURES = N_RESIDUALS + len(WINDOWS) + 5
 SECONDS_SINCE, SECONDS_UNTIL = N_FEATURES - 2, N_FEATURES - 1
 NEVER = 1e18
 
@@ -24,15 +24,15 @@ def session_features(
 ) -> None:
     """Fill zeroed rows of N_FEATURES, from the user's ratings of other items.
 
-    First come the moods: the shrunk mean residual within each window, then one weighted by
-    nearness in time. Their weights follow, and then the query's place in the user's history.
+    First come the session residuals: the shrunk mean residual within each window, then one weighted
+    by nearness in time. Their weights follow, and then the query's place in the user's history.
     """
     for query in range(len(users)):
         features, user = out[query], users[query]
         features[SECONDS_SINCE] = features[SECONDS_UNTIL] = NEVER
         if user < 0:
             continue
-        moods, weights = features[:N_MOODS], features[N_MOODS : 2 * N_MOODS]
+        means, weights = features[:N_RESIDUALS], features[N_RESIDUALS : 2 * N_RESIDUALS]
         rated, values = row_of(residuals, user)
         rated_at = times[residuals.starts[user] :]
         count = earlier = total = 0.0
@@ -43,16 +43,16 @@ def session_features(
             count, earlier, total = count + 1, earlier + (gap < 0), total + values[entry]
             for window in range(len(WINDOWS)):
                 is_inside = abs(gap) <= WINDOWS[window]
-                moods[window] += is_inside * values[entry]
+                means[window] += is_inside * values[entry]
                 weights[window] += is_inside
             nearness = 20 / (abs(gap) + 10)
-            moods[-1] += nearness * values[entry]
+            means[-1] += nearness * values[entry]
             weights[-1] += nearness
             features[SECONDS_SINCE] = min(features[SECONDS_SINCE], -gap if gap <= 0 else NEVER)
             features[SECONDS_UNTIL] = min(features[SECONDS_UNTIL], gap if gap >= 0 else NEVER)
 
-        for mood in range(N_MOODS):
-            shrinkage = min(1 + mood, 6) if mood < len(WINDOWS) else 1
-            centred = moods[mood] - weights[mood] * total / max(count, 1)
-            moods[mood] = centred / (weights[mood] + shrinkage)
-        features[2 * N_MOODS], features[2 * N_MOODS + 1] = earlier, earlier / max(count, 1)
+        for k in range(N_RESIDUALS):
+            shrinkage = min(1 + k, 6) if k < len(WINDOWS) else 1
+            centred = means[k] - weights[k] * total / max(count, 1)
+            means[k] = centred / (weights[k] + shrinkage)
+        features[2 * N_RESIDUALS], features[2 * N_RESIDUALS + 1] = earlier, earlier / max(count, 1)

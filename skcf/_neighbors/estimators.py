@@ -1,17 +1,14 @@
 """The two estimators that predict from a query's own neighbourhood."""
 
-from dataclasses import fields
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from skcf._base.estimator import RatingEstimator
 from skcf._base.similar import most_similar
 from skcf._data.columns import Column
 from skcf._data.ids import Ids, known_code
-from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings
+from skcf._data.training import TrainingSet
 from skcf._neighbors.explanation import Explanation, explain
 from skcf._neighbors.model import (
     COMPONENTS,
@@ -30,11 +27,9 @@ class _NeighborhoodEstimator(RatingEstimator[NeighborhoodModel]):
     predictor: str
     _predictors: ClassVar[tuple[str, ...]]
 
-    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> NeighborhoodModel:
+    def _learn(self, data: TrainingSet, workers: Workers) -> NeighborhoodModel:
         check_option("predictor", self.predictor, self._predictors)
-        names = [field.name for field in fields(NeighborhoodOptions) if hasattr(self, field.name)]
-        options = NeighborhoodOptions(**{name: getattr(self, name) for name in names})
-        return NeighborhoodModel(ratings, options)
+        return NeighborhoodModel(data.ratings, NeighborhoodOptions.of(self.get_params()))
 
     def explain(self, user: Any, item: Any) -> Explanation:
         """Show how one prediction comes about.
@@ -242,15 +237,6 @@ class SlopeOneCF(_NeighborhoodEstimator):
             `one_item`, `one_user`, `items`, `users`, `item_slope`, `user_slope`, `off_axis`,
             `item_mean` and `user_mean`. A pandas `X` lends its index.
         """
-        model, users, items = self._encode(X)
+        components = self._ask(self._state, X, "components").components
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(model.components(users, items, self._workers)[0], index, COMPONENTS)
-
-    def _components_and_evidence(self, X: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        """For a blend: the components, and how much weight stands behind them."""
-        model, users, items = self._encode(X)
-        components, weights = model.components(users, items, self._workers)
-        table = pd.DataFrame(components, columns=COMPONENTS)
-        if model.options.predictor not in COMPONENTS:
-            table[model.options.predictor] = self.predict(X)
-        return table, weights
+        return pd.DataFrame(components, index, COMPONENTS)

@@ -1,10 +1,12 @@
 """The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
 
-from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from skcf._data.ratings import Ratings
+from skcf._base.model import Model
+from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import residuals_by_row, select_rows
 from skcf._kernels.classic import slope_one
 from skcf._kernels.neighborhood import ITEM_WEIGHT, OUTPUTS, compare_with_all, components
@@ -13,14 +15,14 @@ from skcf._kernels.overlap import SHARED, X, Y, new_overlap
 from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_by_item
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.parallel import Workers, blocks_of_rows
+from skcf._utils.records import Record
 
 MEAN_PREDICTORS = ("both", "one_item", "one_user", "items", "users")
 SLOPE_PREDICTORS = ("item_slope", "user_slope", "off_axis", "classic")
 COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
 
 
-@dataclass(eq=False)
-class NeighborhoodOptions:
+class NeighborhoodOptions(Record):
     predictor: str
     n_item_neighbors: int
     n_user_neighbors: int
@@ -38,30 +40,51 @@ class NeighborhoodOptions:
     slope_prior_weight: float = 0.0
 
     def __post_init__(self) -> None:
-        check_option("predictor", self.predictor, MEAN_PREDICTORS + SLOPE_PREDICTORS)
-        check_option("weighting", self.weighting, WEIGHTINGS)
-        checks = {int: check_count, float: check_number, bool: check_flag}
-        for field in fields(self):
-            if check := checks.get(field.type):  # type: ignore[arg-type]
-                setattr(self, field.name, check(field.name, getattr(self, field.name)))  # type: ignore[operator]
+        self._checked(vars(self))
+
+    @classmethod
+    def of(cls, parameters: dict[str, Any]) -> "NeighborhoodOptions":
+        return cls(**cls._checked(parameters))
+
+    @classmethod
+    def _checked(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The values as plain Python types, so that the kernels keep one signature."""
+        checks: dict[Any, Any] = {int: check_count, float: check_number, bool: check_flag}
+        choices = {"predictor": MEAN_PREDICTORS + SLOPE_PREDICTORS, "weighting": WEIGHTINGS}
+        return {
+            name: check_option(name, given[name], choices[name])
+            if kind is str
+            else checks[kind](name, given[name])
+            for name, kind in cls.__annotations__.items()
+            if name in given
+        }
 
 
-@dataclass(eq=False)
-class NeighborhoodModel:
+class NeighborhoodModel(Model):
     """Neighbours are found when a query comes, so fitting only summarizes the ratings."""
 
-    ratings: Ratings
     options: NeighborhoodOptions
 
-    def __post_init__(self) -> None:
-        options = self.options
-        self.matrix = StarMatrix(self.ratings, options.user_shrinkage, options.item_shrinkage)
-        users, items = self.axes = self.matrix.users, self.matrix.items
-        self.sides = (
-            self._side(users, items, options.user_shrinkage, _singles(users, users.means)),
-            self._side(items, users, options.item_shrinkage, _singles(items, 0 * items.means)),
+    @cached_property
+    def matrix(self) -> StarMatrix:
+        return StarMatrix(self.ratings, self.options.user_shrinkage, self.options.item_shrinkage)
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        return self.matrix.users, self.matrix.items
+
+    @cached_property
+    def sides(self) -> tuple[Side, Side]:
+        (users, items), options = self.axes, self.options
+        return (
+            self._side(users, items, options.user_shrinkage, _values32(users, users.means)),
+            self._side(items, users, options.item_shrinkage, _values32(items, 0 * items.means)),
         )
-        self.settings = Settings(
+
+    @cached_property
+    def settings(self) -> Settings:
+        (users, items), options = self.axes, self.options
+        return Settings(
             min(options.n_item_neighbors, int(users.counts.max())),
             options.item_unshared_penalty,
             options.item_distance_offset,
@@ -76,13 +99,13 @@ class NeighborhoodModel:
             *((1.0, 5.0) if options.clip_terms else (-np.inf, np.inf)),
         )
 
-    def _side(self, axis: Axis, other: Axis, shrinkage: float, singles: np.ndarray) -> Side:
+    def _side(self, axis: Axis, other: Axis, shrinkage: float, values32: np.ndarray) -> Side:
         squares = residuals_by_row(axis.rows, axis.means, np.zeros(len(other.counts)))[1]
         deviations = np.ones(len(squares))
         if self.options.remove_scale and (variance := self.matrix.users.rows.values.var()):
             relative = np.sqrt((squares / variance + shrinkage) / (axis.counts + shrinkage))
             deviations = np.where(relative > 1e-6, relative, 1.0)
-        return Side(axis.rows, axis.means, np.sqrt(squares), 1 / deviations, singles)
+        return Side(axis.rows, axis.means, np.sqrt(squares), 1 / deviations, values32)
 
     @property
     def least_work(self) -> Settings:
@@ -103,14 +126,18 @@ class NeighborhoodModel:
             stars = outputs[:, [OUTPUTS.index(name) for name in names]].mean(axis=1)
         return self.ratings.stars.to_ratings(stars)
 
-    def components(
-        self, users: np.ndarray, items: np.ndarray, workers: Workers
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The COMPONENTS in rating units, and the total weights of the two sets of neighbours."""
-        outputs = self._outputs(users, items, workers, self.settings)
-        user_means, item_means = self.matrix.means(users, items)
-        stars = np.column_stack([outputs[:, :ITEM_WEIGHT], item_means, user_means])
-        return self.ratings.clip(self.ratings.stars.to_ratings(stars)), outputs[:, ITEM_WEIGHT:]
+    def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
+        """Only Slope One has components. Its evidence is each set of neighbours' total weight."""
+        predictor, ratings = self.options.predictor, self.ratings
+        if detail != "components" or predictor in MEAN_PREDICTORS:
+            return super().answer(queries, workers, detail)
+        outputs = self._outputs(queries.users, queries.items, workers, self.settings)
+        user_means, item_means = self.matrix.means(queries.users, queries.items)
+        stars = np.vstack([outputs[:, :ITEM_WEIGHT].T, item_means, user_means])
+        parts = dict(zip(COMPONENTS, ratings.clip(ratings.stars.to_ratings(stars)), strict=True))
+        if predictor not in parts:
+            parts[predictor] = super().answer(queries, workers, "mean").mean
+        return Answers(parts[predictor], None, parts, outputs[:, ITEM_WEIGHT:])
 
     def neighborhood(self, user: int, item: int) -> Workspace:
         """The kernel's work space, as one query leaves it."""
@@ -145,7 +172,7 @@ class NeighborhoodModel:
         cells_per_rater = settings.n_items * (settings.n_users > 0) * (4 if settings.bipolar else 1)
         queries = users, items, outputs
         answer_by_item(
-            _answer, (self.sides, settings), self.axes, queries, workers, cells_per_rater
+            _predict_batch, (self.sides, settings), self.axes, queries, workers, cells_per_rater
         )
         np.clip(outputs[:, :ITEM_WEIGHT], 1, 5, out=outputs[:, :ITEM_WEIGHT])
         return outputs
@@ -157,17 +184,17 @@ class NeighborhoodModel:
         return stars
 
 
-def _singles(axis: Axis, offsets: np.ndarray) -> np.ndarray:
+def _values32(axis: Axis, offsets: np.ndarray) -> np.ndarray:
     """The ratings less their row's offset, as float32."""
-    singles, starts = np.empty(len(axis.rows.values), np.float32), axis.rows.starts
+    values32, starts = np.empty(len(axis.rows.values), np.float32), axis.rows.starts
     for part in blocks_of_rows(starts):
         entries = slice(starts[part.start], starts[part.stop])
         repeated = np.repeat(offsets[part], axis.counts[part])
-        np.subtract(axis.rows.values[entries], repeated, out=singles[entries])
-    return singles
+        np.subtract(axis.rows.values[entries], repeated, out=values32[entries])
+    return values32
 
 
-def _answer(task: tuple[tuple[Side, Side], Settings], batch: Batch) -> np.ndarray:
+def _predict_batch(task: tuple[tuple[Side, Side], Settings], batch: Batch) -> np.ndarray:
     return _run(*task, batch)[0]
 
 

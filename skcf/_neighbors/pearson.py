@@ -1,44 +1,50 @@
 """Pearson nearest neighbours."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from skcf._base.estimator import RatingEstimator
+from skcf._base.model import Model
 from skcf._data.columns import Column
-from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings
+from skcf._data.training import TrainingSet
 from skcf._kernels.classic import pearson
 from skcf._kernels.overlap import new_overlap
-from skcf._neighbors.star_matrix import Batch, StarMatrix, answer_by_item
+from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_by_item
 from skcf._utils.checks import check_count, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
+_KINDS = "user", "item"
 
-@dataclass(eq=False)
-class PearsonModel:
-    ratings: Ratings
+
+class PearsonModel(Model):
     n_neighbors: int
     kind: str
     shrinkage: float
 
     def __post_init__(self) -> None:
-        self.n_neighbors = check_count("n_neighbors", self.n_neighbors)
-        self.kind = check_option("kind", self.kind, ("user", "item"))
-        self.shrinkage = check_number("shrinkage", self.shrinkage)
-        self.matrix = StarMatrix(self.ratings)
-        # The kernel compares items. To compare users, the two swap roles.
+        check_count("n_neighbors", self.n_neighbors)
+        check_option("kind", self.kind, _KINDS)
+        check_number("shrinkage", self.shrinkage)
+
+    @cached_property
+    def matrix(self) -> StarMatrix:
+        return StarMatrix(self.ratings)
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        """The kernel compares items. To compare users, the two swap roles."""
         users, items = self.matrix.users, self.matrix.items
-        self.axes = (users, items) if self.kind == "item" else (items, users)
+        return (users, items) if self.kind == "item" else (items, users)
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         codes = (users, items) if self.kind == "item" else (items, users)
         queries = (*codes, self.matrix.fallback(users, items))
-        stars = answer_by_item(PearsonModel._answer, self, self.axes, queries, workers)
+        stars = answer_by_item(PearsonModel._predict_batch, self, self.axes, queries, workers)
         return self.ratings.stars.to_ratings(stars)
 
-    def _answer(self, batch: Batch) -> np.ndarray:
+    def _predict_batch(self, batch: Batch) -> np.ndarray:
         (shared, compared), (users, items, fallbacks) = self.axes, batch
         stars, size = np.array(fallbacks), len(compared.counts)
         data = shared.rows, compared.rows, compared.sums / compared.counts
@@ -97,5 +103,10 @@ class PearsonCF(RatingEstimator[PearsonModel]):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> PearsonModel:
-        return PearsonModel(ratings, self.n_neighbors, self.kind, self.shrinkage)
+    def _learn(self, data: TrainingSet, workers: Workers) -> PearsonModel:
+        return PearsonModel(
+            data.ratings,
+            check_count("n_neighbors", self.n_neighbors),
+            check_option("kind", self.kind, _KINDS),
+            check_number("shrinkage", self.shrinkage),
+        )

@@ -39,7 +39,7 @@ class StarMatrix:
         user_shrinkage: float = USER_SHRINKAGE,
         item_shrinkage: float = ITEM_SHRINKAGE,
     ) -> None:
-        by_user, by_item = ratings.matrix(ratings.stars.of(ratings.values))
+        by_user, by_item = ratings.matrix(ratings.in_stars().values)
         self.mean = float(by_user.values.mean())
         self.users = Axis(by_user, by_item, self.mean, user_shrinkage)
         self.items = Axis(by_item, by_user, self.mean, item_shrinkage)

@@ -1,14 +1,16 @@
 """Save models to files that last, and load them without running anything from the file."""
 
+import io
 import os
 import zipfile
 import zlib
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from skcf._base.estimator import PairRegressor
+from skcf._base.estimator import RatingEstimator
 from skcf._persistence.archive import open_archive, write_archive
 from skcf._persistence.schema import Decoder, Encoder
 
@@ -19,17 +21,17 @@ _DAMAGE = (
 )
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str] | IO[bytes]) -> None:
     """Write a fitted estimator or recommender to a file that later versions of skcf can read.
 
-    The file appears whole or not at all, so a crash or a full disk leaves an earlier one intact.
-    It holds the training ratings, with their ids.
+    At a path, the file appears whole or not at all, so a crash or a full disk leaves an earlier
+    one intact. It holds the training ratings, with their ids.
 
     Parameters
     ----------
     model : estimator or Recommender
         One of skcf's own, with plain parameters or the usual splitters.
-    path : str or path
+    path : str, path or binary file
         Where to write. The usual suffix is `.skcf`.
 
     Raises
@@ -47,16 +49,18 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     encoder = Encoder()
     tree = encoder.encode_model(model)
     check_is_fitted(model)
-    write_archive(Path(path), tree, encoder.parts)
+    write_archive(
+        Path(path) if isinstance(path, str | os.PathLike) else _binary(path), tree, encoder.parts
+    )
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str] | IO[bytes]) -> Any:
     """Read a model that `save` wrote. No code from the file is run.
 
     Parameters
     ----------
-    path : str or path
-        The file.
+    path : str, path or binary file
+        An open file is left open.
 
     Returns
     -------
@@ -68,15 +72,26 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is damaged, altered, too large, or from a newer version of skcf.
     """
-    with open(path, "rb") as file:
+    is_path = isinstance(path, str | os.PathLike)
+    with open(path, "rb") if is_path else nullcontext(_binary(path)) as file:  # type: ignore[arg-type]
+        name = getattr(file, "name", "this file")
         try:
-            with open_archive(file) as (tree, read_part):
+            with open_archive(file if file.seekable() else io.BytesIO(file.read())) as (
+                tree,
+                read_part,
+            ):
                 model = Decoder(read_part).decode(tree)
-            if not (isinstance(model, PairRegressor) and model.__sklearn_is_fitted__()):
+            if not (isinstance(model, RatingEstimator) and model.__sklearn_is_fitted__()):
                 raise ValueError("It holds no estimator that is fitted.")
         except _DAMAGE as error:
             reason = error if type(error) is ValueError else f"It is damaged ({error!r})."
-            raise ValueError(
-                f"Cannot load {os.fspath(path)!r} as an skcf model. {reason}"
-            ) from error
+            raise ValueError(f"Cannot load {str(name)!r} as an skcf model. {reason}") from error
     return model
+
+
+def _binary(file: Any) -> IO[bytes]:
+    if isinstance(file, io.TextIOBase) or not (hasattr(file, "read") or hasattr(file, "write")):
+        raise TypeError(
+            f'path must be a path or a file opened in binary mode ("rb", "wb"), got {file!r}.'
+        )
+    return file

@@ -8,7 +8,7 @@ import shutil
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -16,9 +16,10 @@ from typing import IO, Any
 import numpy as np
 
 from skcf._kernels.simd import aligned_zeros
+from skcf._persistence.migrations import migrate
 from skcf._utils.parallel import blocks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 64 * 2**30
 MOST_MANIFEST_BYTES = 16 * 2**20
 MOST_EXPANSION = 100  # `save` does not compress, but a file may have been zipped again.
@@ -45,11 +46,12 @@ def _byte_blocks(array: np.ndarray) -> list[np.ndarray]:
     return [data[block] for block in blocks(len(data))]
 
 
-def write_archive(path: Path, tree: Any, parts: dict[str, np.ndarray]) -> None:
+def write_archive(target: Path | IO[bytes], tree: Any, parts: dict[str, np.ndarray]) -> None:
     content = {"format": "skcf", "version": FORMAT_VERSION, "model": tree}
     manifest = json.dumps(content, indent=1, allow_nan=False).encode()
     _check_size(len(manifest), sum(array.nbytes for array in parts.values()))
-    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    opened = _replacing(target) if isinstance(target, Path) else nullcontext(target)
+    with opened as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), hashlib.sha256(manifest).hexdigest())
         for name, array in parts.items():
@@ -90,7 +92,7 @@ def _check_size(manifest_size: int, total_size: int) -> None:
 
 @contextmanager
 def open_archive(file: IO[bytes]) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
-    """The manifest's model, and a function that reads and verifies a part."""
+    """The manifest's model in the present format, and a function that reads and verifies a part."""
     try:
         archive = zipfile.ZipFile(file)
     except zipfile.BadZipFile as error:
@@ -103,7 +105,7 @@ def open_archive(file: IO[bytes]) -> Iterator[tuple[Any, Callable[[str], np.ndar
             raise ValueError("It is damaged, or uses an unusual kind of compression.")
         total_size = sum(member.file_size for member in members)
         _check_size(archive.getinfo(_MANIFEST).file_size, total_size)
-        if total_size > MOST_EXPANSION * os.fstat(file.fileno()).st_size + MOST_MANIFEST_BYTES:
+        if total_size > MOST_EXPANSION * file.seek(0, os.SEEK_END) + MOST_MANIFEST_BYTES:
             raise ValueError(
                 f"It is too large: it unpacks to over {MOST_EXPANSION} times its size."
             )
@@ -112,14 +114,14 @@ def open_archive(file: IO[bytes]) -> Iterator[tuple[Any, Callable[[str], np.ndar
         content = json.loads(manifest)
         if content["format"] != "skcf" or type(content["version"]) is not int:
             raise ValueError("It was not written by skcf.save.")
-        if content["version"] != FORMAT_VERSION:
+        if not 1 <= content["version"] <= FORMAT_VERSION:
             raise ValueError(
-                f"It has format version {content['version']}, and this skcf reads version "
+                f"It has format version {content['version']}, and this skcf reads versions 1 to "
                 f"{FORMAT_VERSION}. If the file is newer, upgrade skcf."
             )
         if _read(archive, _CHECKSUM).decode() != hashlib.sha256(manifest).hexdigest():
             raise ValueError("Its manifest has been altered or damaged.")
-        yield content["model"], cache(partial(_read_part, archive))
+        yield migrate(content["model"], content["version"]), cache(partial(_read_part, archive))
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

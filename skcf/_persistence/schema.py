@@ -1,59 +1,23 @@
-"""Models to and from JSON trees. Only the classes in these tables are ever built.
-
-A record's fields are part of the file format: changing one needs a new version and a migration.
-"""
+"""Models to and from JSON trees, by the tables in `records`."""
 
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import fields
 from datetime import date
-from types import UnionType
+from types import SimpleNamespace, UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
-from skcf._base.baseline import BaselineCF, BaselineModel
-from skcf._base.estimator import Fitted
-from skcf._blend.boosting import Trees
-from skcf._blend.estimator import BlendedCF
-from skcf._blend.model import BlendModel, Combiner, Linear
-from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings, Stars
-from skcf._factorization.als import Objective, UVModel
-from skcf._factorization.bayesian.estimator import BayesianFactorization
-from skcf._factorization.bayesian.posterior import Posterior, Summary
-from skcf._factorization.factors import Scale
-from skcf._factorization.uv import UVFactorization
-from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
-from skcf._neighbors.model import NeighborhoodModel, NeighborhoodOptions
-from skcf._neighbors.pearson import PearsonCF, PearsonModel
+from skcf._base.model import Fitted
+from skcf._kernels.simd import aligned_zeros, padded
 from skcf._persistence.archive import part_name
-from skcf._recommend.estimator import Recommender
-from skcf._recommend.interest import Interest
-from skcf._recommend.ranking import RankingModel
+from skcf._persistence.records import FORMS, MODEL_OF, PUBLIC_CLASSES, Form
 from skcf._utils.checks import require
-from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
 
-_MODEL_OF: dict[type, type] = {
-    BaselineCF: BaselineModel,
-    NeighborhoodCF: NeighborhoodModel,
-    SlopeOneCF: NeighborhoodModel,
-    PearsonCF: PearsonModel,
-    UVFactorization: UVModel,
-    BayesianFactorization: Posterior,
-    BlendedCF: BlendModel,
-    Recommender: RankingModel,
-}
-_SPLITTERS = KFold, ShuffleSplit, TimeSeriesSplit, PerUserKFold, LastNSplit, TimeSplit
-_RECORDS = (
-    *_MODEL_OF.values(),
-    *(Fitted, Layout, Ratings, Stars, Scale, NeighborhoodOptions, Objective, Summary),
-    *(Combiner, Linear, Trees, Interest),
-)
-_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_MODEL_OF, *_SPLITTERS, *_RECORDS)}
+_RECORD_NAMES = {form.cls: name for name, form in FORMS.items()}
 
 
 class Encoder:
@@ -61,7 +25,7 @@ class Encoder:
         self.parts: dict[str, np.ndarray] = {}
 
     def encode_model(self, model: Any) -> Any:
-        if type(model) not in _MODEL_OF:
+        if type(model) not in MODEL_OF:
             raise _cannot_store(model)
         return self._encode(model)
 
@@ -79,13 +43,24 @@ class Encoder:
             array = np.ascontiguousarray(value)
             self.parts[name := part_name(array)] = array
             return {"array": name}
-        if _CLASSES.get(cls.__name__) is not cls:
+        if cls in _RECORD_NAMES:
+            return self._encode_record(_RECORD_NAMES[cls], value)
+        if PUBLIC_CLASSES.get(cls.__name__) is not cls:
             raise _cannot_store(value)
         names = inspect.signature(cls).parameters
         node = {"class": cls.__name__, "with": {n: self._encode(getattr(value, n)) for n in names}}
-        if cls in _MODEL_OF and value.__sklearn_is_fitted__():
+        if cls in MODEL_OF and value.__sklearn_is_fitted__():
             node["fitted"] = self._encode(value._fitted)
         return node
+
+    def _encode_record(self, name: str, record: Any) -> Any:
+        form, nodes = FORMS[name], {}
+        for saved, attribute in form.attributes.items():
+            value = getattr(record, attribute)
+            if form.width and attribute in form.padded.split():
+                value = value[..., : form.width(record)]
+            nodes[saved] = self._encode(value)
+        return {"record": name, "with": nodes}
 
 
 def _is_plain(array: np.ndarray) -> bool:
@@ -106,6 +81,7 @@ def _cannot_store(value: Any) -> TypeError:
 class Decoder:
     def __init__(self, read_part: Callable[[str], np.ndarray]) -> None:
         self.read_part = read_part
+        self.ratings: dict[str, Any] = {}
 
     def decode(self, node: Any) -> Any:
         match node:
@@ -119,25 +95,43 @@ class Decoder:
                 return self.read_part(name)
             case {"time": str(text)}:
                 return pd.Timestamp(text)
-            case {"class": str(name), "with": dict(arguments)} if name in _CLASSES:
-                return self._build(_CLASSES[name], arguments, node.get("fitted"))
+            case {"record": "ratings", "with": dict(nodes)}:  # Members share their owner's.
+                if (key := str(nodes)) not in self.ratings:
+                    self.ratings[key] = self._build_record(FORMS["ratings"], nodes)
+                return self.ratings[key]
+            case {"record": str(name), "with": dict(nodes)} if name in FORMS:
+                return self._build_record(FORMS[name], nodes)
+            case {"class": str(name), "with": dict(nodes)} if name in PUBLIC_CLASSES:
+                return self._build(PUBLIC_CLASSES[name], nodes, node.get("fitted"))
         raise ValueError(f"It holds something that skcf does not build: {str(node)[:80]}")
 
+    def _build_record(self, form: Form, nodes: dict[str, Any]) -> Any:
+        values = {form.attributes[saved]: self.decode(node) for saved, node in nodes.items()}
+        for field in fields(form.cls):
+            is_right = field.name not in values or _conforms(values[field.name], field.type)
+            require(is_right, f"{form.cls.__name__}.{field.name} to be of type {field.type}")
+        if form.width:
+            width = form.width(SimpleNamespace(**values))
+            values |= {name: _pad(values[name], width) for name in form.padded.split()}
+        return form.cls(**values)
+
     def _build(self, cls: Any, nodes: dict[str, Any], fitted_node: Any) -> Any:
-        arguments = {name: self.decode(node) for name, node in nodes.items()}
-        if cls in _RECORDS:
-            for field in fields(cls):
-                is_right = _conforms(arguments[field.name], field.type)
-                require(is_right, f"{cls.__name__}.{field.name} to be of type {field.type}")
-        built = cls(**arguments)
+        built = cls(**{name: self.decode(node) for name, node in nodes.items()})
         if fitted_node is not None:
             fitted = self.decode(fitted_node)
-            is_right = type(fitted) is Fitted and type(fitted.model) is _MODEL_OF[cls]
+            is_right = type(fitted) is Fitted and type(fitted.model) is MODEL_OF[cls]
             require(is_right, f"the fitted state of a {cls.__name__}")
             built._fitted = fitted
             # Each part has checked itself. One prediction shows that they belong together.
             built.predict(fitted.layout.sample(built.users_[:1], built.items_[:1]))
         return built
+
+
+def _pad(array: np.ndarray, width: int) -> np.ndarray:
+    require(array.ndim and 0 <= width <= array.shape[-1], f"rows of {width} numbers")
+    rows = aligned_zeros(*array.shape[:-1], padded(width), dtype=array.dtype)
+    rows[..., :width] = array[..., :width]
+    return rows
 
 
 def _conforms(value: Any, hint: Any) -> bool:

@@ -10,18 +10,28 @@ import pandas as pd
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
 
-from skcf._base.estimator import ColdStartWarning, Fitted, PairRegressor
-from skcf._base.inner import check_regressor, given_column, inner_copy, splitters_of, updated_copy
+from skcf._base.cold_start import ColdStartWarning
+from skcf._base.estimator import RatingEstimator
+from skcf._base.members import as_member, is_native
+from skcf._base.model import Fitted
+from skcf._base.nesting import (
+    check_regressor,
+    given_column,
+    inner_copy,
+    needs_times,
+    with_execution_of,
+)
 from skcf._data.columns import Column, require_time_column
 from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
 from skcf._data.table import Table
-from skcf._data.target import read_target
+from skcf._data.training import TrainingSet, Update
 from skcf._recommend.interest import Interest
 from skcf._recommend.ranking import RANKINGS, RankingModel
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.docs import with_shared_docs
+from skcf._utils.parallel import Workers
 
 _STALE_GROWTH = 1.05  # Past this, the links among popular items are learnt again.
 
@@ -32,7 +42,7 @@ def _estimator_can_update(recommender: "Recommender") -> bool:
 
 
 @with_shared_docs
-class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
+class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
     """Make top-N lists with a rating model.
 
     Sorting by predicted rating makes poor lists, because it ignores what a user would pick up at
@@ -90,82 +100,12 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
     @property
     def estimator_(self) -> Any:
         """The fitted rating model."""
-        return self._state.model.estimator
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the rating model, and learn what users are interested in.
-
-        Parameters
-        ----------
-        X : table, array or list of shape (n_ratings, n_columns)
-            A user id and an item id in each row.
-        y : array-like of shape (n_ratings,)
-            The ratings.
-
-        Returns
-        -------
-        self
-        """
-        check_regressor("estimator", self.estimator)
-        rank_by, workers = check_option("rank_by", self.rank_by, RANKINGS), self._workers
-        table = Table(X)
-        columns = self._column("user_col"), self._column("item_col"), self._time_column(table)
-        layout = Layout.find(table, *columns)
-        ratings, pairs, values = self._read(layout, table, y, is_first=True)
-        threshold = self._checked_threshold(ratings)
-        estimator = inner_copy(self.estimator, layout, self.verbose, n_jobs=self.n_jobs)
-        estimator.fit(pairs, values)
-        estimator = getattr(estimator, "best_estimator_", estimator)
-        model = RankingModel(Interest.learn(ratings, workers), estimator, rank_by, threshold)
-        self._fitted = Fitted(layout, model, len(ratings))
-        return self
+        return with_execution_of(self, self._state.model.estimator)
 
     @available_if(_estimator_can_update)
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add or change ratings, users and items. If it fails, the recommender stays as it was.
-
-        Parameters
-        ----------
-        X : table, array or list of shape (n_ratings, n_columns)
-            The pairs that are new or have changed.
-        y : array-like of shape (n_ratings,)
-            Their ratings.
-
-        Returns
-        -------
-        self
-        """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y)
-        state, model = self._state, self._state.model
-        new, pairs, values = self._read(state.layout, Table(X), y, is_first=False)
-        merged, n_learnt = model.ratings.merged(new, None), state.n_learnt
-        estimator = updated_copy(model.estimator, pairs, values)
-        if len(merged) > _STALE_GROWTH * n_learnt:
-            interest, n_learnt = Interest.learn(merged, self._workers), len(merged)
-        else:
-            interest = model.interest.updated(merged, new, self._workers)
-        model = replace(model, interest=interest, estimator=estimator)
-        self._fitted = Fitted(state.layout, model, n_learnt)
-        return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict ratings with the rating model, from the user and the item alone.
-
-        Parameters
-        ----------
-        X : table, array or list of shape (n_pairs, n_columns)
-            The (user, item) pairs.
-
-        Returns
-        -------
-        ndarray of shape (n_pairs,)
-        """
-        state = self._state
-        users, items = state.layout.ids(Table(X), self)
-        users.check_type(self.users_)
-        items.check_type(self.items_)
-        return state.model.estimator.predict(state.layout.frame(users.raw, items.raw))
+        """Add or change ratings, users and items. See `fit` for X and y."""
+        return super().partial_fit(X, y)
 
     def recommend(
         self, users: Any = None, n: int = 10, candidates: Any = None, exclude_seen: bool = True
@@ -204,22 +144,55 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
             message = f"None of the candidates is among the model's items, such as {example!r}."
             warnings.warn(message, ColdStartWarning, stacklevel=2)
         catalogue = interest.catalogue(allowed, check_flag("exclude_seen", exclude_seen))
-        lists = state.model.top_items(user_ids, codes, state.layout, catalogue, n, self._workers)
+        lists = state.model.top_items(user_ids, codes, catalogue, n, self._workers())
         return pd.DataFrame(lists, copy=False)
 
-    def _column(self, role: str) -> Column | None:
-        """Our own setting, or else the one that the rating model was given."""
-        own = getattr(self, role)
-        return given_column(self.estimator, role) if own is None else own
+    def _find_layout(self, table: Table) -> Layout:
+        """A column that we leave unset is the one that the rating model was given."""
+        check_regressor("estimator", self.estimator)
+        user, item, time = (
+            given_column(self.estimator, name) if own is None else own
+            for name, own in [
+                ("user_col", self.user_col),
+                ("item_col", self.item_col),
+                ("time_col", None),
+            ]
+        )
+        if time is None and needs_times(self.estimator):
+            time = require_time_column(table.labels)
+        return Layout.find(table, user, item, time)
 
-    def _time_column(self, table: Table) -> Column | None:
-        """The column of times, if the rating model or a splitter inside it uses them."""
-        given = given_column(self.estimator, "time_col")
-        if given is None and any(
-            hasattr(cv, "time_col") for cv in splitters_of(self.estimator).values()
-        ):
-            return require_time_column(table.labels)
-        return given
+    def _rating_range(self) -> tuple[float, float] | None:
+        return self.estimator._rating_range() if is_native(self.estimator) else None
+
+    def _needs_given_rows(self) -> bool:
+        return not is_native(self.estimator)
+
+    def _is_outgrown(self, state: Fitted[RankingModel], merged: Ratings) -> bool:
+        return False  # The rating model and the interest each decide for themselves.
+
+    def _learn(self, data: TrainingSet, workers: Workers) -> RankingModel:
+        rank_by = check_option("rank_by", self.rank_by, RANKINGS)
+        ratings, layout, threshold = (
+            data.ratings,
+            data.layout,
+            self._checked_threshold(data.ratings),
+        )
+        fitted = as_member(inner_copy(self.estimator, layout), layout)._fitted_copy(data, workers)
+        estimator = getattr(fitted, "best_estimator_", fitted)
+        interest = Interest.learn(ratings, workers)
+        return RankingModel(ratings, layout, interest, estimator, rank_by, threshold)
+
+    def _update(
+        self, state: Fitted[RankingModel], update: Update, workers: Workers
+    ) -> RankingModel:
+        model, merged = state.model, update.merged
+        estimator = as_member(model.estimator, state.layout)._updated_copy(update, workers)
+        if len(merged) > _STALE_GROWTH * model.interest.n_learnt:
+            interest = Interest.learn(merged, workers)
+        else:
+            interest = model.interest.updated(merged, update.new, workers)
+        return replace(model, ratings=merged, interest=interest, estimator=estimator)
 
     def _checked_threshold(self, ratings: Ratings) -> float | None:
         if self.threshold is None:
@@ -228,12 +201,3 @@ class Recommender(MetaEstimatorMixin, PairRegressor[RankingModel]):
         if threshold > ratings.high:
             raise ValueError(f"threshold={threshold:g} is above every rating, so nothing is liked.")
         return threshold
-
-    def _read(
-        self, layout: Layout, table: Table, y: Any, is_first: bool
-    ) -> tuple[Ratings, pd.DataFrame, np.ndarray]:
-        """The rating matrix, and the rows as the rating model takes them."""
-        users, items = layout.ids(table, None if is_first else self)
-        values = read_target(y, table.n_rows)
-        pairs = layout.frame(users.raw, items.raw, layout.times(table))
-        return Ratings.build(users, items, values, workers=self._workers), pairs, values

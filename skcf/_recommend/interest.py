@@ -4,8 +4,8 @@ Among the most popular items this is EASE (Steck 2019): each item is regressed o
 That is dense in items², so any link to or from a rarer item comes from a short list instead.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,6 +27,7 @@ from skcf._kernels.select import unpack
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run, Workers, sweep_chunks
+from skcf._utils.records import Record
 
 HEAD_SIZE = 2048
 TAIL_LINKS = 32
@@ -35,14 +36,14 @@ _SECONDS_PER_CELL = 3e-9
 _NO_KEY = np.iinfo(np.int64).max
 
 
-@dataclass(eq=False)
-class Interest:
+class Interest(Record):
     ratings: Ratings
     penalty: float
     head_items: np.ndarray
     head_weights: np.ndarray
     tail_items: np.ndarray
     tail_weights: np.ndarray
+    n_learnt: int
 
     def __post_init__(self) -> None:
         n_items = len(self.ratings.items)
@@ -55,11 +56,15 @@ class Interest:
         require(largest < n_items, "links between known items")
         require(self.penalty > 0 and (self.tail_weights >= 0).all(), "positive links")
 
-        counts = self.ratings.item_counts
-        base = _POPULARITY_SHARE * counts / len(self.ratings.users)
+    @cached_property
+    def links(self) -> Links:
+        base = _POPULARITY_SHARE * self.ratings.item_counts / len(self.ratings.users)
         tables = self.head_weights, self.tail_items, self.tail_weights
-        self.links = Links(_places(self.head_items, n_items), *tables, base)
-        self.by_popularity = _by_popularity(counts)
+        return Links(_places(self.head_items, len(base)), *tables, base)
+
+    @cached_property
+    def by_popularity(self) -> np.ndarray:
+        return _by_popularity(self.ratings.item_counts)
 
     @classmethod
     def learn(cls, ratings: Ratings, workers: Workers) -> "Interest":
@@ -73,7 +78,7 @@ class Interest:
             )
             items = np.arange(n_items, dtype=np.uint32)
             tail = _tail_links(matrix, items, head, penalty, run)
-        return cls(ratings, penalty, head, _regress(counts[:, :-1], penalty), *tail)
+        return cls(ratings, penalty, head, _regress(counts[:, :-1], penalty), *tail, len(ratings))
 
     def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "Interest":
         """Keep the regression, and count the short lists again wherever they may have changed."""

@@ -1,24 +1,25 @@
 """A fitted recommender: from a shortlist by interest to each user's top items."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
-from skcf._base.inner import predict_with_spread
+from skcf._base.members import as_member
+from skcf._base.model import Model
+from skcf._data.ids import Ids
 from skcf._data.layout import Layout
+from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import residuals_by_row
 from skcf._kernels.interest import Catalogue
 from skcf._recommend.interest import Interest
-from skcf._utils.checks import check_option
-from skcf._utils.parallel import Workers
+from skcf._utils.checks import check_option, require
+from skcf._utils.parallel import ONE_THREAD, Workers
 
 RANKINGS = ("interest", "rating")
 _SHORTLIST = 300
 _SECONDS_PER_PAIR = 5e-7
-_DEVIATION_SHRINKAGE = 10
 
 
 def is_liked(values: np.ndarray, threshold: float | None, training: Ratings) -> np.ndarray:
@@ -27,42 +28,42 @@ def is_liked(values: np.ndarray, threshold: float | None, training: Ratings) -> 
 
 class Request(NamedTuple):
     model: "RankingModel"
-    layout: Layout
+    workers: Workers
     catalogue: Catalogue
     n: int
     shortlist: int
 
 
-@dataclass(eq=False)
-class RankingModel:
+class RankingModel(Model):
+    layout: Layout  # names the columns for a foreign estimator
     interest: Interest
     estimator: Any
     rank_by: str
     threshold: float | None
 
-    @property
-    def ratings(self) -> Ratings:
-        return self.interest.ratings
-
     def __post_init__(self) -> None:
         check_option("rank_by", self.rank_by, RANKINGS)
+        require(self.interest.ratings.shape == self.ratings.shape, "links among these items")
+
+    @cached_property
+    def cut(self) -> float:
         ratings, values = self.ratings, self.ratings.values
         liked = is_liked(values, self.threshold, ratings)
         lowest_liked = values.min(where=liked, initial=ratings.high)
-        self.cut = lowest_liked / 2 + values.max(where=~liked, initial=ratings.low) / 2
+        return lowest_liked / 2 + values.max(where=~liked, initial=ratings.low) / 2
 
-        stars, counts = ratings.by_user(ratings.stars.of(values)), ratings.user_counts
-        means = np.add.reduceat(stars.values, stars.starts[:-1]) / counts
-        squares = np.append(residuals_by_row(stars, means, np.zeros(len(ratings.items)))[1], 0)
-        squares += _DEVIATION_SHRINKAGE * stars.values.var()
-        variances = squares / (np.append(counts - 1, 0) + _DEVIATION_SHRINKAGE)
-        self.deviations = np.sqrt(variances) * ratings.stars.size  # The last is for unknown users.
+    def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
+        """The rating model's answer. Where it gives no spread, the user's own stands in."""
+        answers = as_member(self.estimator, self.layout)._answer(queries, workers, detail)
+        if detail == "mean" or answers.spread is not None:
+            return answers
+        spread = self.ratings.user_deviations[queries.users] * self.ratings.stars.size
+        return answers._replace(spread=spread)
 
     def top_items(
         self,
         users: np.ndarray,
         codes: np.ndarray,
-        layout: Layout,
         catalogue: Catalogue,
         n: int,
         workers: Workers,
@@ -74,10 +75,11 @@ class RankingModel:
         if shortlist == 0 or len(users) == 0:
             columns = users[:0], self.ratings.items[:0], np.empty(0, np.int64), *np.empty((2, 0))
             return dict(zip(_COLUMNS, columns, strict=True))
-        request = Request(self, layout, catalogue, min(n, shortlist), shortlist)
         # The chunk's length bounds its memory too.
         costs = np.full(len(users), max(shortlist, _SHORTLIST) * _SECONDS_PER_PAIR)
         chunks = [(users[chunk], codes[chunk]) for chunk in workers.split(costs)]
+        inner = workers if len(chunks) == 1 else ONE_THREAD
+        request = Request(self, inner, catalogue, min(n, shortlist), shortlist)
         lists = zip(*workers.map(_lists, request, chunks, "recommend"), strict=True)
         return dict(zip(_COLUMNS, map(np.concatenate, lists), strict=True))
 
@@ -86,19 +88,20 @@ _COLUMNS = "user", "item", "rank", "score", "rating"
 
 
 def _lists(request: Request, chunk: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, ...]:
-    (model, layout, catalogue, n, shortlist), (users, codes) = request, chunk
+    (model, workers, catalogue, n, shortlist), (users, codes) = request, chunk
     items, interest = model.interest.shortlist(codes, catalogue, shortlist)
     scores, predictions = np.full((2, *items.shape), -np.inf)
 
     def rate(wanted: np.ndarray) -> None:
-        rows, columns = cells = np.nonzero(wanted & (interest > 0) & (scores == -np.inf))
-        if len(rows) == 0:
+        cells = np.nonzero(wanted & (interest > 0) & (scores == -np.inf))
+        if len(rows := cells[0]) == 0:
             return
-        pairs = layout.frame(users[rows], model.ratings.items[items[rows, columns]])
-        predicted, spread = predict_with_spread(model.estimator, pairs)
+        asked = items[cells].view(np.int32)
+        ids = Ids(users, rows, "user"), Ids(model.ratings.items, asked, "item")
+        queries = Queries(model.ratings, codes[rows], asked, *ids)
+        predicted, spread, *_ = model.answer(queries, workers, "spread")
         scores[cells] = predictions[cells] = predicted
-        if model.rank_by == "interest":
-            spread = model.deviations[codes[rows]] if spread is None else spread
+        if model.rank_by == "interest" and spread is not None:
             margin = np.divide(predicted - model.cut, spread, 0 * spread, where=spread > 0)
             scores[cells] = interest[cells] * ndtr(margin)
 

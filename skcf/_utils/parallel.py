@@ -4,7 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -121,6 +121,10 @@ class Workers:
     @property
     def on_cluster(self) -> bool:
         return _dask_client() is not None and self.n_jobs != 1 and not _is_dask_worker()
+
+    def as_default(self) -> AbstractContextManager[Any]:
+        """Lend `n_jobs` to foreign estimators that leave theirs unset."""
+        return nullcontext() if self.n_jobs is None else joblib.parallel_config(n_jobs=self.n_jobs)
 
     def split(self, costs: np.ndarray) -> list[slice]:
         """Chunks of about equal cost: a few for each worker, and only one for a small job."""

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from skcf import BaselineCF, BlendedCF, ColdStartWarning, SlopeOneCF, UVFactorization
+from skcf import BaselineCF, BlendedCF, ColdStartWarning, SlopeOneCF, UVFactorization, load, save
 from skcf.datasets import make_ratings
 from skcf.model_selection import LastNSplit, PerUserKFold
 from tests.estimators import quick_blend, rmse
@@ -205,3 +207,23 @@ def test_a_stranger_is_taken_for_a_typical_user_not_a_one_time_rater():
         with pytest.warns(ColdStartWarning):
             predicted = model.predict(X.assign(user=-1))
         assert y.mean() - 0.3 < predicted.mean() < y.groupby(X["user"]).mean().mean() + 0.3
+
+
+def test_any_integer_type_is_the_same_seed(ratings, queries):
+    plain, numpy = (quick_blend(random_state=s).fit(*ratings) for s in (0, np.int64(0)))
+    assert_array_equal(plain.predict(queries), numpy.predict(queries))
+
+
+@pytest.mark.parametrize("time_col", [None, "time"])
+def test_trees_survive_threads_batches_and_storage(time_col, curved_ratings, tmp_path, monkeypatch):
+    X, y = curved_ratings
+    blend = quick_blend(time_col=time_col).fit(X, y)
+    combiner, expected = blend._state.model.combiner, blend.predict_interval(X)
+    assert combiner.time_trees if time_col else combiner.trees
+    save(blend, tmp_path / "blend")
+    monkeypatch.setattr("skcf._utils.parallel._SHORTEST_CHUNK", 1e-5)
+    monkeypatch.setattr("skcf._blend.boosting._SECONDS_PER_CELL", 1e-6)
+    threaded = quick_blend(time_col=time_col, n_jobs=2).fit(X[::-1], y[::-1])
+    for copy in threaded, pickle.loads(pickle.dumps(blend)), load(tmp_path / "blend"):
+        assert_array_equal(copy.predict_interval(X), expected)
+        assert_array_equal(copy.predict_interval(X[7:8]), expected[7:8])

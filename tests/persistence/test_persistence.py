@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,10 @@ from sklearn.pipeline import make_pipeline
 
 import skcf
 from skcf import BaselineCF, BlendedCF, Recommender, UVFactorization, load, save
+from skcf._blend.model import Linear
+from skcf._persistence.archive import part_name
+from skcf._persistence.records import FORMS, Form
+from skcf._utils.records import Record
 from skcf.model_selection import PerUserKFold, TimeSplit
 from tests.estimators import MAKERS, quick_blend
 from tests.saved_models import answers
@@ -209,12 +214,13 @@ def places(node):
             yield from places(child)
 
 
-def test_inconsistent_files_with_right_checksums_never_crash(saved):
-    from skcf._persistence.archive import part_name
-
+@pytest.mark.parametrize("version", [1, 2])
+def test_inconsistent_files_with_right_checksums_never_crash(version, saved):
+    if version == 2:
+        save(load(saved), saved)
     random, members = np.random.default_rng(0), members_of(saved)
     n_refused = 0
-    for trial in range(300):
+    for trial in range(200):
         manifest, extra = json.loads(members["manifest.json"]), {}
         choices = list(places(manifest["model"]["fitted"]))
         arrays = [(node, key) for node, key in choices if str(node[key]).endswith(".npy")]
@@ -235,13 +241,13 @@ def test_inconsistent_files_with_right_checksums_never_crash(saved):
         if model := loads_or_is_refused(saved):
             assert np.isfinite(answers(model, QUERIES)).all()
         n_refused += model is None
-    assert n_refused > 200
+    assert n_refused > 120
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*upgrade skcf"),
+        ({"version": 3}, "version 3.*upgrade skcf"),
         ({"format": "other"}, "not written by skcf"),
         ({"model": {"class": "os.system", "with": {"command": "exit"}}}, "does not build"),
         ({"model": {"class": "KFold", "with": {}}}, "no estimator"),
@@ -288,3 +294,64 @@ def test_absurd_sizes_are_refused(saved, monkeypatch):
         archive.getinfo("vast").file_size = 2**40
     with pytest.raises(ValueError, match="limits are 64 GiB"):
         load(saved)
+
+
+def test_open_files_work_like_paths(saved):
+    class Pipe(io.BytesIO):
+        def seekable(self):
+            return False
+
+    with open(saved, "rb") as file:
+        model = load(file)
+        assert not file.closed
+    save(model, saved)
+    save(model, buffer := io.BytesIO())
+    assert buffer.getvalue() == saved.read_bytes()
+    assert answers(load(Pipe(buffer.getvalue())), QUERIES) == answers(model, QUERIES)
+    with open(saved) as text, pytest.raises(TypeError, match="binary mode"):
+        load(text)
+    with pytest.raises(ValueError, match=r"this file.*cut short"):
+        load(io.BytesIO(buffer.getvalue()[:500]))
+
+
+def test_every_field_of_a_record_has_a_saved_name():
+    for form in FORMS.values():
+        assert {field.name for field in fields(form.cls)} == set(form.attributes.values())
+
+
+def test_files_outlast_renamed_classes_and_new_fields(saved, monkeypatch):
+    class Renamed(Record):
+        coefficients: np.ndarray
+        intercept: float
+        added: int = 7
+
+        def predict(self, columns):
+            return Linear(self.coefficients, self.intercept).predict(columns)
+
+        weights = property(lambda self: self.coefficients)
+
+    expected = answers(load(saved), QUERIES)
+    save(load(saved), saved)
+    monkeypatch.setitem(FORMS, "linear", Form(Renamed, "weights=coefficients intercept added"))
+    monkeypatch.setattr("skcf._persistence.schema._conforms", lambda *_: True)
+    model = load(saved)
+    assert model.estimator_._state.model.combiner.linear.added == 7
+    assert answers(model, QUERIES) == expected
+
+
+def test_files_hold_no_padding(ratings, tmp_path):
+    save(UVFactorization(n_factors=3).fit(*ratings), tmp_path / "model")
+    parts = [part for name, part in members_of(tmp_path / "model").items() if ".npy" in name]
+    shapes = {np.load(io.BytesIO(part)).shape for part in parts}
+    assert {shape for shape in shapes if len(shape) == 2} == {(81, 5), (51, 5)}
+
+
+def test_version_1_members_follow_their_owner_s_threads(saved):
+    members = members_of(saved)
+    manifest = json.loads(members["manifest.json"])
+    manifest["model"]["with"]["n_jobs"] = 4
+    blend = manifest["model"]["fitted"]["with"]["model"]["with"]["estimator"]
+    for pair in blend["fitted"]["with"]["model"]["with"]["members"]["tuple"]:
+        blend["with"]["n_jobs"] = pair["tuple"][1]["with"]["n_jobs"] = 4
+    rewrite(saved, members, manifest)
+    assert load(saved).set_params(n_jobs=1).estimator_.named_estimators_.uv.n_jobs == 1

@@ -23,7 +23,7 @@ def test_an_interrupted_fit_leaves_no_half_fitted_model(make, ratings, queries, 
     for fresh, fitted in (make(), make()), (Recommender(make()), Recommender(make())):
         before, state = fitted.fit(X, y).predict(queries), dict(vars(fresh))
         with monkeypatch.context() as patch:
-            patch.setattr("skcf._base.estimator.Fitted.__init__", interrupt)  # the very last step
+            patch.setattr("skcf._base.model.Fitted.__init__", interrupt)  # the very last step
             for call in fresh.fit, fitted.fit, fitted.partial_fit:
                 with pytest.raises(KeyboardInterrupt):
                     call(X[:300], 6 - y[:300])

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from skcf._base.estimator import Fitted
+from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
 from skcf._data.columns import Column
-from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings
+from skcf._data.training import TrainingSet, Update
 from skcf._factorization.bayesian.fold_in import fold_in
 from skcf._factorization.bayesian.gibbs import sample_posterior
 from skcf._factorization.bayesian.posterior import Posterior
@@ -98,29 +97,24 @@ class BayesianFactorization(FactorEstimator[Posterior]):
         deviations : ndarray of shape (n_pairs,)
             Only with `return_std`: the noise and the model's own uncertainty together.
         """
-        model, users, items = self._encode(X)
-        ratings = model.ratings.clip(model.predict(users, items, self._workers))
-        return (ratings, model.deviation(users, items)) if return_std else ratings
+        answers = self._ask(self._state, X, "spread" if return_std else "mean")
+        return (answers.mean, answers.spread) if return_std else answers.mean
 
-    def _item_vectors(self) -> np.ndarray:
-        model = self._state.model
-        return model.items.factors[:-1, :, : model.n_factors].reshape(len(self.items_), -1)
+    def _item_vectors(self, model: Posterior) -> np.ndarray:
+        return model.items.factors[:-1, :, : model.n_factors].reshape(len(model.ratings.items), -1)
 
-    def _predict_with_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self.predict(X, return_std=True)
-
-    def _learn(self, ratings: Ratings, layout: Layout, workers: Workers) -> Posterior:
+    def _learn(self, data: TrainingSet, workers: Workers) -> Posterior:
         if is_auto(self.n_factors):
-            n_factors = _auto_factors(len(ratings))
+            n_factors = _auto_factors(len(data.ratings))
         else:
             n_factors = check_count('n_factors, unless "auto",', self.n_factors, most=MOST_FACTORS)
         n_sweeps = check_count("max_iter", self.max_iter)
-        return sample_posterior(ratings, n_factors, n_sweeps, draw_seed(self.random_state), workers)
+        return sample_posterior(
+            data.ratings, n_factors, n_sweeps, draw_seed(self.random_state), workers
+        )
 
-    def _update(
-        self, state: Fitted[Posterior], merged: Ratings, new: Ratings, workers: Workers
-    ) -> Posterior:
-        return fold_in(state.model, merged, new, workers)
+    def _update(self, state: Fitted[Posterior], update: Update, workers: Workers) -> Posterior:
+        return fold_in(state.model, update.merged, update.new, workers)
 
 
 def _auto_factors(n_ratings: int) -> int:

@@ -50,7 +50,7 @@ def fold_in(before: Posterior, merged: Ratings, new: Ratings, workers: Workers) 
                 )
                 after.sides[side].factors[rows] += factors - old_fit[0]
                 after.sides[side].noise[rows] *= noise / old_fit[1]
-    return replace(after)
+    return replace(after)  # without the variances that were cached on the way
 
 
 def _best_fit(
@@ -68,7 +68,7 @@ def _best_fit(
     rated, columns = np.unique(rows.columns, return_inverse=True)
     rows = rows._replace(columns=columns.astype(np.uint32))
     means = _prior_means(model, before, side, rows, rated, run)
-    variances = other.noise[rated] + model.doubts[1 - side][rated] / model.noise
+    variances = other.noise[rated] + model.posterior_variances[1 - side][rated] / model.noise
     roots = (variances**-0.5).astype(np.float32)
     noise_precision = np.full(len(codes), 1 / (model.noise * noise), np.float32)
 
@@ -81,7 +81,7 @@ def _best_fit(
         run(row_tasks(rows, design, given, _PASSES, fit, errors, chunks))
         factors[:, block] = fit
         squared_errors += errors / len(own.precision)
-    expected = (squared_errors + counts * model.doubts[side][codes]) / model.noise
+    expected = (squared_errors + counts * model.posterior_variances[side][codes]) / model.noise
     return factors, (NOISE_SHAPE + expected / 2) / (NOISE_SHAPE + counts / 2 - 1)
 
 

@@ -81,7 +81,7 @@ class Chain:
         self.totals.clear()
         summary.factors[:-1, block] = means["factors"]
         summary.noise[:] += means["noise"] / summary.factors.shape[1]
-        variance = means["variance"] + self.prior.doubt(self.rows, means["effects"], run)
+        variance = means["variance"] + self.prior.mean_variance(self.rows, means["effects"], run)
         summary.precision[block] = self.prior.is_free / variance
         shares = (self.counts / self.counts.sum()).astype(np.float32)
         summary.power[block] = np.einsum("i,ik,ik->k", shares, self.factors, self.factors)
@@ -122,4 +122,4 @@ def sample_posterior(
 
     for side in USER, ITEM:
         summaries[side].set_unknown_row(side, chains[side].counts)
-    return Posterior(ratings, scale, n_factors, n_sweeps, float(noise), *summaries)
+    return Posterior(ratings, scale, n_sweeps, float(noise), *summaries)

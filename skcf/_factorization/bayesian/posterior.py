@@ -1,10 +1,13 @@
 """What BayesianFactorization keeps of its samples."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from skcf._base.model import Model
 from skcf._data.ids import take
+from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._factorization.factors import (
     ITEM,
@@ -17,6 +20,7 @@ from skcf._factorization.factors import (
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
 from skcf._utils.parallel import Workers
+from skcf._utils.records import Record
 
 NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
 
@@ -25,10 +29,10 @@ def few_ratings(counts: np.ndarray) -> float:
     return float(np.quantile(counts, 0.2))
 
 
-@dataclass(frozen=True, eq=False)
-class Summary:
+class Summary(Record):
     """Means, over each block of sweeps, of the users' or the items' variables."""
 
+    n_factors: int
     factors: np.ndarray  # rows, then one for unknown ids × blocks × coordinates
     noise: np.ndarray  # each row's noise variance, relative to the global one
     power: np.ndarray  # the mean square over all ratings: blocks × coordinates
@@ -41,7 +45,7 @@ class Summary:
         n_rows, shape = ratings.shape[side], (n_blocks, row_width(n_factors))
         effects = np.zeros((ratings.shape[1 - side], *shape), np.float16)
         priors = *aligned_zeros(2, *shape), aligned_zeros(2, *shape), effects
-        return cls(aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
+        return cls(n_factors, aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
 
     def set_unknown_row(self, side: int, counts: np.ndarray) -> None:
         """An unknown item is like the rarest ones. An unknown user may yet rate any number."""
@@ -62,11 +66,8 @@ class Summary:
         return replace(self, factors=factors, noise=noise, effects=effects)
 
 
-@dataclass(eq=False)
-class Posterior:
-    ratings: Ratings
+class Posterior(Model):
     scale: Scale
-    n_factors: int
     n_iter: int
     noise: float  # the global variance, in standardized ratings
     users: Summary
@@ -75,7 +76,8 @@ class Posterior:
     def __post_init__(self) -> None:
         width = row_width(check_count("n_factors", self.n_factors, most=MOST_FACTORS))
         require_array("precisions", self.users.precision, np.float32, None, width)
-        shape, self.sides = self.users.precision.shape, (self.users, self.items)
+        require(self.items.n_factors == self.n_factors, "as many factors on both sides")
+        shape = self.users.precision.shape
         for side, summary in enumerate(self.sides):
             n_rows, n_others = self.ratings.shape[side], self.ratings.shape[1 - side]
             require_array("factors", summary.factors, np.float32, n_rows + 1, *shape)
@@ -87,27 +89,50 @@ class Posterior:
             least = min(summary.precision.min(), summary.power.min())
             require(summary.noise.min() > 0 and least >= 0, "positive variances")
         require(shape[0] > 0 and self.noise > 0 and self.scale.unit > 0, "samples and a scale")
-        self.unit = 0.0 if self.ratings.are_all_equal else self.scale.unit
-        self.counts = self.ratings.user_counts, self.ratings.item_counts
-        self.doubts = self._doubt(USER), self._doubt(ITEM)
 
-    def _doubt(self, side: int) -> np.ndarray:
+    @property
+    def n_factors(self) -> int:
+        return self.users.n_factors
+
+    @property
+    def sides(self) -> tuple[Summary, Summary]:
+        return self.users, self.items
+
+    @property
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.ratings.user_counts, self.ratings.item_counts
+
+    @property
+    def unit(self) -> float:
+        return 0.0 if self.ratings.are_all_equal else self.scale.unit
+
+    @cached_property
+    def posterior_variances(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._posterior_variance(USER), self._posterior_variance(ITEM)
+
+    def _posterior_variance(self, side: int) -> np.ndarray:
         """The variance that each row's uncertainty adds to a prediction, in the mean field."""
         own, other = self.sides[side], self.sides[1 - side]
         is_free = own.precision > 0
         prior_variances = other.power[is_free] / own.precision[is_free]
         evidence = np.append(self.counts[side] / (self.noise * own.noise), 0).astype(np.float32)
-        doubt = np.zeros(len(evidence))
+        total = np.zeros(len(evidence))
         for variances in np.array_split(prior_variances, len(own.precision)):
-            doubt += (variances / (1 + evidence[:, None] * variances)).sum(axis=1)
-        return doubt / len(own.precision)
+            total += (variances / (1 + evidence[:, None] * variances)).sum(axis=1)
+        return total / len(own.precision)
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         user_rows, item_rows = (side.factors.reshape(len(side.factors), -1) for side in self.sides)
         products = predict_products((user_rows, item_rows), users, items, workers)
         return self.scale.centre + self.unit * products / len(self.users.precision)
 
+    def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
+        spread = None if detail == "mean" else self.deviation(queries.users, queries.items)
+        return Answers(super().answer(queries, workers, detail).mean, spread)
+
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         noise = self.noise * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
-        variance = noise + self.doubts[USER][users] + self.doubts[ITEM][items]
+        variance = (
+            noise + self.posterior_variances[USER][users] + self.posterior_variances[ITEM][items]
+        )
         return np.sqrt(variance) * self.unit

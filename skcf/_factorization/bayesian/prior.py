@@ -27,7 +27,7 @@ RELAXATION = 1.6  # Overshooting draws cancel each other's noise, so fewer sweep
 _N_PATTERNS, _PATTERN_ROUNDS = 32, 5
 _SET_SHRINKAGE = 20  # A short set says little, so its weight is (size + this)^-½.
 _FIRST_PRECISION = 10
-# Gamma priors of the precisions. A smaller shape lets the factors of a tiny table run wild.
+# Gamma priors of the precisions. A smaller shape lets the factors of a tiny table diverge.
 _PRECISION_SHAPE, _GAP_RATE, _EFFECT_RATE, _SLOPE_RATE = 4, 0.1, 0.05, 0.001
 
 
@@ -128,7 +128,7 @@ class Prior:
         draws = self.random.standard_gamma(1 + self.is_free.sum() / 2, len(squares))
         self.slope_scale[self.n_trends :] = draws / (_SLOPE_RATE + squares / 2)
 
-    def doubt(self, rows: Rows, mean_effects: np.ndarray, run: Run) -> np.ndarray:
+    def mean_variance(self, rows: Rows, mean_effects: np.ndarray, run: Run) -> np.ndarray:
         """By coordinate, the variance of prior means that comes from not knowing the effects."""
         errors = sum_over_rated(rows, _side_by_side(self.effects - mean_effects), run)
         return np.square(errors * self.weights[:, None]).mean(axis=0)

@@ -1,0 +1,43 @@
+"""What a model learns from, at `fit` and at `partial_fit`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skcf._data.ids import Ids
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings
+
+
+class GivenRows(NamedTuple):
+    """The user's rows in their own order, repeats included."""
+
+    users: Ids
+    items: Ids
+    values: np.ndarray
+    times: Any  # the column, untouched; or None
+
+
+class TrainingSet(NamedTuple):
+    ratings: Ratings
+    layout: Layout
+    rows: GivenRows | None = None  # only for an estimator that asks for them
+
+
+class Update(NamedTuple):
+    before: Ratings
+    merged: Ratings
+    new: Ratings  # the pairs that were given, as they stand in `merged`
+    rows: GivenRows | None = None
+
+    @classmethod
+    def of(
+        cls,
+        before: Ratings,
+        new: Ratings,
+        rating_range: tuple[float, float] | None,
+        rows: GivenRows | None = None,
+    ) -> "Update":
+        merged, entries = before.merged(new)
+        merged = merged.within(rating_range, "Earlier ratings")
+        return cls(before, merged, merged.subset(entries), rows)

@@ -1,0 +1,99 @@
+"""The names under which things are saved. Only the classes in these tables are ever built.
+
+These names are the format, so classes and fields can be renamed freely. A field that a file lacks
+gets its default; any other change needs a new version and a migration.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+
+from skcf._base.baseline import BaselineCF, BaselineModel
+from skcf._base.model import Fitted
+from skcf._blend.boosting import Trees
+from skcf._blend.estimator import BlendedCF
+from skcf._blend.model import BlendModel, Combiner, Linear
+from skcf._data.layout import Layout
+from skcf._data.ratings import Ratings, Stars
+from skcf._factorization.als import Objective, UVModel
+from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._factorization.bayesian.posterior import Posterior, Summary
+from skcf._factorization.factors import Scale
+from skcf._factorization.uv import UVFactorization
+from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
+from skcf._neighbors.model import NeighborhoodModel, NeighborhoodOptions
+from skcf._neighbors.pearson import PearsonCF, PearsonModel
+from skcf._recommend.estimator import Recommender
+from skcf._recommend.interest import Interest
+from skcf._recommend.ranking import RankingModel
+from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
+
+MODEL_OF: dict[type, type] = {
+    BaselineCF: BaselineModel,
+    NeighborhoodCF: NeighborhoodModel,
+    SlopeOneCF: NeighborhoodModel,
+    PearsonCF: PearsonModel,
+    UVFactorization: UVModel,
+    BayesianFactorization: Posterior,
+    BlendedCF: BlendModel,
+    Recommender: RankingModel,
+}
+_SPLITTERS = KFold, ShuffleSplit, TimeSeriesSplit, PerUserKFold, LastNSplit, TimeSplit
+PUBLIC_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*MODEL_OF, *_SPLITTERS)}
+
+
+class Form(NamedTuple):
+    cls: Any
+    names: str  # of the fields; `saved=attribute` where the two differ
+    padded: str = ""  # the attributes whose last axis is padded to whole vectors in memory
+    width: Callable[[Any], int] | None = None  # of those, without the padding
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        return {name.split("=")[0]: name.split("=")[-1] for name in self.names.split()}
+
+
+FORMS = {
+    "fitted": Form(Fitted, "layout model n_learnt"),
+    "layout": Form(Layout, "names width user item time by_name was_given"),
+    "ratings": Form(Ratings, "users items starts item_codes values times low high"),
+    "stars": Form(Stars, "low size"),
+    "baseline": Form(BaselineModel, "ratings mean user_biases item_biases"),
+    "neighborhood": Form(NeighborhoodModel, "ratings options"),
+    "neighborhood options": Form(
+        NeighborhoodOptions,
+        "predictor n_item_neighbors n_user_neighbors item_shrinkage user_shrinkage "
+        "item_unshared_penalty item_distance_offset user_unshared_penalty user_overlap_penalty "
+        "user_min_overlap weighting clip_terms remove_scale bipolar slope_prior_weight",
+    ),
+    "pearson": Form(PearsonModel, "ratings n_neighbors kind shrinkage"),
+    "scale": Form(Scale, "centre unit"),
+    "objective": Form(Objective, "n_factors alpha bias_alpha"),
+    "uv": Form(
+        UVModel,
+        "ratings scale objective user_rows item_rows n_iter",
+        "user_rows item_rows",
+        lambda model: model.objective.n_factors + 2,
+    ),
+    "posterior": Form(Posterior, "ratings scale n_iter noise users items"),
+    "posterior side": Form(
+        Summary,
+        "n_factors factors noise power precision trend effects",
+        "factors power precision trend effects",
+        lambda summary: summary.n_factors + 2,
+    ),
+    "blend": Form(BlendModel, "ratings layout members combiner"),
+    "combiner": Form(
+        Combiner, "stars names by_component linear trees sessions time_trees error_quantiles"
+    ),
+    "linear": Form(Linear, "weights intercept"),
+    "trees": Form(Trees, "n_features features thresholds values"),
+    "ranking": Form(RankingModel, "ratings layout interest estimator rank_by threshold"),
+    "interest": Form(
+        Interest,
+        "ratings penalty head_items head_weights tail_items tail_weights n_learnt",
+        "head_weights",
+        lambda interest: len(interest.head_items),
+    ),
+}

@@ -1,0 +1,27 @@
+"""The base of everything that a fitted estimator holds."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self, dataclass_transform
+
+
+@dataclass_transform(eq_default=False, frozen_default=True)
+class Record:
+    """A frozen dataclass. Its fields are all that is saved or pickled.
+
+    Whatever follows from the fields is a `cached_property`.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+    def prepared(self) -> Self:
+        """Compute the cached properties now, so that the first query does not wait for them."""
+        for name, attribute in vars(type(self)).items():
+            if isinstance(attribute, cached_property):
+                getattr(self, name)
+        return self
