@@ -61,7 +61,8 @@ def _migrate_owner(parameters: dict[str, Any], state: dict[str, Any]) -> None:
             (pair["tuple"][1], given.get(pair["tuple"][0])) for pair in model["members"]["tuple"]
         ]
     else:
-        model["ratings"] = model["interest"]["with"]["ratings"]
+        # Only the rating model's copy had the times.
+        model["ratings"] = model["estimator"]["fitted"]["with"]["model"]["with"]["ratings"]
         model["interest"]["with"]["n_learnt"] = state["n_learnt"]
         inner = [(model["estimator"], parameters["estimator"])]
     # Version 1 copied the owner's n_jobs and verbose into its fitted members.
