@@ -34,5 +34,5 @@ def movielens():
 @pytest.fixture(scope="session")
 def curved_ratings():
     """Ratings, with times, on which a blend grows trees: they are far from a sum of effects."""
-    X, y = make_ratings(150, 60, 4000, noise=0.2, step=None, random_state=0)
-    return X.assign(time=X.index % 97 * 600), (y > 3.6) * 3 + y / 5 + 1
+    X, y = make_ratings(150, 60, 5000, n_factors=1, noise=0.1, step=None, random_state=0)
+    return X.assign(time=X.index % 97 * 600), (y - 3.4).abs() + 3 * (y > 3.6)

@@ -16,6 +16,7 @@ FOLDERS = {
     "1M": "ml-1m",
     "latest-small": "ml-latest-small",
     "MovieTweetings": "movietweetings",
+    "Last.fm": "lastfm",
 }
 FOLDS = [f"100K u{fold}" for fold in range(1, 6)]
 SPLITS = [FOLDS[0], "1M", "latest-small", "MovieTweetings"]
@@ -37,6 +38,8 @@ def argument_parser(description):
 @cache
 def load(data, name):
     folder = data / FOLDERS[name]
+    if name == "Last.fm":  # HetRec 2011. Play counts stand in for ratings.
+        return read_ratings(folder / "user_artists.dat", rating_col="weight")
     for path in [*folder.glob("u.data"), *folder.glob("ratings.*")]:
         return read_ratings(path)
     if name == "MovieTweetings":
