@@ -1,10 +1,17 @@
 import os
 
+import numpy as np
 import pytest
 
 from skcf.datasets import make_ratings
 
 os.environ["MPLBACKEND"] = "Agg"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    """`random_state=None` draws from NumPy's global generator, so every test is repeatable."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture(scope="session")

@@ -168,6 +168,48 @@ def als(ratings, item_factors, alpha, bias_alpha, n_iter):
     return mean + biases[0][:, None] + biases[1] + factors[0] @ factors[1].T
 
 
+def regression_posterior(design, target, precision, prior_precisions):
+    """Mean and precision matrix of x, if target ~ N(design·x, 1 / precision) and x is centred."""
+    matrix = precision * design.T @ design + np.diag(prior_precisions)
+    return np.linalg.solve(matrix, precision * design.T @ target), matrix
+
+
+def gibbs_sweep(start, mean, matrix, normals, relaxation):
+    """Redraw each coordinate of a normal in turn, with the over-relaxation of Adler (1981)."""
+    x = np.array(start, float)
+    for j, normal in enumerate(normals):
+        others = np.arange(len(x)) != j
+        centre = mean[j] - matrix[j, others] @ (x - mean)[others] / matrix[j, j]
+        kept = 1 - relaxation
+        x[j] = centre + kept * (x[j] - centre) + sqrt((1 - kept**2) / matrix[j, j]) * normal
+    return x
+
+
+def spectrum(rated):
+    """Singular values and right vectors of a 0/1 matrix, scaled by count^-½ on both sides."""
+    _, values, vectors = np.linalg.svd(rated / np.sqrt(np.outer(rated.sum(1), rated.sum(0))))
+    return values, vectors.T
+
+
+SESSION_WINDOWS = [0, 10, 30, 100, 300, 3600, 86_400, 7 * 86_400, 60 * 86_400]
+
+
+def session_features(residuals, times, moment):
+    """From the residuals and the times of the user's ratings of other items."""
+    gaps, never = times - moment, 1e18
+    centred = residuals - (residuals.mean() if len(residuals) else 0)
+    weights = [abs(gaps) <= window for window in SESSION_WINDOWS] + [20 / (abs(gaps) + 10)]
+    shrinkages = [1, 2, 3, 4, 5, 6, 6, 6, 6, 1]
+    return [
+        *(w @ centred / (w.sum() + s) for w, s in zip(weights, shrinkages, strict=True)),
+        *(w.sum() for w in weights),
+        np.sum(gaps < 0),
+        np.mean(gaps < 0) if len(gaps) else 0,
+        min(-gaps[gaps <= 0], default=never),
+        min(gaps[gaps >= 0], default=never),
+    ]
+
+
 def ease(rated, penalty):
     """Interest from a 0/1 matrix, by one ridge regression for each item on the others."""
     scores = np.zeros(rated.shape)

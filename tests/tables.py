@@ -4,6 +4,8 @@ from itertools import product
 
 import numpy as np
 
+from skcf._kernels.rows import Rows
+
 
 def cells(matrix):
     return {(u, i): r for u, row in enumerate(matrix) for i, r in enumerate(row) if r is not None}
@@ -27,3 +29,9 @@ def random_table(random):
 
 def all_pairs(ratings, beyond=0):
     return list(product(*(range(max(ids) + 1 + beyond) for ids in zip(*ratings, strict=True))))
+
+
+def compressed(matrix):
+    """The non-zero cells of an array, as kernels take them."""
+    starts = np.append(0, np.cumsum(np.count_nonzero(matrix, axis=1)))
+    return Rows(starts, np.nonzero(matrix)[1].astype(np.uint32), matrix[matrix != 0])

@@ -44,10 +44,10 @@ def test_weights_reproduce_the_prediction(ratings, queries):
     assert_allclose(blend.predict(queries), (columns @ weights).clip(1, 5))
 
 
-@pytest.mark.parametrize("cv", [4, KFold(4), PerUserKFold(4)])
+@pytest.mark.parametrize("cv", [4, KFold(4), PerUserKFold(4, random_state=0)])
 def test_weights_come_from_unseen_pairs(cv, ratings):
     X = pd.concat([ratings[0]] * 2).sort_values("user")
-    blend = BlendedCF([("spy", Spy()), *BASELINE], cv=cv).fit(X, 2 * X["item"] + 7)
+    blend = BlendedCF([("spy", Spy()), *BASELINE], cv=cv, random_state=0).fit(X, 2 * X["item"] + 7)
     assert_allclose(blend.weights_, [2, 0, 7], atol=1e-5)
 
 
@@ -60,7 +60,7 @@ def test_large_data_costs_two_fits(ratings, monkeypatch):
 
 def test_too_few_pairs_are_averaged(ratings, queries):
     X, y = ratings[0][:150], ratings[1][:150]
-    blend = BlendedCF([*BASELINE, ("slope", SlopeOneCF())]).fit(X, y)
+    blend = BlendedCF([*BASELINE, ("slope", SlopeOneCF())], random_state=0).fit(X, y)
     assert blend.weights_.to_dict() == {"baseline": 0.5, "slope": 0.5, "intercept": 0}
     each = [member.predict(X) for member in blend.named_estimators_.values()]
     assert_allclose(blend.predict(X), np.mean(each, axis=0))
@@ -174,7 +174,9 @@ def test_datetimes_are_unix_seconds(timed_blend, movielens):
 
 def test_a_splitter_can_use_the_blend_s_times(movielens):
     train, _ = movielens
-    blend = BlendedCF(BASELINE, cv=LastNSplit(3), time_col="timestamp").fit(train, train["rating"])
+    blend = BlendedCF(BASELINE, cv=LastNSplit(3), time_col="timestamp", random_state=0).fit(
+        train, train["rating"]
+    )
     assert blend.weights_["baseline"] == pytest.approx(1, abs=0.3)
 
 

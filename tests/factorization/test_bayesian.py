@@ -65,7 +65,9 @@ def test_deviations_are_calibrated_and_follow_the_user():
 
 
 def test_size_does_not_grow_with_the_sweeps(ratings):
-    short, long = (BayesianFactorization(max_iter=n).fit(*ratings) for n in (10, 200))
+    short, long = (
+        BayesianFactorization(max_iter=n, random_state=0).fit(*ratings) for n in (10, 200)
+    )
     assert len(pickle.dumps(short)) == len(pickle.dumps(long))
     assert (short.n_iter_, long.n_iter_) == (10, 200)
 

@@ -146,7 +146,9 @@ def test_it_wraps_pipelines_and_searches(ratings):
     X = ratings[0].set_axis(["who", "what"], axis=1).assign(note="x").iloc[:, ::-1]
     columns = {"user_col": "who", "item_col": "what"}
     expected = Recommender(BaselineCF()).fit(*ratings).recommend()
-    search = GridSearchCV(BaselineCF(), {"item_shrinkage": [3, 1e6]}, cv=PerUserKFold(2))
+    search = GridSearchCV(
+        BaselineCF(), {"item_shrinkage": [3, 1e6]}, cv=PerUserKFold(2, random_state=0)
+    )
     for model in (
         Recommender(make_pipeline(BaselineCF()), **columns),
         Recommender(make_pipeline(BaselineCF(user_col=2, item_col=1))),
