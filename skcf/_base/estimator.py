@@ -195,7 +195,10 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         self, layout: Layout, table: Table, y: Any, held: Ratings | None = None
     ) -> TrainingSet:
         users, items = layout.ids(table, None if held is None else self)
-        values = read_target(y, table.n_rows, self._rating_range())
+        earlier = np.empty(0) if held is None else held.values
+        # A wrapped estimator of another kind has no rating_range here to admit unusual ratings.
+        is_ours = isinstance(getattr(self, "estimator", None), RatingEstimator | None)
+        values = read_target(y, table.n_rows, self._rating_range(), earlier if is_ours else None)
         if (column := layout.times(table)) is not None:
             times = read_times(column)
         elif layout.time is not None:

@@ -63,7 +63,7 @@ class BlendedCF(RatingEstimator[BlendModel]):
     boost : bool, default=True
         Try a boosted correction. It is kept only if it clearly helps on rows set aside.
     time_col : str or int, optional
-        A column of datetimes or Unix seconds. It helps to fill gaps among a user's known
+        A column of datetimes or Unix times. It helps to fill gaps among a user's known
         ratings. A pair dated after the user's last rating, or with no time column, is
         predicted as without it.
     {random_state}

@@ -1,56 +1,35 @@
-"""Which column of a table is which: the one rule for estimators, splitters and files."""
+"""Which column of a table is which: the one rule for estimators, splitters and files.
+
+A role goes to the column given for it, else to the one with a usual name, else to the only
+column that is left for it. Anything less sure is an error that names every option needed.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal, cast
 
-Role = Literal["user", "item", "rating", "time"]
+import numpy as np
+
+from skcf._data.names import Role, are_placeholders, is_id_name, kind_of_name, usual_columns
+from skcf._data.times import EARLIEST_STAMP
+
 Column = str | int
+# What the caller said about each role. None leaves it to be found, and False leaves it out.
+Given = Mapping[Role, Column | Literal[False] | None]
 
-_USERS = "user customer cust reviewer rater member person viewer reader client"
-_ITEMS = "item movie film product book song track artist game anime joke recipe business article"
-_ID = "id idx index key no"
-_ROW_NUMBER = re.compile(r"|index|level0|unnamed\d+")
+MOST_COLUMNS = 10_000
+SAMPLE_ROWS = 100
+NULLS = ("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "None", "NULL", "null", r"\N")
+DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b|[A-Za-z]{3,9} \d\d?,? \d{4}")
+USE_FROM_MATRIX = (
+    "There must be one row for each rating. Convert it with skcf.datasets.from_matrix(table), "
+    'which skips NaN cells. Add unrated=0 to skip zeros, and rows="item" if rows are items.'
+)
 
-
-def _suffixed(nouns: str, suffixes: str) -> set[str]:
-    return {noun + suffix for noun in nouns.split() for suffix in suffixes.split(" ")}
-
-
-# Earlier sets win, so that a table with both `movieId` and `title` is not ambiguous.
-_USUAL_NAMES: dict[Role, list[set[str]]] = {
-    "user": [_suffixed(_USERS, _ID) | {"uid"}, _suffixed(_USERS, ""), _suffixed(_USERS, "name")],
-    "item": [
-        _suffixed(_ITEMS, _ID) | {"iid", "isbn", "asin", "sku"},
-        _suffixed(_ITEMS, ""),
-        _suffixed(_ITEMS, "name title") | {"title"},
-    ],
-    "rating": [
-        _suffixed(_ITEMS, "rating") | {"rating", "ratings", "userrating"},
-        {"score", "stars", "starrating", "overall", "grade", "vote", "rate"},
-    ],
-    "time": [
-        {"timestamp", "time", "datetime", "unixtime", "unixreviewtime", "ratedat", "ts"},
-        {"date", "ratingdate", "reviewdate", "reviewtime", "createdat"},
-    ],
-}
-
-
-def _plain(names: Sequence[object]) -> list[str]:
-    return [re.sub(r"[\W_]", "", str(name)).lower() for name in names]
-
-
-def usual_columns(names: Sequence[object], role: Role) -> list[int]:
-    """Positions of the best usual names for a role, whatever their case and punctuation."""
-    plain = _plain(names)
-    found = [[at for at, name in enumerate(plain) if name in usual] for usual in _USUAL_NAMES[role]]
-    if role == "item" and not found[0] and len(found[1]) == 1:
-        # `movie` beats `movie_title`, but `artist` does not beat `track_name`.
-        noun = plain[found[1][0]]
-        if noun != "item":
-            found[1] += [at for at in found[2] if not plain[at].startswith((noun, "title"))]
-    return next(filter(None, found), [])
+_IDS: tuple[Role, ...] = ("user", "item")
+_NARROW = 10  # Up to this many columns of small integers may well be ids and features.
 
 
 def find_column(names: Sequence[object], role: Role, given: Column | None = None) -> int | None:
@@ -64,48 +43,202 @@ def find_column(names: Sequence[object], role: Role, given: Column | None = None
     else:
         raise TypeError(f"{role}_col must be a column name or position, got {given!r}.")
     if len(found) > 1:
-        raise ValueError(
-            f"The {role} column could be any of {[names[position] for position in found]}. "
-            f"Choose one with {role}_col."
-        )
+        raise ValueError(_one_of(names, role, found))
     if given is not None and not found:
-        raise ValueError(f"{role}_col={given!r} is not among the columns {list(names)}.")
+        raise ValueError(f"{role}_col={given!r} is not among the columns {_listed(names)}.")
     return found[0] if found else None
-
-
-def find_id_columns(
-    names: Sequence[object],
-    user_col: Column | None = None,
-    item_col: Column | None = None,
-    taken: Sequence[int] = (),
-) -> tuple[int, int]:
-    """Positions of the user and item columns. `taken` columns are known to hold something else."""
-    user, item = find_column(names, "user", user_col), find_column(names, "item", item_col)
-    if user is not None and item is not None:
-        if user == item:
-            raise ValueError(f"user_col and item_col are both the column {names[user]!r}.")
-        return user, item
-
-    n_missing = (user is None) + (item is None)
-    used = {user, item, *taken, *usual_columns(names, "rating"), *usual_columns(names, "time")}
-    spare = [position for position in range(len(names)) if position not in used]
-    plain = _plain(names)
-    if len(real := [at for at in spare if not _ROW_NUMBER.fullmatch(plain[at])]) >= n_missing:
-        spare = real  # A saved pandas index is no id.
-    if user is None and item is None and len(spare) >= 2:
-        return spare[0], spare[1]
-    if user is not None and len(spare) == 1:
-        return user, spare[0]
-    if item is not None and len(spare) == 1:
-        return spare[0], item
-    missing = [role for role, found in (("user", user), ("item", item)) if found is None]
-    raise ValueError(
-        f"Cannot tell which of the columns {list(names)} holds the {' and '.join(missing)} ids. "
-        f"Set {' and '.join(f'{role}_col' for role in missing)}."
-    )
 
 
 def require_time_column(names: Sequence[object], given: Column | None = None) -> int:
     if (position := find_column(names, "time", given)) is None:
-        raise ValueError(f"None of the columns {list(names)} is named as a time. Set time_col.")
+        raise ValueError(f"None of the columns {_listed(names)} is named as a time. Set time_col.")
     return position
+
+
+def find_columns(
+    names: Sequence[object], given: Given, first_values: Callable[[int], Iterable[Any]]
+) -> dict[Role, int]:
+    """The position of each role in `given` that the table has. It always has a user and an item."""
+    if len(names) > MOST_COLUMNS:
+        raise ValueError(
+            f"There are more columns than the limit of {MOST_COLUMNS:,}. {USE_FROM_MATRIX}"
+        )
+    search = _Search(names, given, cache(lambda position: _Contents(first_values(position))))
+    found, doubts = search.found, search.doubts
+    if given["item"] is None and any(map(search.lacks, _IDS)) and _is_wide(names, search.contents):
+        raise ValueError(
+            f"This looks like a wide table, with {len(names):,} columns of users or items. "
+            f"{USE_FROM_MATRIX} If it is not one, set user_col and item_col."
+        )
+    if any(map(search.lacks, given)) and are_placeholders(names):
+        search.assign_in_order()
+    else:
+        search.assign_ids()
+        search.assign_rating()
+    doubts |= {role: [] for role in _IDS if search.lacks(role)}
+    if doubts:
+        if search.lacks("time") and any(search.contents(at).are_times for at in search.spare):
+            doubts["time"] = []
+        raise ValueError(_explained(names, {r: doubts[r] for r in given if r in doubts}))
+    for role, position in found.items():
+        if (first := next(r for r in found if found[r] == position)) != role:
+            raise ValueError(f"{first}_col and {role}_col are both the column {names[position]!r}.")
+    return found
+
+
+class _Contents:
+    """What the first values of a column hold."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        texts = [str(value).strip() for value in values]
+        self.filled = [text for text in texts if text not in NULLS]
+        self.numbers = np.array([x for x in map(_number, self.filled) if x is not None])
+        self.are_numbers = 2 * len(self.numbers) > len(self.filled)
+        n_times = sum(bool(DATE.match(text)) for text in self.filled)
+        self.are_dates = 2 * n_times > len(self.filled)
+        self.are_times = 2 * (n_times + np.sum(self.numbers >= EARLIEST_STAMP)) > len(self.filled)
+        self.are_distinct = len(set(texts)) == len(texts) > 2
+        n_unfit = len(texts) - len(self.filled) + np.sum(self.numbers != self.numbers.round())
+        self.may_be_ids = 10 * n_unfit <= len(texts) and not self.are_dates
+
+
+def _number(text: str) -> float | None:
+    try:
+        return None if "_" in text else float(text.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+
+
+_Peek = Callable[[int], _Contents]
+
+
+def _is_wide(names: Sequence[object], contents: _Peek) -> bool:
+    """Whether all columns but the first look like ratings, each of its own item or user."""
+    others = range(1, min(len(names), 3 * _NARROW))
+    if len(others) < 2 or any(contents(n).filled and not contents(n).are_numbers for n in others):
+        return False
+    n_unfit = sum(not contents(position).may_be_ids for position in others)
+    if not are_placeholders(names):
+        n_known = sum(bool(kind_of_name(names[n])) or is_id_name(names[n]) for n in others)
+        return (len(others) > 2 or n_unfit == 2) and n_known <= len(others) // _NARROW
+    if not contents(1).may_be_ids:
+        return n_unfit >= 3
+    if len(names) <= _NARROW:
+        return False
+    second, rest = contents(1).numbers, np.concatenate([contents(n).numbers for n in others[1:]])
+    is_on_their_scale = second.max(initial=0) <= rest.max(initial=0) <= 100
+    return is_on_their_scale or np.mean(second == 0) > 0.5 < np.mean(rest == 0)
+
+
+class _Search:
+    """The roles found so far, and those in doubt, with their rival columns if names tell them."""
+
+    def __init__(self, names: Sequence[object], given: Given, contents: _Peek) -> None:
+        self.names, self.given, self.contents = names, given, contents
+        self.kinds = [kind_of_name(name) for name in names]
+        self.found: dict[Role, int] = {}
+        self.doubts: dict[Role, list[int]] = {}
+        for role, column in given.items():
+            if column is None and role != "count":
+                self.offer(role, usual_columns(names, role))
+            elif column is not None and column is not False:
+                self.found[role] = cast(int, find_column(names, role, column))
+
+    def offer(self, role: Role, positions: list[int]) -> None:
+        if len(positions) > 1:
+            self.doubts[role] = positions
+        elif positions:
+            self.found[role] = positions[0]
+
+    def lacks(self, role: Role) -> bool:
+        return self.given.get(role, False) is None and role not in {*self.found, *self.doubts}
+
+    @property
+    def spare(self) -> list[int]:
+        taken = set(self.found.values())
+        return [n for n, kind in enumerate(self.kinds) if n not in taken and kind != "row number"]
+
+    def assign_in_order(self) -> None:
+        """Without names the order is user, item, rating, time. The last two may be absent."""
+        for role in filter(self.lacks, _IDS):
+            self.offer(role, self.spare[:1])
+        if self.lacks("rating"):
+            self.offer("rating", [at for at in self.spare[:1] if not self.contents(at).are_times])
+        if self.lacks("time") and self.spare:
+            following = self.contents(self.spare[0])
+            if following.are_dates or len(following.numbers):
+                self.found["time"] = self.spare[0]
+
+    def assign_ids(self) -> None:
+        names, kinds, contents = self.names, self.kinds, self.contents
+        missing = list(filter(self.lacks, _IDS))
+        item = self.found.get("item")
+        is_by_title = item is not None and self.given["item"] is None and kinds[item] == "title"
+        if not (missing or is_by_title):
+            return
+        left = [at for at in self.spare if kinds[at] is None]
+        left += [at for at in self.spare if kinds[at] == "id" and not contents(at).are_distinct]
+        if len(names) == 2:
+            taken = self.found.values()
+            left = [at for at in (0, 1) if at not in taken and kinds[at] not in ("rating", "time")]
+        elif len(left) > len(missing):
+            left = [at for at in left if contents(at).may_be_ids]
+        elif len(left) < len(missing):  # An `order_id` that repeats can stand for the user.
+            events = [at for at in self.spare if kinds[at] == "event"]
+            left += [at for at in events if not contents(at).are_distinct]
+        if len(left) - 1 == len(missing) > 0 and "rating" not in (*kinds, *self.found):
+            # Beside columns that are named as ids, one column of numbers is the rating.
+            unmarked = [at for at in left if not is_id_name(names[at])]
+            if len(unmarked) == 1 and contents(unmarked[0]).are_numbers:
+                left.remove(unmarked[0])
+        if len(missing) == 2 < len(names) and "detail" in kinds:
+            return  # The two may as well be further details, such as a film's name and its link.
+        if len(left) == len(missing):
+            self.found.update(zip(missing, sorted(left), strict=True))
+        elif is_by_title and len(left) > len(missing):  # It may be the title of a review.
+            self.doubts["item"] = sorted([self.found.pop("item"), *left])
+
+    def assign_rating(self) -> None:
+        """With no column named as the rating, this is a log, unless one may hold ratings."""
+        if self.lacks("rating") and self.lacks("count"):
+            self.offer("count", usual_columns(self.names, "count"))
+        if not self.lacks("rating") or "count" in {*self.found, *self.doubts}:
+            return
+        spare = self.spare
+        numeric = [n for n in spare if self.contents(n).are_numbers and self.kinds[n] != "event"]
+        numeric = [at for at in numeric if not is_id_name(self.names[at])]
+        unknown = [at for at in numeric if self.kinds[at] in (None, "other rating")]
+        if len(spare) == len(unknown) == 1 and not self.contents(spare[0]).are_times:
+            self.found["rating"] = spare[0]
+        elif unknown or len(spare) == len(numeric) == 1:
+            self.doubts["rating"] = []
+
+
+def _explained(names: Sequence[object], doubts: dict[Role, list[int]]) -> str:
+    sentences = [_one_of(names, role, rivals) for role, rivals in doubts.items() if rivals]
+    if unnamed := [role for role, rivals in doubts.items() if not rivals]:
+        sentences.append(
+            f"Cannot tell which of the columns {_listed(names)} holds the {_joined(unnamed)}. "
+            f"Set {_joined([f'{role}_col' for role in unnamed])}."
+        )
+    if "rating" in unnamed:
+        sentences.append("For a log without ratings, set rating_col=False, or count_col.")
+    if "user" in unnamed:
+        sentences.append(
+            "By their names, there seems to be no user column. If these are one person's "
+            "ratings, add one, and join them to other people's."
+        )
+    return " ".join(sentences)
+
+
+def _one_of(names: Sequence[object], role: Role, positions: list[int]) -> str:
+    rivals = _listed([names[position] for position in positions])
+    return f"The {role} column could be any of {rivals}. Choose one with {role}_col."
+
+
+def _listed(names: Sequence[object]) -> str:
+    return f"{list(names[:30])}" + " and more" * (len(names) > 30)
+
+
+def _joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

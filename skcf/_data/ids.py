@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from skcf._data.table import without_arrow_dictionary
 from skcf._utils.checks import require
 from skcf._utils.parallel import blocks
 
@@ -49,6 +50,7 @@ class Ids:
         """From one id, or any collection of them."""
         if isinstance(ids, str | bytes) or not np.iterable(ids):
             ids = [ids]
+        ids = without_arrow_dictionary(ids)
         column = np.asarray(ids) if hasattr(ids, "__array__") else np.fromiter(ids, object)
         if column.ndim != 1:
             raise ValueError(f"Expected a flat list of {role} ids, got the shape {column.shape}.")

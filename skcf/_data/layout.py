@@ -9,12 +9,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from skcf._data.columns import Column, find_column, find_id_columns, usual_columns
+from skcf._data.columns import MOST_COLUMNS, Column, Given, find_column, find_columns
 from skcf._data.ids import Ids
+from skcf._data.names import usual_columns
 from skcf._data.table import Table
 from skcf._utils.checks import require
-
-MOST_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,6 @@ class Layout:
         item_col: Column | None = None,
         time_col: Column | None = None,
     ) -> "Layout":
-        if table.width > MOST_COLUMNS:
-            raise ValueError(
-                f"X has {table.width:,} columns, and the limit is {MOST_COLUMNS:,}. It should have "
-                "one row for each rating; turn a user × item matrix into that with DataFrame.stack."
-            )
         if table.width < 2:
             raise ValueError(
                 f"X has {table.width} feature(s) (shape={table.data.shape}) while a minimum of 2 "
@@ -55,9 +49,9 @@ class Layout:
             )
         labels = table.labels
         time = None if time_col is None else find_column(labels, "time", time_col)
-        user, item = find_id_columns(labels, user_col, item_col, [] if time is None else [time])
-        if time in (user, item):
-            raise ValueError(f"time_col={time_col!r} is one of the id columns.")
+        given: Given = {"user": user_col, "item": item_col, "time": False if time is None else time}
+        found = find_columns(labels, given, table.first_values)
+        user, item = found["user"], found["item"]
         was_given = user_col is not None or item_col is not None
         is_usual = bool(usual_columns(labels, "user") or usual_columns(labels, "item"))
         by_name = table.names is not None and (was_given or is_usual)
@@ -117,9 +111,27 @@ class Layout:
         if table.names and not self.was_given:
             users, items = usual_columns(table.names, "user"), usual_columns(table.names, "item")
             if len(users) == len(items) == 1:
-                return users[0], items[0]
+                by_name, by_position = (users[0], items[0]), (self.user, self.item)
+                if self.names is None and table.width == self.width and by_name != by_position:
+                    return _better_known(table, fitted, by_name, by_position)
+                return by_name
         validate_data(fitted, nw.to_native(table.data, pass_through=True), **_NAMES_AND_WIDTH)
         return self.user, self.item
 
 
 _NAMES_AND_WIDTH = {"reset": False, "skip_check_array": True}
+
+
+def _better_known(table: Table, fitted: Any, *readings: tuple[int, int]) -> tuple[int, int]:
+    """Of two choices of user and item columns, the one in which the model knows more ids."""
+    first, second = (
+        pd.Series(table.column(user)).isin(fitted.users_).sum()
+        + pd.Series(table.column(item)).isin(fitted.items_).sum()
+        for user, item in readings
+    )
+    if first == second:
+        raise ValueError(
+            f"The model was fitted without column names, and the names {table.labels} do not "
+            "follow its order. Pass an array in the order given to fit, or fit on a named table."
+        )
+    return readings[0] if first > second else readings[1]

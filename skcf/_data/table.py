@@ -7,6 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from skcf._data.columns import SAMPLE_ROWS, USE_FROM_MATRIX
+
+
+def without_arrow_dictionary(values: Any) -> Any:
+    """The values, decoded if they are an Arrow dictionary, whose nulls NumPy would fill in."""
+    arrow_type = getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)
+    if hasattr(arrow_type, "index_type"):
+        values = pd.array(values).__arrow_array__()
+    if hasattr(getattr(values, "type", None), "index_type"):
+        return values.cast(values.type.value_type).to_numpy(zero_copy_only=False)
+    return values
+
 
 class Table:
     """Any 2-D input. Converting it whole would turn large or zero-padded ids into floats."""
@@ -14,10 +26,7 @@ class Table:
     def __init__(self, X: Any) -> None:
         kind = type(X).__name__
         if sparse.issparse(X):
-            raise TypeError(
-                "X must be a table of (user, item) pairs, not a sparse matrix. With "
-                "`m = X.tocoo()`, use `np.column_stack([m.row, m.col])` and `m.data`."
-            )
+            raise TypeError(f"X must be a table, not a sparse matrix. {USE_FROM_MATRIX}")
         if isinstance(X, np.ndarray) and X.dtype.names:
             X = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame):
@@ -55,5 +64,15 @@ class Table:
             series = self.data[self.labels[position]] if self.names else None
             if not isinstance(series, pd.Series):  # by position, which is slower
                 series = self.data.iloc[:, position]
-            return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-        return self.data[:, position].to_numpy()
+            if isinstance(series.dtype, np.dtype):
+                return series.to_numpy()
+            return without_arrow_dictionary(series.array)
+        series = self.data[:, position]
+        decoded = without_arrow_dictionary(series.to_native())
+        return decoded if isinstance(decoded, np.ndarray) else series.to_numpy()
+
+    def first_values(self, position: int) -> Any:
+        if isinstance(self.data, pd.DataFrame):
+            return self.data.iloc[:SAMPLE_ROWS, position]
+        values = self.data[:SAMPLE_ROWS, position]
+        return values if isinstance(values, np.ndarray) else values.to_list()

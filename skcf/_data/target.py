@@ -6,12 +6,26 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
+from skcf._data.table import without_arrow_dictionary
 
-def read_target(y: Any, n_rows: int, rating_range: tuple[float, float] | None = None) -> np.ndarray:
-    """The ratings as finite float64."""
+_FEWEST_FOR_A_SCALE = 20
+_SCALE_SAMPLE = 20_000
+
+
+def read_target(
+    y: Any,
+    n_rows: int,
+    rating_range: tuple[float, float] | None = None,
+    held: np.ndarray | None = None,
+) -> np.ndarray:
+    """The ratings as finite float64.
+
+    To learn from them, pass the ratings `held` so far, which are none at `fit`. Typos far outside
+    the scale are then refused, unless `rating_range` admits them.
+    """
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    given = np.asarray(y)
+    given = np.asarray(without_arrow_dictionary(y))
     if given.ndim != 1 or given.dtype.kind == "c":
         given = column_or_1d(given, warn=True)
     if len(given) != n_rows:
@@ -39,4 +53,36 @@ def read_target(y: Any, n_rows: int, rating_range: tuple[float, float] | None = 
                 f"rating_range={rating_range}. Correct the row or widen the range."
             )
         ratings = np.clip(ratings, *rating_range)  # float32's 0.3 is a little over 0.3.
+    elif held is not None:
+        _refuse_typos(ratings, held)
     return ratings
+
+
+def _refuse_typos(ratings: np.ndarray, held: np.ndarray) -> None:
+    """Raise if a handful of the new ratings lie far outside a scale that the others keep to."""
+    if len(held) and held.min() <= ratings.min() and ratings.max() <= held.max():
+        return
+    values = np.concatenate([held, ratings]) if len(held) else ratings
+    if len(values) < _FEWEST_FOR_A_SCALE:
+        return
+    sample = np.sort(values[:: len(values) // _SCALE_SAMPLE + 1])
+    handful = max(len(sample) // 200, min(len(sample) // 40 + 1, 5))
+    scale = sample[handful:-handful]
+    low, high = scale[0], scale[-1]
+    # The size counts from zero, so that a few ones among fours and fives are not far.
+    size, median = max(high, 0) - min(low, 0), scale[len(scale) // 2]
+    for sign, end in (1, high), (-1, low):
+        # Ratings crowd against the end of their scale, whereas a long tail thins out.
+        n_at_end = np.sum(abs(scale - end) <= abs(median - end) / 4)
+        is_an_end = low < high and n_at_end >= 2 * handful + 2
+        is_beyond = np.greater if sign > 0 else np.less
+        is_far = is_beyond(values, end + sign * 4 * size)
+        if is_an_end and is_far[len(held) :].any():
+            n_between = np.sum(is_beyond(values, end + sign * size)) - is_far.sum()
+            if n_between < is_far.sum():
+                row = int(is_far[len(held) :].argmax())
+                raise ValueError(
+                    f"The rating in row {row} (counting from 0) is {ratings[row]:g}, far outside "
+                    f"the scale of {low:g} to {high:g} that the others keep to. Drop or correct "
+                    "that row or, if it is right, set a rating_range that includes it."
+                )

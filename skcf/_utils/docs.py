@@ -7,7 +7,7 @@ _SHARED = {
     "columns": """\
 user_col, item_col : str or int, optional
     The name or position of each id column. By default, the columns with the usual names
-    (`user`, `userId`, `movie_id`, ...), or else the first two.""",
+    (`user`, `userId`, `movie_id`, ...), or the first two of a table without names.""",
     "rating_range": """\
 rating_range : (float, float), optional
     The lowest and highest rating. Predictions stay inside it, and ratings outside it are an

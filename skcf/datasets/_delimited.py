@@ -1,109 +1,179 @@
-"""Delimited text to raw columns: on threads if its rows are regular, else checked one by one."""
+"""Delimited text to raw columns: each block of rows is checked, then parsed by pandas."""
 
 import csv
 import io
+import re
 import textwrap
-from array import array
-from contextlib import closing
-from itertools import compress
-from typing import Any
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 
-from skcf._data.columns import Role
-from skcf.datasets._layout import Layout, dialect, filled_width, with_one_byte_separator
-from skcf.datasets._parse import Parsed, parse_block, parse_file, parse_rows
-from skcf.datasets._quotes import with_quotes_escaped
-from skcf.datasets._text import Data, MappedFile, line_start, map_blocks, with_line_feeds
-from skcf.datasets._values import is_number
+from skcf._data.names import Role
+from skcf.datasets._values import LITERAL_QUOTE, is_number
+
+_BLOCK_BYTES = 2**20
+_MAX_THREADS = 4
+_LONG_SEPARATOR = "\x1f"  # Only pandas' slow engine takes a separator of several bytes.
+_LINE_FEED, _SPACE, _QUOTE, _ZERO, _NINE, _NO_BREAK_SPACE = b'\n "09\xc2'
+# All up to the next quote that does not belong to a well-formed quoted field.
+_UP_TO_A_STRAY_QUOTE = rb"""
+    (?: [^"]*+ (?: (?<![^SEP\n]) | (?<=[SEP\n][ ]) | (?<=[SEP\n][ ]{2}) )
+        " [^"]*+ (?:""[^"]*+)*+ " (?=[ ]*[SEP\n]) )*+
+    [^"]*+
+"""
 
 
-def read_delimited(data: Data, sep: str, layout: Layout, as_text: set[Role]) -> pd.DataFrame:
+class Grid(NamedTuple):
+    """Where the table is in a text."""
+
+    sep: str
+    first_line: int
+    labels: Sequence[object]
+    fewest_fields: int  # A row may leave out the unnamed columns at the end.
+    columns: dict[Role, int]
+
+
+def dialect(sep: str) -> dict[str, Any]:
+    """Options with which pandas and the csv module split lines alike."""
+    if len(sep) > 1:
+        return {"delimiter": _LONG_SEPARATOR, "skipinitialspace": True, "quoting": csv.QUOTE_NONE}
+    return {"delimiter": sep, "skipinitialspace": True}
+
+
+def with_one_byte_separator(text: bytes, sep: str) -> bytes:
+    if sep == " ":
+        return text.replace(b"\t", b" ")
+    return text.replace(sep.encode(), _LONG_SEPARATOR.encode()) if len(sep) > 1 else text
+
+
+def filled_width(cells: Sequence[str]) -> int:
+    """The number of cells, without the empty ones at the end."""
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
+
+
+def read_delimited(text: bytes, grid: Grid, as_text: set[Role]) -> pd.DataFrame:
     """A column of numbers or raw text for each role, indexed by line and without empty rows."""
-    start = line_start(data, layout.first_line)
-    table = _read_regular(data, start, sep, layout, as_text)
-    if table is not None and not _may_have_empty_rows(table):
-        first = layout.first_line
-        return table.set_axis(pd.RangeIndex(first, first + len(table), name="line"))
-
-    text = with_one_byte_separator(with_line_feeds(data[start:]), sep)
-    text, lines = _checked_rows(with_quotes_escaped(text, sep), layout, dialect(sep))
-    if lines.empty:
+    with ThreadPoolExecutor(min(_MAX_THREADS, cpu_count())) as threads:
+        parsed = threads.map(
+            lambda block: _parse(block[0], block[1], grid, as_text), _blocks(text, grid)
+        )
+        parts = [part for part in parsed if part is not None]
+    if not parts:
         raise ValueError("The file holds no ratings.")
-    while isinstance(parsed := parse_rows(text, sep, layout, as_text), set):
-        as_text = as_text | parsed
-    if parsed is None or len(parsed) != len(lines):
-        raise ValueError("The rows cannot be told apart. Look for a stray quote, or set sep.")
-    return parsed.set_axis(lines)
+    # pandas reads the id 1e3 as a float and True as a flag, and a word affects only its own block.
+    for role in grid.columns.keys() - as_text:
+        kinds = {pd.api.types.infer_dtype(part[role]) for part in parts}
+        numbers = {"integer"} if role in ("user", "item") else {"integer", "floating"}
+        is_exact = all(part[role].dtype.kind in "if" for part in parts)
+        if not (kinds == {"string"} or (kinds <= numbers and is_exact)):
+            return read_delimited(text, grid, as_text | {role})
+    return pd.concat(parts)
 
 
-def _read_regular(
-    data: Data, start: int, sep: str, layout: Layout, as_text: set[Role]
-) -> pd.DataFrame | None:
-    parsed = parse_file(data, start, sep, layout, as_text) if isinstance(data, MappedFile) else None
-    if parsed is None:
-        parsed = _parse_in_blocks(data, start, sep, layout, as_text)
-    if isinstance(parsed, set):
-        return _read_regular(data, start, sep, layout, as_text | parsed)
-    return parsed
+def _blocks(text: bytes, grid: Grid) -> Iterator[tuple[memoryview, int]]:
+    """Runs of whole rows, each with the number of its first line."""
+    line, start = grid.first_line, sum(map(len, islice(io.BytesIO(text), grid.first_line - 1)))
+    if has_quotes := text.find(b'"', start) >= 0:
+        text, start = _with_stray_quotes_masked(text[start:], grid), 0
+    while start < len(text):
+        stop = text.find(b"\n", start + _BLOCK_BYTES) + 1 or len(text)
+        is_in_quotes = has_quotes and text.count(b'"', start, stop) % 2
+        while is_in_quotes:
+            passed, stop = stop, text.index(b"\n", text.index(b'"', stop)) + 1
+            is_in_quotes ^= text.count(b'"', passed, stop) % 2
+        yield (block := memoryview(text)[start:stop]), line
+        line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _LINE_FEED))
+        start = stop
 
 
-def _parse_in_blocks(
-    data: Data, start: int, sep: str, layout: Layout, as_text: set[Role]
-) -> Parsed:
-    def parse(block: bytes) -> Parsed:
-        return parse_block(with_quotes_escaped(block, sep), sep, layout, as_text)
-
-    tables = []
-    with closing(map_blocks(parse, data, start)) as blocks:
-        for parsed in blocks:
-            if not isinstance(parsed, pd.DataFrame):
-                return parsed
-            tables.append(parsed)
-    return pd.concat(tables, ignore_index=True)
-
-
-def _may_have_empty_rows(table: pd.DataFrame) -> bool:
-    column = table["rating" if "rating" in table else "user"]
-    return column.dtype.kind not in "if" and not all(map(str.strip, column.unique()))
+def _with_stray_quotes_masked(text: bytes, grid: Grid) -> bytes:
+    """Hide quotes that are part of a value, as in `"Live" Cats`, so that the others pair up."""
+    if len(grid.sep) > 1:
+        return text.replace(b'"', LITERAL_QUOTE.encode())
+    masked, sep = bytearray(with_one_byte_separator(text, grid.sep)), ord(grid.sep)
+    skip = re.compile(_UP_TO_A_STRAY_QUOTE.replace(b"SEP", rb"\x%02x" % sep), re.VERBOSE)
+    at = 0
+    while (at := next(skip.finditer(masked, at)).end()) < len(masked):
+        opens_a_field = masked[at - 1] in (sep, _LINE_FEED)
+        if opens_a_field and masked.find(b'"', at + 1, masked.index(b"\n", at)) < 0:
+            line = grid.first_line + masked.count(b"\n", 0, at)
+            raise ValueError(f"line {line}: a quote is never closed.")
+        masked[at] = ord(LITERAL_QUOTE)
+    return bytes(masked)
 
 
-def _checked_rows(data: bytes, layout: Layout, options: dict[str, Any]) -> tuple[bytes, pd.Index]:
-    """The rows that are not empty, and the line on which each starts.
+def _parse(view: memoryview, line: int, grid: Grid, as_text: set[Role]) -> pd.DataFrame | None:
+    block, options = with_one_byte_separator(bytes(view), grid.sep), dialect(grid.sep)
+    text, sep = np.frombuffer(block, np.uint8), ord(options["delimiter"])
+    borders, lines = _find_fields(text, sep, b'"' in block)
+    ends = np.flatnonzero(text[borders] == _LINE_FEED)  # of rows, among the borders
+    widths, row_starts = np.diff(ends), borders[ends] + 1
 
-    This is the only check on their widths: pandas would pad a short row and cut a long one.
-    """
-    reader = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8"), **options)
-    lines, is_kept = array("q"), bytearray()
-    line = next_line = layout.first_line
-    cells: list[str] = []
+    # pandas would pad a short row and cut a long one, so each unusual row is looked at.
+    first = _first_bytes(text, row_starts[:-1])[0]
+    may_be_empty = (first <= _QUOTE) | (first == sep) | (first == _NO_BREAK_SPACE)
+    is_kept = np.ones(len(widths), bool)
+    for row in np.flatnonzero(may_be_empty | (widths != len(grid.labels)) | (np.diff(lines) > 1)):
+        row_text = block[row_starts[row] : row_starts[row + 1]].decode()
+        is_kept[row] = _check_row(row_text, line + lines[row], grid)
+    if not is_kept.any():
+        return None
+    if not is_kept.all():
+        block = text[np.repeat(is_kept, np.diff(row_starts))].tobytes()
+
+    dtypes = {grid.columns[role]: str for role in as_text}
+    for position in (grid.columns[role] for role in grid.columns if role in ("user", "item")):
+        # pandas would read 007, +7 and -0 as integers, and so merge ids.
+        first, second = _first_bytes(text, borders[ends[:-1][is_kept] + position] + 1)
+        is_padded = (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+        if (is_padded | (first < _ZERO)).any():
+            dtypes[position] = str
+    options |= {"usecols": list(grid.columns.values()), "skipinitialspace": b" " in block}
+    table = pd.read_csv(
+        io.BytesIO(block), header=None, dtype=dtypes, na_filter=False, low_memory=False, **options
+    )
+    table.index = pd.Index(line + lines[:-1][is_kept], name="line")
+    return table.rename(columns={position: role for role, position in grid.columns.items()})
+
+
+def _find_fields(text: np.ndarray, sep: int, has_quotes: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The position before each field, and the number of lines before each row."""
+    is_line_feed = text == _LINE_FEED
+    is_border = is_line_feed | (text == sep)
+    if sep == _SPACE:  # A run of spaces is one separator, and none at the start of a line.
+        is_border &= is_line_feed | ~np.roll(is_border, 1)
+    if has_quotes:
+        is_border &= ~np.logical_xor.accumulate(text == _QUOTE)
+    lines = np.flatnonzero(is_border[is_line_feed]) + 1
+    return np.append(-1, np.flatnonzero(is_border)), np.append(0, lines)
+
+
+def _first_bytes(text: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first two bytes of each field, after an opening quote or a space."""
+    first = text.take(starts, mode="clip")
+    starts = starts + ((first == _QUOTE) | (first == _SPACE))
+    return text.take(starts, mode="clip"), text.take(starts + 1, mode="clip")
+
+
+def _check_row(row: str, line: int, grid: Grid) -> bool:
+    """Raise unless the row is whole or empty, and say whether it is whole."""
     try:
-        for cells in reader:
-            line, next_line = next_line, layout.first_line + reader.line_num
-            filled = filled_width(cells)
-            is_kept += (b"\1" if filled else b"\0") * (next_line - line)
-            if not filled:
-                continue
-            if filled > layout.width or len(cells) < layout.filled_width:
-                raise ValueError(
-                    f"line {line}: {len(cells)} fields where the table has {layout.width}: "
-                    f"{textwrap.shorten(str(cells), 200)}. Look for a missing value, a stray "
-                    "quote, or a separator inside a value."
-                )
-            if next_line > line + 1 and _swallows_a_row(cells, layout, options["delimiter"]):
-                raise ValueError(f"line {line}: a quote runs on over the next rows. Close it.")
-            lines.append(line)
+        cells = next(csv.reader([row], **dialect(grid.sep)))
     except csv.Error as error:
-        raise ValueError(f"line {next_line}: a quote is never closed ({error}).") from None
-    if cells and cells[-1].endswith("\n") and not data.endswith(b'\n"\n'):
-        raise ValueError(f"line {line}: a quote is never closed.")
-    kept = io.BytesIO()
-    kept.writelines(compress(io.BytesIO(data), is_kept))
-    return kept.getvalue(), pd.Index(np.asarray(lines), name="line")
-
-
-def _swallows_a_row(cells: list[str], layout: Layout, separator: str) -> bool:
-    rating = layout.columns.get("rating", 0)
-    inner_rows = (line.split(separator) for cell in cells for line in cell.split("\n")[1:])
-    return any(len(row) >= max(layout.width, 2) and is_number(row[rating]) for row in inner_rows)
+        raise ValueError(f"line {line}: a quote is never closed ({error}).") from None
+    width, filled = len(grid.labels), filled_width(cells)
+    if filled > width or (filled and len(cells) < grid.fewest_fields):
+        raise ValueError(
+            f"line {line}: {len(cells)} fields where the table has {width}: "
+            f"{textwrap.shorten(str(cells), 200)}. Look for a missing value, a stray quote, or "
+            "a separator inside a value."
+        )
+    for inner in (part.split(grid.sep) for cell in cells for part in cell.split("\n")[1:]):
+        if len(inner) >= width and is_number(inner[grid.columns.get("rating", 0)]):
+            raise ValueError(f"line {line}: a quote runs on over the next rows. Close it.")
+    return filled > 0

@@ -1,23 +1,19 @@
-"""From a path to bytes: folders, archives and size limits."""
+"""From a path to bytes, and from bytes to lines: folders, archives, decoding and limits."""
 
 import gzip
 import io
-import mmap
+import json
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
-
-import pandas as pd
-
-from skcf._utils.extras import import_extra
-from skcf.datasets._text import Data, MappedFile
+from typing import IO
 
 MAX_BYTES = 16 * 2**30
 # Ratings pack to between a third and a thirtieth of their size, and a bomb to a thousandth.
 MAX_EXPANSION = 200
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
-_MAPPED_BYTES = 2**22
+MAX_LINE_BYTES = 2**17
 
 _ZIP = b"PK\x03\x04"
 _NETFLIX_PART = re.compile(r"(mv_\d+|combined_data_\d+)\.txt(\.gz)?")
@@ -25,14 +21,14 @@ _RATINGS_FILE = re.compile(r".*rating.*|u\.data", re.IGNORECASE)
 _CLUTTER = re.compile(r"\..*|(readme|license)(\.\w+)?", re.IGNORECASE)
 
 
-def rating_files(path: Path, member: str | None) -> Iterator[tuple[str, Data]]:
-    """The name and unpacked content of each file at a path that holds ratings."""
-    if path.is_dir():
-        names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
+def rating_files(source: Path | IO[bytes], member: str | None) -> Iterator[tuple[str, bytes]]:
+    """The name and unpacked content of each file that holds ratings."""
+    if isinstance(source, Path) and source.is_dir():
+        names = [f.relative_to(source).as_posix() for f in source.rglob("*") if f.is_file()]
         for name in _choose(names, member):
-            yield name, _gunzip(_load(path / name))
+            yield name, _gunzip(_load(source / name))
         return
-    data = _gunzip(_load(path))
+    data = _gunzip(_load(source) if isinstance(source, Path) else _drain(source, MAX_BYTES))
     if data[:4] != _ZIP or is_workbook(data):
         if member is not None:
             raise ValueError("member applies only to a zip or a folder.")
@@ -49,8 +45,7 @@ def rating_files(path: Path, member: str | None) -> Iterator[tuple[str, Data]]:
                     "The zip has a password or an unusual compression. Unpack it first."
                 ) from None
             with stream:
-                content = stream.read(archive.getinfo(name).file_size + 1)
-            yield name, _gunzip(content, len(data))
+                yield name, _gunzip(_drain(stream, len(data)), len(data))
 
 
 def _choose(names: Sequence[str], member: str | None) -> list[str]:
@@ -80,46 +75,59 @@ def check_size(size: int, packed_size: int) -> None:
         )
 
 
-def _load(path: Path) -> Data:
+def _load(path: Path) -> bytes:
     size = path.stat().st_size
     check_size(size, size)
     if not path.is_file():
-        raise ValueError("Not a regular file. Save the data to a file first.")
-    if size < _MAPPED_BYTES:
-        return path.read_bytes()
-    with path.open("rb") as file:  # Copying it would take a fifth as long as parsing it.
-        mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
-    mapped.path = path.absolute()
-    return mapped
+        raise ValueError("Not a regular file. Open it in binary mode, or save the data first.")
+    return path.read_bytes()
 
 
-def _gunzip(data: Data, packed_size: int = MAX_BYTES) -> Data:
-    """Unpack gzip data. `packed_size` is that of the zip that it came from, if any."""
-    if data[:2] != b"\x1f\x8b":
-        return data
-    source, content = io.BytesIO(data), io.BytesIO()
-    with gzip.GzipFile(fileobj=source) as stream:
-        while block := stream.read(2**20):
-            content.write(block)
-            check_size(content.tell(), min(source.tell(), packed_size))
+def _drain(stream: IO[bytes] | gzip.GzipFile, packed_size: int) -> bytes:
+    content = io.BytesIO()
+    while block := stream.read(2**20):
+        if isinstance(block, str):
+            raise TypeError('The file must be open in binary mode, as by open(path, "rb").')
+        content.write(block)
+        check_size(content.tell(), packed_size)
     return content.getvalue()
 
 
-def is_parquet(data: Data) -> bool:
-    return data[:4] == b"PAR1"
+def _gunzip(data: bytes, packed_size: int = MAX_BYTES) -> bytes:
+    """Unpack gzip data. `packed_size` is that of the zip that it came from, if any."""
+    if data[:2] != b"\x1f\x8b":
+        return data
+    return _drain(gzip.GzipFile(fileobj=io.BytesIO(data)), min(len(data), packed_size))
 
 
-def read_parquet(data: Data) -> pd.DataFrame:
-    metadata = import_extra("pyarrow.parquet", "files").read_metadata(io.BytesIO(data))
-    stored = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
-    check_size(max(stored, 8 * metadata.num_rows), len(data))
-    table = pd.read_parquet(io.BytesIO(data))
-    table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
+def is_workbook(data: bytes) -> bool:
+    return data[:4] == _ZIP and "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
 
 
-def is_workbook(data: Data) -> bool:
-    if data[:4] != _ZIP:
-        return False
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        return "xl/workbook.xml" in archive.namelist()
+def as_lines(data: bytes, encoding: str | None) -> bytes:
+    """The text in UTF-8, with a line feed after every line."""
+    encoding = encoding or json.detect_encoding(data)  # UTF-8, unless it starts like UTF-16.
+    try:
+        if encoding != "utf-8" or not data.isascii():
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeDecodeError as error:
+        line = len((error.object[: error.start].decode(encoding, "replace") + ".").splitlines())
+        raise ValueError(
+            f'line {line}: not {encoding} text. For a CSV from Excel, set encoding="cp1252" '
+            '(Windows, in Western languages) or encoding="mac_roman" (Mac), or save it as '
+            '"CSV UTF-8". If this is an archive or a spreadsheet, use gzip, zip or xlsx.'
+        ) from None
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not data.endswith(b"\n") or data.endswith(b"\x1a\n"):
+        data = data.rstrip(b"\n\x1a") + b"\n"  # DOS tools end a file with Ctrl-Z.
+    if (at := data.find(b"\0")) >= 0:
+        problem = "a NUL character, so this is not plain text. Set encoding, or unpack it."
+    else:
+        at, problem = 0, f"longer than the limit of {MAX_LINE_BYTES // 2**10} KiB."
+        while end := data.rfind(b"\n", at, at + MAX_LINE_BYTES + 1) + 1:
+            at = end
+    if at < len(data):
+        line = data.count(b"\n", 0, at) + 1
+        raise ValueError(f"line {line}: {problem} A ratings file has one rating on each line.")
+    return data

@@ -9,30 +9,32 @@ from contextlib import contextmanager
 from gzip import BadGzipFile
 from numbers import Integral
 from pathlib import Path
-from typing import Literal
+from typing import IO, Any, Literal
 from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from skcf._data.columns import Column, Role
-from skcf.datasets import _files
+from skcf._data.columns import Column, Given
+from skcf._data.names import Role
+from skcf._data.times import EARLIEST_STAMP
+from skcf.datasets import _files, _formats
 from skcf.datasets._delimited import read_delimited
-from skcf.datasets._layout import Given, first_rows, guess_layout, guess_separator, named_columns
-from skcf.datasets._netflix import is_netflix, read_netflix
-from skcf.datasets._text import Data, as_utf8_lines
-from skcf.datasets._times import NUMERIC_FORMATS, to_times
-from skcf.datasets._values import refuse, to_ids, to_ratings
+from skcf.datasets._header import guess_grid
+from skcf.datasets._times import NUMERIC_FORMATS, holds_only_words, to_times
+from skcf.datasets._values import is_unrated, refuse, to_ids, to_numbers
 from skcf.datasets._workbook import sheet_as_text
 
 
 def read_ratings(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | IO[bytes],
     *,
     user_col: Column | None = None,
     item_col: Column | None = None,
     rating_col: Column | Literal[False] | None = None,
     time_col: Column | Literal[False] | None = None,
+    count_col: Column | Literal[False] | None = None,
+    unrated: Any = None,
     id_dtype: type[int] | type[str] | None = None,
     sep: str | None = None,
     header: bool | None = None,
@@ -43,20 +45,24 @@ def read_ratings(
     member: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a file of ratings, working out its format.
+    """Read a file of ratings, or a log of clicks or purchases, working out its format.
 
-    Reads delimited text, xlsx, Parquet and the Netflix Prize layouts, plain or in a gzip
-    file, a zip or a folder. Each option overrides one guess.
+    Reads delimited text, JSON Lines, xlsx, Parquet, Matrix Market and the Netflix Prize
+    layouts, plain or in a gzip file, a zip or a folder. Each option overrides one guess.
 
     Parameters
     ----------
-    path : str or path-like
-        The file or folder.
+    path : str, path-like or binary file
+        The file or folder. An open file is read from where it stands, and left open.
     user_col, item_col : str or int, optional
         Name or position of the column. By default, the one with a usual name such as
         ``userId`` or ``movie_id``. Without a header the order is user, item, rating, time.
     rating_col, time_col : str, int or False, optional
         Likewise. False leaves the column out.
+    count_col : str, int or False, optional
+        A column of quantities or plays. By default, one with such a name, if no rating is named.
+    unrated : number, str or list of them, optional
+        Ratings that mean no rating, such as ``-1``, ``"NULL"`` or ``""``. Their rows are left out.
     id_dtype : {int, str}, optional
         By default a column of ids becomes integers only if that loses nothing, so ``007``
         keeps its whole column as text. Use ``str`` to keep two files in agreement.
@@ -72,7 +78,7 @@ def read_ratings(
         A ``strptime`` format, a Unix unit (``"s"``, ``"ms"``, ``"us"``, ``"ns"``), or
         ``"excel"`` for a spreadsheet's day numbers.
     encoding : str, optional
-        By default UTF-8, UTF-16 or the Windows code page that fits the text.
+        Needed unless the text is UTF-8 or UTF-16: ``"cp1252"`` for a Western Excel's CSV.
     member : str, optional
         The file to read in a zip or a folder.
     sheet : str, optional
@@ -81,9 +87,8 @@ def read_ratings(
     Returns
     -------
     ratings : pandas.DataFrame
-        Columns ``user``, ``item``, ``rating`` (float64) and, if the file has times, ``time``
-        (datetime64), in the order of the file. Netflix probe and qualifying lists have
-        no ``rating``.
+        Columns ``user`` and ``item`` and, if the file has them, ``rating`` (float64), ``time``
+        (datetime64) and ``count`` (float64). Rows keep their order, and repeats are kept.
 
     Raises
     ------
@@ -93,63 +98,81 @@ def read_ratings(
 
     Examples
     --------
-    >>> from pathlib import Path
-    >>> from tempfile import TemporaryDirectory
+    >>> from io import BytesIO
     >>> from skcf.datasets import read_ratings
-    >>> with TemporaryDirectory() as folder:
-    ...     path = Path(folder, "ratings.csv")
-    ...     _ = path.write_text("Film;Stars;User\\n007;4,5;anna\\n12;3;ben\\n")
-    ...     ratings = read_ratings(path)
-    >>> ratings
+    >>> read_ratings(BytesIO(b"Film;Stars;User\\n007;4,5;anna\\n12;3;ben\\n"))
        user item  rating
     0  anna  007     4.5
     1   ben   12     3.0
     """
-    given: Given = {"user": user_col, "item": item_col, "rating": rating_col, "time": time_col}
+    given: Given = {
+        "user": user_col,
+        "item": item_col,
+        "rating": rating_col,
+        "time": time_col,
+        "count": count_col,
+    }
     _check_options(given, id_dtype, sep, header, skiprows, decimal, time_format)
     # With these options, pandas' own reading of a number would be the wrong one.
-    as_text: set[Role] = {"rating"} if decimal == "," else set()
+    as_text: set[Role] = {"rating", "count"} if decimal == "," else set()
     if "%" in (time_format or ""):
         as_text.add("time")
 
-    def raw_columns(data: Data) -> pd.DataFrame:
-        if _files.is_parquet(data):
-            table = _files.read_parquet(data)
-            columns = named_columns([str(name) for name in table.columns], given)
-            return table.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
+    def raw_columns(data: bytes) -> _formats.Raw:
+        if data[:4] == b"PAR1":
+            return _formats.read_parquet(data, given)
         if is_workbook := _files.is_workbook(data):
             data = sheet_as_text(data, sheet)
         elif sheet is not None:
             raise ValueError("sheet applies only to an xlsx workbook.")
-        data = as_utf8_lines(data, "utf-8" if is_workbook else encoding)
-        if sep is None and not skiprows and is_netflix(data):
-            if any(column is not None and column is not False for column in given.values()):
-                raise ValueError("The columns of a Netflix Prize file cannot be chosen.")
-            left_out = [role for role, column in given.items() if column is False]
-            return read_netflix(data).drop(columns=left_out, errors="ignore")
-        separator = "\t" if is_workbook else sep or guess_separator(data, skiprows)
-        layout = guess_layout(first_rows(data, separator, skiprows), header, given)
-        return read_delimited(data, separator, layout, as_text & layout.columns.keys())
+        text = _files.as_lines(data, "utf-8" if is_workbook else encoding)
+        if sep is None and not skiprows:
+            if _formats.JSON_LINES.match(text):
+                return _formats.read_json_lines(text, given)
+            if text.startswith(b"%%MatrixMarket"):
+                return _with_fixed_columns(_formats.read_matrix_market(text), given), {}
+            if _formats.NETFLIX.match(text):
+                return _with_fixed_columns(_formats.read_netflix(text), given), {}
+        grid = guess_grid(text, "\t" if is_workbook else sep, header, skiprows, given)
+        labels = {role: grid.labels[position] for role, position in grid.columns.items()}
+        return read_delimited(text, grid, as_text & grid.columns.keys()), labels
 
-    def converted(raw: pd.DataFrame) -> pd.DataFrame:
+    def converted(raw: pd.DataFrame, labels: dict[Role, object]) -> pd.DataFrame:
+        measure: Role = "rating" if "rating" in raw else "count"
+        if unrated is not None:
+            if measure not in raw:
+                raise ValueError("unrated needs a column of ratings. Set rating_col.")
+            raw = raw[~is_unrated(raw[measure], unrated)]
         if raw.empty:
             raise ValueError("The file holds no ratings.")
         columns = {role: to_ids(raw[role], id_dtype) for role in ("user", "item")}
-        if "rating" in raw:
-            columns["rating"] = to_ratings(raw["rating"], decimal)
-            if rating_col is None:
-                advice = "is too large for a rating. If that is the right column, set rating_col."
-                refuse(raw["rating"], columns["rating"] >= 1e8, advice)
-        if "time" in raw:
-            columns["time"] = to_times(raw["time"], time_format)
+        for role in (role for role in given if role in raw and role not in columns):
+            advice = ' If that means no rating, set unrated to it ("" for an empty cell).'
+            advice *= role == measure
+            if role in labels and given[role] is None:
+                advice += f" If {labels[role]!r} is the wrong column, set {role}_col."
+            if role != "time":
+                columns[role] = to_numbers(raw[role], decimal, advice)
+            elif time_col is not None or not holds_only_words(raw[role]):
+                columns[role] = to_times(raw[role], time_format)
+        if "rating" in raw and rating_col is None:
+            advice = "is too large for a rating. If that is the right column, set rating_col."
+            refuse(raw["rating"], columns["rating"] >= EARLIEST_STAMP, advice)
         return pd.DataFrame({role: column.array for role, column in columns.items()}, copy=False)
 
+    source = Path(path).expanduser() if isinstance(path, str | os.PathLike) else path
     tables = []
-    with _errors_naming(os.fspath(path)):
-        for name, data in _files.rating_files(Path(path).expanduser(), member):
+    with _errors_naming(str(path if isinstance(source, Path) else getattr(path, "name", ""))):
+        for name, data in _files.rating_files(source, member):
             with _errors_naming(name):
-                tables.append(converted(raw_columns(data)))
+                tables.append(converted(*raw_columns(data)))
         return _joined(tables)
+
+
+def _with_fixed_columns(table: pd.DataFrame, given: Given) -> pd.DataFrame:
+    if any(column is not None and column is not False for column in given.values()):
+        raise ValueError("The columns of a Netflix Prize or Matrix Market file cannot be chosen.")
+    return table.drop(columns=[role for role in given if given[role] is False], errors="ignore")
 
 
 def _check_options(
@@ -184,7 +207,7 @@ def _errors_naming(name: str) -> Iterator[None]:
     prefix = f"{name}: " if name else ""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"{prefix}{error}") from None
     except (BadGzipFile, EOFError, zipfile.BadZipFile, zlib.error, ParseError) as error:
         raise ValueError(f"{prefix}The file is damaged or cut short ({error}).") from None

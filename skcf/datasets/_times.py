@@ -5,19 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
+from skcf._data.columns import NULLS
+from skcf._data.times import LATEST_STAMP, PER_SECOND, is_implausible, to_microseconds, unix_unit
 from skcf.datasets._values import convert_text, refuse
 
 _DTYPE = "datetime64[us]"
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-NUMERIC_FORMATS = (*_PER_SECOND, "excel")
-# Unix seconds from 1973 to 5138. The range spans a factor of 1000, so it fits only one unit.
-_EARLIEST, _LATEST = 10**8, 10**11
+NUMERIC_FORMATS = (*PER_SECOND, "excel")
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_UNIFORM_ISO = {
-    "0000-00-00": "%Y-%m-%d",
-    "0000-00-00 00:00:00": "%Y-%m-%d %H:%M:%S",
-    "0000-00-00T00:00:00": "%Y-%m-%dT%H:%M:%S",
-}
+_UNIFORM_ISO = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S")
 _EXCEL_DAY_OF_1970 = 25569
 _UNAMBIGUOUS = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
 # By the number of colons, and whether AM or PM follows.
@@ -32,55 +27,52 @@ _ADVICE = "Set time_format, or time_col=False to leave times out."
 
 def to_times(column: pd.Series, time_format: str | None) -> pd.Series:
     """Times in UTC without a zone. An empty cell gives NaT."""
-    if column.dtype.kind == "M" and isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype):
-        return _without_zone(pd.to_datetime(column, utc=True))
+    if column.dtype.kind == "M":
+        moments = pd.DatetimeIndex(pd.to_datetime(column, utc=True))
+        return _without_zone(moments.to_series())
     if column.dtype.kind in "iuf" and not column.hasnans and "%" not in (time_format or ""):
         return _from_numbers(column, time_format)
-    if time_format is None and (times := _from_uniform_iso(column)) is not None:
-        return times
+    for pattern in _UNIFORM_ISO if time_format is None else ():
+        # A shortcut for the usual column, in which a program wrote every time alike.
+        if _parse(column[:1].astype(str), pattern).notna().all():
+            times = _parse(column, pattern)
+            if not (times.hasnans or column.isin(["now", "today"]).any()):
+                return times
     return convert_text(column, lambda texts: _from_text(texts, time_format))
 
 
-def _from_uniform_iso(column: pd.Series) -> pd.Series | None:
-    """A shortcut for the usual column, in which a program wrote every time alike."""
-    shape = re.sub(r"\d", "0", str(column.iloc[0]))
-    if shape not in _UNIFORM_ISO or column.isin(["now", "today"]).any():
-        return None
-    times = _parse(column, _UNIFORM_ISO[shape])
-    return None if times.hasnans else times
+def holds_only_words(column: pd.Series) -> bool:
+    """Whether a column named as a time holds a context, such as "Weekend"."""
+    if re.search(r"\d", str(column.iloc[0])):
+        return False
+    texts = {str(value).strip() for value in column.unique()}.difference(NULLS)
+    return bool(texts) and not re.search(r"\d", "".join(texts))
 
 
 def _from_numbers(numbers: pd.Series, unit: str | None) -> pd.Series:
     values = numbers.to_numpy(np.int64 if numbers.dtype.kind == "i" else np.float64)
-    low, high = values.min().item(), values.max().item()
-    if not np.isfinite([low, high]).all():
-        refuse(numbers, ~np.isfinite(values), f"is not a time. {_ADVICE}")
+    refuse(numbers, ~np.isfinite(values), f"is not a time. {_ADVICE}")
     if unit is None:
+        low, high = values.min().item(), values.max().item()
         for digits, compact in _COMPACT.items():
             if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
                 return _from_text(numbers.astype("int64").astype(str), compact)
-        unit = next((u for u, n in _PER_SECOND.items() if values[0] < _LATEST * n), "ns")
-        earliest, latest = _EARLIEST * _PER_SECOND[unit], _LATEST * _PER_SECOND[unit]
-        if low < earliest or high >= latest:
-            refuse(
-                numbers,
-                (values < earliest) | (values >= latest),
-                f'is not a plausible Unix time in {unit!r}. Set time_format to "s", "ms" or '
-                '"excel", or time_col=False to leave times out.',
-            )
-    if unit == "excel":
+        unit = unix_unit(values[0])
+        refuse(
+            numbers,
+            is_implausible(values, unit),
+            f'is not a plausible Unix time in {unit!r}. Set time_format to "s", "ms" or '
+            '"excel", or time_col=False to leave times out.',
+        )
+    elif unit == "excel":
         values, unit = np.round((values - _EXCEL_DAY_OF_1970) * 86400.0), "s"
-        low, high = values.min().item(), values.max().item()
-    if max(-low, high) >= (limit := _LATEST * _PER_SECOND[unit]):
-        refuse(numbers, np.abs(values / limit) >= 1, f"is out of range. {_ADVICE}")
-    microseconds = values // 1000 if unit == "ns" else values * (10**6 // _PER_SECOND[unit])
-    if microseconds.dtype.kind == "f":
-        microseconds = microseconds.round().astype(np.int64)
-    return pd.Series(microseconds.view(_DTYPE), copy=False)
+    limit = LATEST_STAMP * PER_SECOND[unit]
+    refuse(numbers, (values <= -limit) | (values >= limit), f"is out of range. {_ADVICE}")
+    return pd.Series(to_microseconds(values, unit).view(_DTYPE), copy=False)
 
 
 def _from_text(texts: pd.Series, time_format: str | None) -> pd.Series:
-    present = (texts != "").to_numpy()
+    present = ~texts.isin(NULLS).to_numpy()
     times = np.full(len(texts), "NaT", _DTYPE)
     if present.any():
         times[present] = _from_filled_text(texts[present], time_format)

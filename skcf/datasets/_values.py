@@ -3,10 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+
+from skcf._data.columns import NULLS
+
+LITERAL_QUOTE = "\x1e"  # It stands for a quote inside a value while the text is parsed.
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,18}"
@@ -25,7 +30,7 @@ def refuse(column: pd.Series, bad: ArrayLike, problem: str) -> None:
         position = int(np.argmax(bad))
         value = str(column.iloc[position])
         shown = repr(value if len(value) <= 80 else value[:80] + "...") + " " if value else ""
-        where = f"{column.index.name} {column.index[position]}"
+        where = f"{column.index.name or 'cell'} {column.index[position : position + 1].tolist()[0]}"
         raise ValueError(f"{where}: the {column.name} {shown}{problem}")
 
 
@@ -34,16 +39,39 @@ def convert_text(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     cleaned = [
-        "" if missing else _cleaned(str(value))
+        "" if missing else _cleaned(value)
         for value, missing in zip(distinct.tolist(), pd.isna(distinct), strict=True)
     ]
     texts = pd.Series(cleaned, column.index[first], dtype=str, name=column.name)
     return convert(texts).take(codes).set_axis(column.index)
 
 
-def _cleaned(text: str) -> str:
+def _cleaned(value: object) -> str:
     """Undo what cannot be seen: padding, byte-order marks, no-break spaces and loose accents."""
-    return unicodedata.normalize("NFC", text.lstrip("\ufeff").strip().replace("\u00a0", " "))
+    if isinstance(value, bytes):  # Parquet's BINARY holds text, or raw ids such as UUIDs.
+        text = value.decode(errors="replace")
+        value = value.hex() if re.search("[\ufffd\0-\x08\x0e-\x1f]", text) else text
+    text = str(value).lstrip("\ufeff").replace(LITERAL_QUOTE, '"').strip().replace("\u00a0", " ")
+    return unicodedata.normalize("NFC", text)
+
+
+def is_unrated(column: pd.Series, unrated: Any) -> np.ndarray:
+    """Which cells hold one of the values that mean no rating. A number matches in any spelling."""
+    values = [] if unrated is None else [unrated] if pd.api.types.is_scalar(unrated) else unrated
+    marks = ["" if pd.isna(value) else _cleaned(value) for value in values]
+    numbers = [_float(mark) for mark in marks if is_number(mark)]
+    if column.dtype.kind in "biuf":
+        is_gap = column.isna().to_numpy() & any(mark in NULLS for mark in marks)
+        return column.isin(numbers).to_numpy(bool) | is_gap
+
+    def matches(text: str) -> bool:
+        return text in marks or (is_number(text) and _float(text) in numbers)
+
+    return convert_text(column, lambda texts: texts.map(matches)).to_numpy(bool)
+
+
+def _float(text: str) -> float:
+    return float(text.replace(",", ".").replace("−", "-"))
 
 
 def to_ids(column: pd.Series, id_dtype: type | None) -> pd.Series:
@@ -83,6 +111,8 @@ def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:
         if not texts.str.fullmatch(_PLAIN_INTEGER).all():
             return texts
     else:
+        if whole.any() and (whole | texts.isin(NULLS)).all():
+            refuse(texts, ~whole, "marks a missing id. Remove the row, or set id_dtype=str.")
         refuse(
             texts,
             texts.str.fullmatch(_SPREADSHEET_DAMAGE),
@@ -96,17 +126,17 @@ def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:
     return texts if any(too_large) else pd.Series(integers, dtype="int64")
 
 
-def to_ratings(column: pd.Series, decimal: str | None) -> pd.Series:
+def to_numbers(column: pd.Series, decimal: str | None, advice: str = "") -> pd.Series:
+    """Ratings or counts. `advice` ends the error about a value that is no number."""
     if column.dtype.kind in "biuf":
         ratings = column.astype("float64")
     else:
-        ratings = convert_text(column, lambda texts: _text_to_ratings(texts, decimal))
-    refuse(column, ~np.isfinite(ratings), "is not a finite number.")
+        ratings = convert_text(column, lambda texts: _text_to_numbers(texts, decimal, advice))
+    refuse(column, ~np.isfinite(ratings), f"is not a finite number.{advice}")
     return ratings
 
 
-def _text_to_ratings(texts: pd.Series, decimal: str | None) -> pd.Series:
-    refuse(texts, texts == "", "is missing.")
+def _text_to_numbers(texts: pd.Series, decimal: str | None, advice: str) -> pd.Series:
     numbers = texts
     if decimal is not None:
         mark = "," if decimal == "." else "."
@@ -114,7 +144,9 @@ def _text_to_ratings(texts: pd.Series, decimal: str | None) -> pd.Series:
         numbers = texts.mask(grouped, texts.str.replace(mark, "", regex=False))
         stray = numbers.str.contains(mark, regex=False)
         refuse(texts, stray, f"is not a number with decimal={decimal!r}.")
-    refuse(texts, [not is_number(number) for number in numbers.tolist()], "is not a number.")
+    is_bad = np.array([not is_number(number) for number in numbers.tolist()], bool)
+    problem = "is missing." if "" in texts[is_bad].tolist()[:1] else "is not a number."
+    refuse(texts, is_bad, problem + advice)
     if decimal is None and (comma := texts.str.contains(",")).any():
         # 1,250 is settled only by another value, such as 4,5, that shows the comma to be decimal.
         grouped = texts.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
@@ -123,4 +155,4 @@ def _text_to_ratings(texts: pd.Series, decimal: str | None) -> pd.Series:
             grouped & ~comma if (comma & ~grouped).any() else grouped,
             'could be a decimal or thousands. Set decimal="," or decimal=".".',
         )
-    return pd.Series([float(n.replace(",", ".").replace("−", "-")) for n in numbers.tolist()])
+    return pd.Series([_float(number) for number in numbers.tolist()], dtype="float64")

@@ -13,12 +13,11 @@ from itertools import islice
 
 from skcf._utils.extras import import_extra
 from skcf.datasets._files import check_size
-from skcf.datasets._text import Data
 
 _EMPTY_ROW_BYTES = 32
 
 
-def sheet_as_text(data: Data, sheet: str | None) -> bytes:
+def sheet_as_text(data: bytes, sheet: str | None) -> bytes:
     """One sheet of a workbook as tab-separated text, with a line for each of its rows."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_size(sum(part.file_size for part in archive.infolist()), len(data))

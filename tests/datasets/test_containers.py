@@ -196,7 +196,7 @@ def test_bombs_are_refused(tmp_path, monkeypatch):
 def test_other_limits(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="line 4: longer than the limit of 128 KiB"):
         read_ratings(write(tmp_path / "long", TEXT + b"1," * 2**17))
-    with pytest.raises(ValueError, match="line 1: more columns than the limit"):
+    with pytest.raises(ValueError, match=r"line 1: .* more columns than the limit"):
         read_ratings(write(tmp_path / "wide", b"1," * 20_000))
     monkeypatch.setattr(_files, "MAX_BYTES", 10)
     with pytest.raises(ValueError, match="over the limit"):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skcf.datasets import _files, _parse, _text, read_ratings
+from skcf.datasets import _delimited, read_ratings
 
 INPUTS = Path(__file__).parents[1] / "data" / "inputs"
 PLAIN = [(11, 101, 4.5), (11, 102, 3), (12, 101, 2.5), (12, 103, 5), (13, 102, 1), (13, 103, 0)]
@@ -31,10 +31,8 @@ def read(tmp_path):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    """Make a small file cross the borders between blocks, and be read from its path."""
-    monkeypatch.setattr(_parse, "_SAMPLE_BYTES", 1)
-    monkeypatch.setattr(_text, "_BLOCK_BYTES", 90)
-    monkeypatch.setattr(_files, "_MAPPED_BYTES", 1)
+    """Make a small file cross the borders between blocks."""
+    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 90)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +64,7 @@ def test_text_samples():
         ("null", "7", 3),
         ("nan", "034545104X", 5),
     ]
-    assert rows(read_ratings(INPUTS / "windows-1252.csv")) == [
+    assert rows(read_ratings(INPUTS / "windows-1252.csv", encoding="cp1252")) == [
         ("Zoé", "Les Misérables", 9),
         ("Jürgen", "Der Zauberberg", 7),
         ("Zoé", "À rebours", 6),
@@ -133,8 +131,8 @@ def test_untidy_files(read, text, options):
         ("1,2,good\n3,4,1\n", "line 1: the rating 'good'"),
         ("anna,Heat,good\nben,Up,1\n", "line 1: .* a header or a rating"),
         ("0,1,2\n3,4,1\n", "line 1: .* a header or a rating"),
-        ("1,2\n3,4\n", "line 1: .* no rating column"),
-        ("1,2,881250949\n", "line 1: .* too large for a rating"),
+        ("1\n3\n", "line 1: .* Set sep"),
+        (HEADER + "1,2,881250949\n", "line 2: .* too large for a rating"),
         ("0,11,101,4.5\n1,12,102,3\n", "line 1: the time '4.5' is not a plausible"),
         ("user,item,price\n1,2,3\n", "line 1: .* Set rating_col"),
         ("id,a,b,rating\n0,1,2,3\n", "line 1: .* Set user_col and item_col"),
@@ -147,7 +145,7 @@ def test_untidy_files(read, text, options):
         (HEADER + "1,2,3\n1,#N/A,3\n", "line 3: .* lost by a spreadsheet"),
         (HEADER + "1,9.78031E+12,3\n", "line 2: .* lost by a spreadsheet"),
         (HEADER + "1,2,3\n1.0,3,3\n", r"line 3: the user id '1\.0' .* id_dtype"),
-        (HEADER + '1,"Up,3\n2,Heat,4\n', "line 2: 2 fields"),
+        (HEADER + '1,"Up,3\n2,Heat,4\n', "line 2: a quote is never closed"),
         (HEADER + '1,2,3\n2,3,"4\n', "line 3: .*quote"),
         (HEADER + '1,"Up,3\n2,Heat",4\n', "line 2: .*quote"),
         ('user,item,rating,text\n1,2,3,"so\n4,5,1,so"\n', "line 2: a quote runs on"),
@@ -197,30 +195,22 @@ def test_invisible_differences_do_not_split_an_id(read):
     assert table["user"].tolist() == ["Zoé B"] * 3
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("name", ["Zoé", "Größe", "Muñoz", "Œuvre", "5 €", "Þór", "été", "Åsa"])
 def test_encodings_of_short_files(read, name, encoding):
     assert rows(read(f"user;item;rating\r\n{name};2;3\r\n".encode(encoding))) == [(name, 2, 3)]
 
 
 @pytest.mark.parametrize(
-    ("encoding", "names"),
-    [
-        ("cp1250", "Łukasz Małgorzata Wałęsa Kraków Człowiek Świat Paweł Żółć"),
-        ("cp1251", "Иван Мария Солярис Зеркало"),
-        ("cp1253", "Γιώργος Κυνόδοντας Ελένη"),
-        ("cp932", "田中 さくら 七人の侍 東京物語"),
-        ("cp949", "기생충 김민수 올드보이 부산행"),
-    ],
+    ("encoding", "name"),
+    [("cp1252", "Zoé"), ("mac_roman", "Amélie"), ("cp1251", "Иван"), ("cp932", "田中")],
 )
-def test_other_code_pages_are_told_from_enough_text(read, encoding, names):
-    text = HEADER + "".join(f"{name},2,3\r\n" for name in names.split())
-    assert read(text.encode(encoding))["user"].tolist() == names.split()
-
-
-def test_too_little_text_for_another_code_page_is_not_guessed_at(read):
-    with pytest.raises(ValueError, match=r"line 3: this could be .* 'ßí' in cp1252. Set enc"):
-        read((HEADER + "1,2,3\nЯн,2,3\n").encode("cp1251"))
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_other_encodings_are_never_guessed(read, encoding, name, line_end):
+    content = f"{HEADER}1,2,3\n{name},2,3\n".replace("\n", line_end).encode(encoding)
+    with pytest.raises(ValueError, match=r'line 3: not utf-8 .*Excel.* encoding="cp1252"'):
+        read(content)
+    assert read(content, encoding=encoding)["user"].tolist() == ["1", name]
 
 
 def test_one_bad_byte_does_not_garble_a_utf8_file(read):
@@ -252,11 +242,20 @@ def test_a_long_row_does_not_make_up_for_a_short_one(read, first):
         read(HEADER + "1,2,3\n" * 20 + f"{first}\n{second}\n" + "1,2,3\n" * 20)
 
 
-@pytest.mark.parametrize("padded", ["07", "+7", "-0"])
-def test_a_padded_id_is_noticed_at_any_offset(read, padded):
-    for shift in range(6):  # It crosses the border between two of the kernel's pieces.
-        before = "1,2,3\n" * (2**15 // 6 - 2) + f"1,2,3.{'0' * shift}\n"
-        assert read(f"{before}1,{padded},3\n")["item"].iloc[-1] == padded
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("padded", ["07", "+7", "-0", '"07"', " 07", "   07", "True", "7e0"])
+def test_an_odd_id_is_noticed_in_any_block(read, padded):
+    for n_before in range(12, 20):
+        items = read("1,2,3\n" * n_before + f"1,{padded},3\n" + "1,2,3\n" * 3)["item"]
+        assert items.tolist() == ["2"] * n_before + [padded.strip(' "')] + ["2"] * 3
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_quoted_line_breaks_may_cross_blocks(read):
+    text = "user,item,rating,text\n" + '1,2,3,"so\n""so"", 5\n\ngood"\n4,5,1,a 5" disk\n' * 20
+    assert rows(read(text)) == [(1, 2, 3), (4, 5, 1)] * 20
+    with pytest.raises(ValueError, match="line 102: the rating 'x'"):
+        read(text + "1,2,x,\n")
 
 
 @pytest.mark.parametrize(
@@ -278,16 +277,6 @@ def test_shifted_fields_are_refused_though_the_separators_add_up(read, text):
 @pytest.mark.parametrize("between", ["\ufeff", "\xa0,,\n", "\t,\t,\t\n"])
 def test_invisible_text_between_joined_files_changes_nothing(read, between):
     assert rows(read(f"{HEADER}1,2,3\n{between}1,5,4\n")) == [(1, 2, 3), (1, 5, 4)]
-
-
-def test_encodings_beyond_western_europe_and_far_down(read):
-    assert (
-        read((HEADER + "Łukasz,2,3\n").encode("cp1250"), encoding="cp1250")["user"][0] == "Łukasz"
-    )
-    late = (HEADER + "1,2,3\n" * 50_000 + "Zoé,2,3\n").encode("cp1252")
-    assert read(late)["user"].iloc[-1] == "Zoé"
-    with pytest.raises(ValueError, match="line 50002: not utf-8 text"):
-        read(late, encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,80 @@
+"""`from_matrix`: from a user × item matrix to a table of ratings."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skcf._data.ids import Ids
+from skcf._data.names import is_id_name, kind_of_name
+from skcf._data.table import Table
+from skcf._utils.checks import check_option
+from skcf.datasets._values import is_unrated, to_numbers
+
+
+def from_matrix(
+    matrix: Any, unrated: Any = None, rows: Literal["user", "item"] = "user"
+) -> pd.DataFrame:
+    """Turn a wide table or a matrix into a table with one row for each rating.
+
+    Parameters
+    ----------
+    matrix : DataFrame, 2-D array or SciPy sparse matrix
+        A table's labels become the ids. If it has no index of its own, a first column of text,
+        or one named like an id, labels the rows. Otherwise the ids count from 0.
+    unrated : number, str or list of them, optional
+        Values that mean no rating, such as 0 or 99. Empty, NaN and unstored cells always do.
+    rows : {"user", "item"}, default="user"
+        What each row stands for.
+
+    Returns
+    -------
+    ratings : pandas.DataFrame
+        Columns ``user``, ``item`` and ``rating``, as from `read_ratings`.
+
+    Examples
+    --------
+    >>> from skcf.datasets import from_matrix
+    >>> from_matrix([[5, 0], [0, 3]], unrated=0)
+       user  item  rating
+    0     0     0     5.0
+    1     1     1     3.0
+    """
+    roles = ["user", "item"][:: 1 if check_option("rows", rows, ["user", "item"]) == "user" else -1]
+    cells, labels = _cells_and_labels(matrix)
+    if sparse.issparse(cells):
+        stored = sparse.coo_array(cells.tocsr())
+        places, values = stored.coords, stored.data
+    else:
+        places = np.nonzero(pd.notna(cells))
+        values = cells[places]
+    column = pd.Series(values, pd.MultiIndex.from_arrays(places), name="rating").infer_objects()
+    is_kept = ~is_unrated(column, unrated) & ~is_unrated(column, "")
+    ids = {r: Ids.of(labels[n], r).raw[places[n][is_kept]] for n, r in enumerate(roles)}
+    ratings = to_numbers(column[is_kept], None, " If that means no rating, set unrated.").to_numpy()
+    return pd.DataFrame({"user": ids["user"], "item": ids["item"], "rating": ratings})
+
+
+def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
+    if sparse.issparse(matrix):
+        return matrix, [np.arange(n) for n in matrix.shape]
+    if np.ma.isMaskedArray(matrix):
+        matrix = np.ma.filled(matrix.astype(float), np.nan)
+    if not isinstance(matrix, pd.DataFrame):
+        table = Table(matrix)
+        matrix = pd.DataFrame({label: table.column(n) for n, label in enumerate(table.labels)})
+    if matrix.shape[1] and matrix.index.name is None and isinstance(matrix.index, pd.RangeIndex):
+        name, first = matrix.columns[0], matrix.iloc[:, 0]
+        is_named = kind_of_name(name) in ("user", "item", "title", "row number")
+        is_named |= is_id_name(name) and not is_id_name(matrix.columns[-1]) and first.is_unique
+        is_text = isinstance(name, str) and pd.to_numeric(first, errors="coerce").isna().all()
+        if is_named or (is_text and first.notna().all() and first.is_unique):
+            matrix = matrix.iloc[:, 1:].set_axis(first)
+    if matrix.columns.nlevels > 1 and matrix.columns.get_level_values(0).nunique() == 1:
+        matrix = matrix.droplevel(0, axis=1)  # As pivot_table leaves it.
+    is_sparse = all(getattr(dtype, "fill_value", None) == 0 for dtype in matrix.dtypes)
+    return matrix.sparse.to_coo() if is_sparse else matrix.to_numpy(), [
+        matrix.index,
+        matrix.columns,
+    ]
