@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import joblib
@@ -129,6 +130,31 @@ def test_a_worker_may_die_with_the_only_copy_of_the_model(client, tmp_path):
         squares = Workers().map(square_or_die, tmp_path, range(8), "squares")
     assert last_holders.result() == [(tmp_path / "waiting").read_text()]
     assert squares == [number**2 for number in range(8)]
+    client.wait_for_workers(2)
+
+
+class Fragile:
+    """Ends the first worker that unpacks it."""
+
+    def __init__(self, flag):
+        self.flag = flag
+
+    def __setstate__(self, state):
+        with suppress(FileNotFoundError):
+            state["flag"].unlink()
+            os._exit(1)
+
+
+def negate(_, number):
+    return -number
+
+
+def test_a_worker_may_die_while_it_receives_the_model(client, tmp_path):
+    (tmp_path / "crash").touch()
+    with joblib.parallel_config(backend="dask"):
+        found = Workers().map(negate, Fragile(tmp_path / "crash"), [1, 2, 3], "negatives")
+    assert found == [-1, -2, -3]
+    assert not (tmp_path / "crash").exists()
     client.wait_for_workers(2)
 
 
