@@ -46,7 +46,7 @@ def seconds(read: Callable[[], pd.DataFrame], clock: Callable[[], float]) -> flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
-    parser.add_argument("--repeats", type=int, default=9, help="the best run counts")
+    parser.add_argument("--repeats", type=int, default=5, help="the best run counts")
     parser.add_argument("--cpu", action="store_true", help="measure CPU time, not wall time")
     args = parser.parse_args()
     clock = time.process_time if args.cpu else time.perf_counter

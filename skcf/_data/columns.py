@@ -22,13 +22,14 @@ Given = Mapping[Role, Column | Literal[False] | None]
 MOST_COLUMNS = 10_000
 SAMPLE_ROWS = 100
 NULLS = ("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "None", "NULL", "null", r"\N")
-DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b|[A-Za-z]{3,9} \d\d?,? \d{4}")
+DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}(?!\d)|[A-Za-z]+ \d\d?,? \d{4}")
 USE_FROM_MATRIX = (
     "There must be one row for each rating. Convert it with skcf.datasets.from_matrix(table), "
     'which skips NaN cells. Add unrated=0 to skip zeros, and rows="item" if rows are items.'
 )
 
 _IDS: tuple[Role, ...] = ("user", "item")
+_DIGITS = re.compile(r"-?\d[-+\d.,:/\sETZ]*")
 _NARROW = 10  # Up to this many columns of small integers may well be ids and features.
 
 
@@ -98,8 +99,9 @@ class _Contents:
         self.are_dates = 2 * n_times > len(self.filled)
         self.are_times = 2 * (n_times + np.sum(self.numbers >= EARLIEST_STAMP)) > len(self.filled)
         self.are_distinct = len(set(texts)) == len(texts) > 2
-        n_unfit = len(texts) - len(self.filled) + np.sum(self.numbers != self.numbers.round())
-        self.may_be_ids = 10 * n_unfit <= len(texts) and not self.are_dates
+        n_fractions = np.sum(self.numbers != self.numbers.round())
+        self.may_be_ids = 10 * n_fractions < len(self.filled) and not self.are_dates
+        self.have_gaps = 10 * len(self.filled) < 9 * len(texts)
 
 
 def _number(text: str) -> float | None:
@@ -117,12 +119,12 @@ def _is_wide(names: Sequence[object], contents: _Peek) -> bool:
     others = range(1, min(len(names), 3 * _NARROW))
     if len(others) < 2 or any(contents(n).filled and not contents(n).are_numbers for n in others):
         return False
-    n_unfit = sum(not contents(position).may_be_ids for position in others)
+    unfit = [n for n in others if contents(n).have_gaps or not contents(n).may_be_ids]
     if not are_placeholders(names):
         n_known = sum(bool(kind_of_name(names[n])) or is_id_name(names[n]) for n in others)
-        return (len(others) > 2 or n_unfit == 2) and n_known <= len(others) // _NARROW
-    if not contents(1).may_be_ids:
-        return n_unfit >= 3
+        return (len(others) > 2 or len(unfit) == 2) and n_known <= len(others) // _NARROW
+    if 1 in unfit:
+        return len(unfit) >= 3
     if len(names) <= _NARROW:
         return False
     second, rest = contents(1).numbers, np.concatenate([contents(n).numbers for n in others[1:]])
@@ -162,11 +164,12 @@ class _Search:
         """Without names the order is user, item, rating, time. The last two may be absent."""
         for role in filter(self.lacks, _IDS):
             self.offer(role, self.spare[:1])
-        if self.lacks("rating"):
-            self.offer("rating", [at for at in self.spare[:1] if not self.contents(at).are_times])
+        spare = self.spare
+        if self.lacks("rating") and not (len(spare) == 1 and self.contents(spare[0]).are_times):
+            self.offer("rating", spare[:1])
         if self.lacks("time") and self.spare:
-            following = self.contents(self.spare[0])
-            if following.are_dates or len(following.numbers):
+            texts = self.contents(self.spare[0]).filled
+            if any(DATE.match(text) or _DIGITS.fullmatch(text) for text in texts):
                 self.found["time"] = self.spare[0]
 
     def assign_ids(self) -> None:

@@ -54,6 +54,8 @@ class Table:
         self.n_rows, self.width = X.shape
         is_named = any(isinstance(label, str) for label in labels)
         self.names: tuple[str, ...] | None = tuple(map(str, labels)) if is_named else None
+        if not is_named and isinstance(X, pd.DataFrame) and X.columns.name:
+            labels = [f"{X.columns.name} {label}" for label in labels]  # A pivot's, not positions.
         self.labels: list[Any] = labels or list(range(self.width))
 
     def column(self, position: int) -> Any:

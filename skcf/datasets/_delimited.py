@@ -16,7 +16,7 @@ from joblib import cpu_count
 from skcf._data.names import Role
 from skcf.datasets._values import LITERAL_QUOTE, is_number
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**21
 _MAX_THREADS = 4
 _LONG_SEPARATOR = "\x1f"  # Only pandas' slow engine takes a separator of several bytes.
 _LINE_FEED, _SPACE, _QUOTE, _ZERO, _NINE, _NO_BREAK_SPACE = b'\n "09\xc2'
@@ -65,14 +65,15 @@ def read_delimited(text: bytes, grid: Grid, as_text: set[Role]) -> pd.DataFrame:
         parts = [part for part in parsed if part is not None]
     if not parts:
         raise ValueError("The file holds no ratings.")
-    # pandas reads the id 1e3 as a float and True as a flag, and a word affects only its own block.
-    for role in grid.columns.keys() - as_text:
-        kinds = {pd.api.types.infer_dtype(part[role]) for part in parts}
-        numbers = {"integer"} if role in ("user", "item") else {"integer", "floating"}
-        is_exact = all(part[role].dtype.kind in "if" for part in parts)
-        if not (kinds == {"string"} or (kinds <= numbers and is_exact)):
-            return read_delimited(text, grid, as_text | {role})
-    return pd.concat(parts)
+    misread = {r for r in grid.columns if not _is_as_written(r, [part[r] for part in parts])}
+    return read_delimited(text, grid, as_text | misread) if misread - as_text else pd.concat(parts)
+
+
+def _is_as_written(role: Role, parts: list[pd.Series]) -> bool:
+    """pandas reads the id 1e3 as a float and True as a flag, and each block has its own type."""
+    kinds = "if" if role in ("rating", "time") else "i"
+    are_numbers = all(part.dtype.kind in kinds for part in parts)
+    return are_numbers or all(pd.api.types.infer_dtype(part) == "string" for part in parts)
 
 
 def _blocks(text: bytes, grid: Grid) -> Iterator[tuple[memoryview, int]]:
@@ -95,24 +96,23 @@ def _with_stray_quotes_masked(text: bytes, grid: Grid) -> bytes:
     """Hide quotes that are part of a value, as in `"Live" Cats`, so that the others pair up."""
     if len(grid.sep) > 1:
         return text.replace(b'"', LITERAL_QUOTE.encode())
-    masked, sep = bytearray(with_one_byte_separator(text, grid.sep)), ord(grid.sep)
-    skip = re.compile(_UP_TO_A_STRAY_QUOTE.replace(b"SEP", rb"\x%02x" % sep), re.VERBOSE)
-    at = 0
+    masked, sep = bytearray(with_one_byte_separator(text, grid.sep)), rb"\x%02x" % ord(grid.sep)
+    skip = re.compile(_UP_TO_A_STRAY_QUOTE.replace(b"SEP", sep), re.VERBOSE)
+    rest_of_field, at = re.compile(rb"[^%s\n]*" % sep), 0
     while (at := next(skip.finditer(masked, at)).end()) < len(masked):
-        opens_a_field = masked[at - 1] in (sep, _LINE_FEED)
-        if opens_a_field and masked.find(b'"', at + 1, masked.index(b"\n", at)) < 0:
+        rest = next(rest_of_field.finditer(masked, at))[0]
+        if masked[at - 1] in (ord(grid.sep), _LINE_FEED) and rest.count(b'"') % 2:
             line = grid.first_line + masked.count(b"\n", 0, at)
-            raise ValueError(f"line {line}: a quote is never closed.")
-        masked[at] = ord(LITERAL_QUOTE)
+            raise ValueError(f"line {line}: a quote is never closed, or text follows its end.")
+        masked[at : at + len(rest)] = rest.replace(b'"', LITERAL_QUOTE.encode())
     return bytes(masked)
 
 
 def _parse(view: memoryview, line: int, grid: Grid, as_text: set[Role]) -> pd.DataFrame | None:
     block, options = with_one_byte_separator(bytes(view), grid.sep), dialect(grid.sep)
     text, sep = np.frombuffer(block, np.uint8), ord(options["delimiter"])
-    borders, lines = _find_fields(text, sep, b'"' in block)
-    ends = np.flatnonzero(text[borders] == _LINE_FEED)  # of rows, among the borders
-    widths, row_starts = np.diff(ends), borders[ends] + 1
+    borders, firsts, lines = _find_fields(text, sep, b'"' in block)
+    widths, row_starts = np.diff(firsts), borders[firsts] + 1
 
     # pandas would pad a short row and cut a long one, so each unusual row is looked at.
     first = _first_bytes(text, row_starts[:-1])[0]
@@ -129,9 +129,9 @@ def _parse(view: memoryview, line: int, grid: Grid, as_text: set[Role]) -> pd.Da
     dtypes = {grid.columns[role]: str for role in as_text}
     for position in (grid.columns[role] for role in grid.columns if role in ("user", "item")):
         # pandas would read 007, +7 and -0 as integers, and so merge ids.
-        first, second = _first_bytes(text, borders[ends[:-1][is_kept] + position] + 1)
+        first, second = _first_bytes(text, borders[firsts[:-1][is_kept] + position] + 1)
         is_padded = (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
-        if (is_padded | (first < _ZERO)).any():
+        if (is_padded | (first < _ZERO) | (first > _NINE)).any():
             dtypes[position] = str
     options |= {"usecols": list(grid.columns.values()), "skipinitialspace": b" " in block}
     table = pd.read_csv(
@@ -141,16 +141,19 @@ def _parse(view: memoryview, line: int, grid: Grid, as_text: set[Role]) -> pd.Da
     return table.rename(columns={position: role for role, position in grid.columns.items()})
 
 
-def _find_fields(text: np.ndarray, sep: int, has_quotes: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The position before each field, and the number of lines before each row."""
+def _find_fields(text: np.ndarray, sep: int, has_quotes: bool) -> tuple[np.ndarray, ...]:
+    """The position before each field; and for each row, its first field and the lines above it."""
     is_line_feed = text == _LINE_FEED
     is_border = is_line_feed | (text == sep)
     if sep == _SPACE:  # A run of spaces is one separator, and none at the start of a line.
         is_border &= is_line_feed | ~np.roll(is_border, 1)
     if has_quotes:
         is_border &= ~np.logical_xor.accumulate(text == _QUOTE)
-    lines = np.flatnonzero(is_border[is_line_feed]) + 1
-    return np.append(-1, np.flatnonzero(is_border)), np.append(0, lines)
+    borders = np.append(-1, np.flatnonzero(is_border))
+    firsts = np.flatnonzero(is_line_feed[borders])
+    if has_quotes:
+        return borders, firsts, np.append(0, np.flatnonzero(is_border[is_line_feed]) + 1)
+    return borders, firsts, np.arange(len(firsts))
 
 
 def _first_bytes(text: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -168,9 +171,10 @@ def _check_row(row: str, line: int, grid: Grid) -> bool:
         raise ValueError(f"line {line}: a quote is never closed ({error}).") from None
     width, filled = len(grid.labels), filled_width(cells)
     if filled > width or (filled and len(cells) < grid.fewest_fields):
+        shown = [cell.replace(LITERAL_QUOTE, '"') for cell in cells]
         raise ValueError(
             f"line {line}: {len(cells)} fields where the table has {width}: "
-            f"{textwrap.shorten(str(cells), 200)}. Look for a missing value, a stray quote, or "
+            f"{textwrap.shorten(str(shown), 200)}. Look for a missing value, a stray quote, or "
             "a separator inside a value."
         )
     for inner in (part.split(grid.sep) for cell in cells for part in cell.split("\n")[1:]):

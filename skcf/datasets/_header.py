@@ -49,8 +49,9 @@ def guess_grid(
     if has_header and sep in " \t" and all(_has_row_name(row, len(names)) for row in body):
         names = ["", *names]
     labels: Sequence[object] = names if has_header else range(len(names))
+    table = [row.cells for row in body if len(row.cells) >= filled_width(names)]
     try:
-        columns = find_columns(labels, given, lambda n: ["".join(r.cells[n : n + 1]) for r in body])
+        columns = find_columns(labels, given, lambda n: ["".join(row[n : n + 1]) for row in table])
     except ValueError as error:
         advice = "" if names[1:] else " Set sep if the line was split wrongly."
         raise ValueError(f"line {top.line}: {error}{advice}") from None
@@ -75,8 +76,11 @@ def _best_separator(samples: dict[str, list[_Row]]) -> str:
         top = _named_row(rows, {}) if sep != " " else None
         if top and any(len(row.cells) > 1 for row in rows[rows.index(top) + 1 :]):
             return sep
-    for fits in (_looks_like_rating, lambda cells: len(cells) > 1):
-        votes = {sep: sum(fits(row.cells) for row in rows) for sep, rows in samples.items()}
+    splits = {sep: sum(len(row.cells) > 1 for row in rows) for sep, rows in samples.items()}
+    ratings = {s: sum(_looks_like_rating(row.cells) for row in rows) for s, rows in samples.items()}
+    # In a list of pairs, a few titles such as "Toy Story 2" would vote for the space.
+    are_pairs = 2 * ratings[" "] < max(splits[sep] for sep in _SEPARATORS[:-1])
+    for votes in ratings | ({" ": 0} if are_pairs else {}), splits:
         for sep, count in votes.items():
             if 2 * count > max(votes.values()):
                 return sep

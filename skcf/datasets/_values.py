@@ -36,7 +36,10 @@ def refuse(column: pd.Series, bad: ArrayLike, problem: str) -> None:
 
 def convert_text(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
     """Convert each distinct text once, under the number of the line where it first appears."""
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    try:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    except (TypeError, NotImplementedError):
+        raise ValueError(f"The {column.name} column holds lists or objects. Flatten it.") from None
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     cleaned = [
         "" if missing else _cleaned(value)
@@ -147,12 +150,13 @@ def _text_to_numbers(texts: pd.Series, decimal: str | None, advice: str) -> pd.S
     is_bad = np.array([not is_number(number) for number in numbers.tolist()], bool)
     problem = "is missing." if "" in texts[is_bad].tolist()[:1] else "is not a number."
     refuse(texts, is_bad, problem + advice)
-    if decimal is None and (comma := texts.str.contains(",")).any():
-        # 1,250 is settled only by another value, such as 4,5, that shows the comma to be decimal.
+    mark = "." if texts.name == "count" and not texts.str.contains(",").any() else ","
+    if decimal is None and (is_marked := texts.str.contains(mark, regex=False)).any():
+        # 1,250 is settled only by another value, such as 4,5, that shows the mark to be decimal.
         grouped = texts.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
         refuse(
             texts,
-            grouped & ~comma if (comma & ~grouped).any() else grouped,
+            grouped & ~is_marked if (is_marked & ~grouped).any() else grouped,
             'could be a decimal or thousands. Set decimal="," or decimal=".".',
         )
     return pd.Series([_float(number) for number in numbers.tolist()], dtype="float64")

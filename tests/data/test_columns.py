@@ -106,7 +106,11 @@ def test_a_wide_or_sparse_table_points_to_from_matrix(ratings):
     wide = ratings[0].assign(y=ratings[1]).pivot(index="user", columns="item", values="y")
     filled = wide.fillna(0).astype(int)
     tables = [wide, filled, wide.to_numpy(), filled.to_numpy(), filled.to_numpy() * 999]
-    tables += [wide.iloc[:, :4].to_numpy(), wide.add_prefix("film ").reset_index()]
+    tables += [
+        filled.iloc[:, :4],
+        wide.iloc[:, :4].to_numpy(),
+        wide.add_prefix("film ").reset_index(),
+    ]
     tables += [sparse.csr_array(filled), pd.read_csv(INPUTS / "wide_named.csv")]
     for table in tables:
         with pytest.raises((ValueError, TypeError), match="from_matrix"):

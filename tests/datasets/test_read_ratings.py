@@ -146,6 +146,7 @@ def test_untidy_files(read, text, options):
         (HEADER + "1,9.78031E+12,3\n", "line 2: .* lost by a spreadsheet"),
         (HEADER + "1,2,3\n1.0,3,3\n", r"line 3: the user id '1\.0' .* id_dtype"),
         (HEADER + '1,"Up,3\n2,Heat,4\n', "line 2: a quote is never closed"),
+        (HEADER + '"1","Up,"3"\n', "line 2: a quote is never closed"),
         (HEADER + '1,2,3\n2,3,"4\n', "line 3: .*quote"),
         (HEADER + '1,"Up,3\n2,Heat",4\n', "line 2: .*quote"),
         ('user,item,rating,text\n1,2,3,"so\n4,5,1,so"\n', "line 2: a quote runs on"),

@@ -111,6 +111,7 @@ def test_unrated(cell, unrated):
         ("user,item,event\n", "1,2,click", {}),
         ("", "1,2,1710115200", {"time": pd.Timestamp("2024-03-11")}),
         ("", "1,2,2024-03-11", {"time": pd.Timestamp("2024-03-11")}),
+        ("", "1,2,2024-03-11T00:00:00Z", {"time": pd.Timestamp("2024-03-11")}),
         ("user,item,plays\n", "1,2,30", {"count": 30}),
         ("user,item,plays,rating\n", "1,2,30,4", {"rating": 4}),
         (
@@ -136,6 +137,26 @@ def test_a_leftover_column_that_may_hold_ratings():
         read(text)
     assert read(text, rating_col=False).iloc[0].to_dict() == {"user": 1, "item": 2}
     assert read(text, count_col="vezes").iloc[0].to_dict() == {"user": 1, "item": 2, "count": 4}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("user;item;quantity\n1;2;3\n1;2;1.200\n", "line 3: .* decimal or thousands"),
+        ("1,2,1710115200,4\n", "line 1: the time '4'"),
+        ("1;2;4;1.710.115.200\n", "line 1: the time"),
+        ("user,wine,region,rating\n1,,a,4\n1,7,a,4\n", "Set item_col"),
+        ('{"user": 1, "item": [2, 3]}', "item id column holds lists"),
+    ],
+)
+def test_a_doubtful_column_is_not_dropped_or_misread(text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_pairs_whose_titles_hold_numbers():
+    table = read("1,Up\n1,Heat\n2,Toy Story 2\n")
+    assert table["item"].tolist() == ["Up", "Heat", "Toy Story 2"]
 
 
 def test_open_files():
