@@ -101,8 +101,8 @@ def recommend(estimator, X, y, titles):
     for part in why.contributions[:5].itertuples():
         if part.source == "item":
             print(f"{part.share:6.0%}  their {part.rating:g} for {name(part.item)}")
-        elif part.source == "means":
-            print(f"{part.share:6.0%}  the mean ratings of the user and the item")
+        elif part.source == "baseline":
+            print(f"{part.share:6.0%}  how the user rates, and the item is rated, in general")
 
 
 def main():

@@ -152,15 +152,17 @@ def pearson(ratings, u, i, n_neighbors, shrinkage):
     return fmean(users[u].values()) + (shift / total if total else 0)
 
 
-def als(ratings, item_factors, alpha, bias_alpha, n_iter):
+def als(ratings, item_factors, alpha, bias_alpha, n_iter, power=0):
     """The predicted matrix, for ids that run from 0. `bias_alpha` is None without biases."""
     has_biases, sides = bias_alpha is not None, (rows(ratings, 0), rows(ratings, 1))
     mean, k = fmean(ratings.values()) * has_biases, item_factors.shape[1]
     factors = [np.zeros((len(sides[0]), k)), item_factors.copy()]
     biases = [np.zeros(len(side)) for side in sides]
-    penalty = np.diag([alpha] * k + [bias_alpha if has_biases else 1])
+    typical = len(ratings) / sqrt(len(sides[0]) * len(sides[1]))
     for side in (0, 1) * n_iter:
         for key, row in sides[side].items():
+            growth = ((len(row) + 20) / (typical + 20)) ** power
+            penalty = np.diag([alpha * growth] * k + [bias_alpha if has_biases else 1])
             design = np.array([[*factors[1 - side][other], has_biases] for other in row])
             target = [r - mean - biases[1 - side][other] for other, r in row.items()]
             solution = np.linalg.solve(design.T @ design + penalty, design.T @ target)

@@ -71,6 +71,24 @@ class BaselineCF(RatingEstimator[BaselineModel]):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @property
+    def user_bias_(self) -> np.ndarray:
+        """One bias for each of `users_`, in rating units."""
+        model = self._state.model
+        return model.user_biases * model.ratings.stars.size
+
+    @property
+    def item_bias_(self) -> np.ndarray:
+        """One bias for each of `items_`, in rating units."""
+        model = self._state.model
+        return model.item_biases * model.ratings.stars.size
+
+    @property
+    def intercept_(self) -> float:
+        """The global mean. Add both biases to it for an unclipped prediction."""
+        model = self._state.model
+        return model.ratings.stars.to_ratings(model.mean)
+
     def _learn(self, data: TrainingSet, workers: Workers) -> BaselineModel:
         user_shrinkage = check_number("user_shrinkage", self.user_shrinkage)
         item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)

@@ -161,7 +161,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Self:
         fitted, ratings = copy.copy(self), data.ratings.within(self._rating_range())
         layout = data.layout.of_frame(with_time=getattr(self, "time_col", None) is not None)
-        fitted._fit(TrainingSet(ratings, layout, data.rows), self._workers(workers))
+        fitted._fit(data._replace(ratings=ratings, layout=layout), self._workers(workers))
         return fitted
 
     def _updated_copy(self, update: Update, workers: Workers) -> Self:
@@ -218,7 +218,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _add(self, update: Update, workers: Workers) -> None:
         state = self._state
         if self._is_outgrown(state, update.merged):
-            self._fit(TrainingSet(update.merged, state.layout), workers)
+            self._fit(TrainingSet(update.merged, state.layout, is_refit=True), workers)
         else:
             model = self._update(state, update, workers).prepared()
             self._fitted = Fitted(state.layout, model, state.n_learnt)

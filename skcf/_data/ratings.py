@@ -21,6 +21,7 @@ from skcf._utils.parallel import ONE_THREAD, Workers, blocks
 from skcf._utils.records import Record
 
 MOST_RATINGS = 2**31 - 1
+_USUAL_KURTOSIS = 3.5
 
 
 class Stars(Record):
@@ -166,6 +167,19 @@ class Ratings(Record):
     @cached_property
     def are_all_equal(self) -> bool:
         return bool(self.values.min() == self.values.max())
+
+    @cached_property
+    def tail_weight(self) -> float:
+        """The kurtosis over that of ordinary star ratings, and at least 1.
+
+        It is large for lopsided and heavy-tailed ratings.
+        """
+        stars = self.in_stars().values
+        mean, second, fourth = stars.mean(), 0.0, 0.0
+        for block in blocks(len(stars), cost=64):
+            squares = np.square(stars[block] - mean)
+            second, fourth = second + squares.sum(), fourth + np.square(squares).sum()
+        return max(float(fourth * len(stars) / second**2) / _USUAL_KURTOSIS, 1.0) if second else 1.0
 
     def user_ids(self) -> Ids:
         return Ids(self.users, row_codes(self.starts).view(np.int32), "user")

@@ -22,6 +22,7 @@ class TrainingSet(NamedTuple):
     ratings: Ratings
     layout: Layout
     rows: GivenRows | None = None  # only for an estimator that asks for them
+    is_refit: bool = False  # a full fit that `partial_fit` makes
 
 
 class Update(NamedTuple):

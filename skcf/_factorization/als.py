@@ -30,29 +30,39 @@ from skcf._utils.records import Record
 SOLVERS = ("cg", "cholesky")
 _SECONDS_PER_COORDINATE = 3e-10
 _UPDATE_ROUNDS = 2
+COUNT_OFFSET = 20  # Without it, rows with a rating or two would be fitted too closely.
 
 
 class Objective(Record):
-    """½ Σ error² + ½ alpha Σ factor² + ½ bias_alpha Σ bias², in standardized ratings."""
+    """½ Σ error² + ½ Σ λ(row)·factor² + ½ bias_alpha Σ bias², in standardized ratings."""
 
     n_factors: int
     alpha: float
     bias_alpha: float | None  # None without biases
+    alpha_power: float = 0.0
+    typical_count: float = 1.0  # of a row whose λ is `alpha`
+
+    def alphas(self, counts: np.ndarray) -> np.ndarray:
+        relative = (counts + COUNT_OFFSET) / (self.typical_count + COUNT_OFFSET)
+        return np.minimum(min(self.alpha, 1e12) * relative**self.alpha_power, 1e12)
 
     def half_sweep(
         self, side: int, rows: Rows, own: np.ndarray, other: np.ndarray, solver: str
     ) -> list[partial[None]]:
         """Tasks that together solve every row of `own`, and may run at once and repeatedly."""
         is_free = free_coordinates(self.n_factors, side, self.bias_alpha is not None)
-        penalty = is_free * np.float32(min(self.alpha, 1e12))
-        penalty[self.n_factors + side] = min(self.bias_alpha or 0, 1e12)
-        ridge, width = Ridge(penalty, is_free), len(is_free)
+        is_factor = free_coordinates(self.n_factors, side, with_bias=False)
+        bias_penalty = (is_free - is_factor) * np.float32(min(self.bias_alpha or 0, 1e12))
+        alphas, width = self.alphas(np.diff(rows.starts)).astype(np.float32), len(is_free)
         costs = (np.diff(rows.starts) + 10) * width * _SECONDS_PER_COORDINATE
         if solver == "cholesky":
             costs += (np.diff(rows.starts) + width) * width**2 * _SECONDS_PER_COORDINATE / 2
         solve = _solve_exactly if solver == "cholesky" else partial(_solve_roughly, self.n_factors)
-        chunks = sweep_chunks(costs)
-        return [partial(solve, slice_rows(rows, part), other, ridge, own[part]) for part in chunks]
+        tasks = []
+        for part in sweep_chunks(costs):
+            ridge = Ridge(alphas[part], is_factor, bias_penalty, is_free)
+            tasks.append(partial(solve, slice_rows(rows, part), other, ridge, own[part]))
+        return tasks
 
 
 def _solve_roughly(
@@ -79,6 +89,7 @@ class UVModel(Model):
     def __post_init__(self) -> None:
         n_factors = check_count("n_factors", self.objective.n_factors, most=MOST_FACTORS)
         require(self.scale.unit > 0, "a scale")
+        require(self.objective.typical_count > 0, "a typical count")
         for rows, count in zip(self.rows, self.ratings.shape, strict=True):
             require_array("factors", rows, np.float32, count + 1, row_width(n_factors))
 
@@ -90,6 +101,11 @@ class UVModel(Model):
         """In rating units, without the biases."""
         factors = self.rows[side][:-1, : self.objective.n_factors]
         return factors.astype(np.float64) * np.sqrt(self.scale.unit)
+
+    def biases(self, side: int) -> np.ndarray:
+        """In rating units."""
+        biases = self.rows[side][:-1, self.objective.n_factors + side]
+        return biases.astype(np.float64) * self.scale.unit
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         products = predict_products(self.rows, users, items, workers)

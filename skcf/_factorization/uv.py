@@ -1,5 +1,6 @@
 """Matrix factorization by alternating least squares."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
 from skcf._data.biases import fit_biases
 from skcf._data.columns import Column
+from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
-from skcf._factorization.als import SOLVERS, Objective, UVModel, alternate
+from skcf._factorization.als import COUNT_OFFSET, SOLVERS, Objective, UVModel, alternate
 from skcf._factorization.factors import ITEM, MOST_FACTORS, USER, Scale
 from skcf._kernels.rows import Rows
 from skcf._utils.checks import (
@@ -24,6 +26,7 @@ from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
 _START_DEVIATION = 0.1
+_SHARE_OF_NOISE = 0.7
 
 
 @with_shared_docs
@@ -34,15 +37,21 @@ class UVFactorization(FactorEstimator[UVModel]):
 
         ½ Σ (r − u·v)² + (alpha / 2)·(Σ‖u‖² + Σ‖v‖²)
 
-    after taking out, by default, the global mean and a bias for each user and item.
+    after taking out, by default, the global mean and a bias for each user and item. By
+    default the penalty also grows with the number of ratings: see `alpha_power`.
 
     Parameters
     ----------
     n_factors : int, default=50
         The length of each user's and item's vector.
     alpha : float or "auto", default="auto"
-        λ, in rating units. "auto" is `σ·(√(n/users) + √(n/items))` for `n` ratings whose
-        deviation after biases is σ, which is about the strength of a factor fitted to noise.
+        λ, in rating units. "auto" sets it near the strength of a factor fitted to noise, from
+        the spread of the ratings and the number that each user and item has.
+    alpha_power : float or "auto", default="auto"
+        A user or item with `count` ratings gets the penalty
+        `alpha·((count + 20) / (typical + 20))^alpha_power`, where `typical` is
+        `ratings / √(users·items)`. "auto" is 0.5 if `alpha` is "auto" too, and otherwise 0, so a
+        number for `alpha` alone gives the objective above. At most 2.
     biases : bool, default=True
         False gives exactly the objective above, on the raw ratings.
     bias_alpha : float, default=3
@@ -52,7 +61,8 @@ class UVFactorization(FactorEstimator[UVModel]):
     tol : float, default=1e-3
         Stop once an iteration changes the item factors by less than this share of their size.
     init : array-like of shape (n_items, n_factors), optional
-        The first item factors, in order of sorted item id. By default, small and random.
+        The first item factors, in order of sorted item id. By default, small and random, as they
+        also are when `partial_fit` has added items and makes a full fit.
     solver : {"cg", "cholesky"}, default="cg"
         "cg" takes three warm-started conjugate-gradient steps for each row. "cholesky" solves
         each exactly, and is much slower.
@@ -75,6 +85,7 @@ class UVFactorization(FactorEstimator[UVModel]):
         *,
         n_factors: int = 50,
         alpha: float | str = "auto",
+        alpha_power: float | str = "auto",
         biases: bool = True,
         bias_alpha: float = 3,
         max_iter: int = 15,
@@ -90,6 +101,7 @@ class UVFactorization(FactorEstimator[UVModel]):
     ) -> None:
         self.n_factors = n_factors
         self.alpha = alpha
+        self.alpha_power = alpha_power
         self.biases = biases
         self.bias_alpha = bias_alpha
         self.max_iter = max_iter
@@ -114,8 +126,23 @@ class UVFactorization(FactorEstimator[UVModel]):
         return self._state.model.factors(ITEM)
 
     @property
+    def user_bias_(self) -> np.ndarray:
+        """One bias for each of `users_`, in rating units; zeros with `biases=False`."""
+        return self._state.model.biases(USER)
+
+    @property
+    def item_bias_(self) -> np.ndarray:
+        """One bias for each of `items_`."""
+        return self._state.model.biases(ITEM)
+
+    @property
+    def intercept_(self) -> float:
+        """Add both biases and the product of the factors to this for an unclipped prediction."""
+        return self._state.model.scale.centre
+
+    @property
     def alpha_(self) -> float:
-        """The λ that was used, in rating units."""
+        """The λ of a user or item with a typical number of ratings, in rating units."""
         model = self._state.model
         return model.objective.alpha * model.scale.unit
 
@@ -133,27 +160,36 @@ class UVFactorization(FactorEstimator[UVModel]):
         bias_alpha = check_number("bias_alpha", self.bias_alpha)
         solver = check_option("solver", self.solver, SOLVERS)
         max_iter, tol = check_count("max_iter", self.max_iter), check_number("tol", self.tol)
+        power = self._power()
 
         ratings = data.ratings
         scale = Scale.of(ratings)
         if not has_biases:
             scale = Scale(0.0, float(np.hypot(scale.centre, scale.unit)))
-        start = self._start(len(ratings.items), n_factors, scale)
+        start = self._start(len(ratings.items), n_factors, scale, data.is_refit)
         matrix = scale.matrix(ratings, workers)
         if is_auto(self.alpha):
-            alpha = _auto_alpha(matrix[USER], len(ratings.items), bias_alpha)
+            alpha = _auto_alpha(ratings, matrix[USER], bias_alpha, power)
         else:
             alpha = check_number('alpha, unless "auto",', self.alpha) / scale.unit
-        objective = Objective(n_factors, alpha, bias_alpha if has_biases else None)
+        typical = len(ratings) / math.sqrt(math.prod(ratings.shape))
+        objective = Objective(n_factors, alpha, bias_alpha if has_biases else None, power, typical)
         rows, n_iter = alternate(matrix, objective, start, solver, max_iter, tol, workers)
         return UVModel(ratings, scale, objective, *rows, n_iter)
 
     def _update(self, state: Fitted[UVModel], update: Update, workers: Workers) -> UVModel:
         return state.model.updated(update.merged, update.new, workers)
 
-    def _start(self, n_items: int, n_factors: int, scale: Scale) -> np.ndarray:
+    def _power(self) -> float:
+        if is_auto(self.alpha_power):
+            return 0.5 if is_auto(self.alpha) else 0.0
+        if (power := check_number('alpha_power, unless "auto",', self.alpha_power)) > 2:
+            raise ValueError(f"alpha_power must be between 0 and 2, got {self.alpha_power!r}.")
+        return power
+
+    def _start(self, n_items: int, n_factors: int, scale: Scale, is_refit: bool) -> np.ndarray:
         random = np.random.default_rng(draw_seed(self.random_state))
-        if self.init is None:
+        if self.init is None or (is_refit and np.shape(self.init)[:1] != (n_items,)):
             return _START_DEVIATION * random.standard_normal((n_items, n_factors), np.float32)
         init = np.asarray(self.init)
         if (
@@ -168,7 +204,12 @@ class UVFactorization(FactorEstimator[UVModel]):
         return init / np.sqrt(scale.unit)
 
 
-def _auto_alpha(by_user: Rows, n_items: int, bias_alpha: float) -> float:
-    biases = fit_biases(by_user, n_items, bias_alpha, bias_alpha, rounds=2)
-    squares = biases.squared_errors(by_user).sum()
-    return float(np.sqrt(squares / len(biases.users)) + np.sqrt(squares / n_items))
+def _auto_alpha(ratings: Ratings, by_user: Rows, bias_alpha: float, power: float) -> float:
+    biases = fit_biases(by_user, len(ratings.items), bias_alpha, bias_alpha, rounds=2)
+    deviation = math.sqrt(biases.squared_errors(by_user).sum() / len(ratings))
+    counts = len(ratings) / np.array(ratings.shape)
+    if power == 0:  # The largest singular value of a matrix of noise.
+        return float(deviation * np.sqrt(counts).sum())
+    # Busy rows now pay more, so the typical one may pay less. Factors must not chase outliers.
+    share = _SHARE_OF_NOISE * ratings.tail_weight ** (1 / 3)
+    return float(share * deviation * np.sqrt(counts + COUNT_OFFSET).sum())

@@ -22,7 +22,9 @@ _SINGULAR = 1e-11
 
 
 class Ridge(NamedTuple):
-    penalty: np.ndarray  # for each coordinate
+    alphas: np.ndarray  # each row's penalty on its factors
+    is_factor: np.ndarray
+    bias_penalty: np.ndarray  # 0 in the other coordinates
     is_free: np.ndarray
 
 
@@ -81,13 +83,15 @@ def descent(
     rated: tuple[np.ndarray, np.ndarray],
     other: np.ndarray,
     ridge: Ridge,
+    alpha: float,
     gram: Gram,
     is_summed: bool,
     out: np.ndarray,
 ) -> None:
     """The negative gradient at x; with a `target_share` of 0, its change along x."""
     for k in range(0, len(x), LANES):
-        store(out, k, zero() - load(ridge.penalty, k) * load(x, k))
+        penalty = load(ridge.is_factor, k) * alpha + load(ridge.bias_penalty, k)
+        store(out, k, zero() - penalty * load(x, k))
     if is_summed:
         add_summed_errors(gram, x, target_share, out)
     else:
@@ -103,12 +107,12 @@ def conjugate_gradient(
     """Move each row of `own` a few steps towards its solution."""
     residual, direction, change = work[0], work[1], work[2]
     for row in range(len(own)):
-        x, rated = own[row], row_of(rows, row)
+        x, rated, alpha = own[row], row_of(rows, row), ridge.alphas[row]
         is_summed = False
         if len(rated[0]) >= gram.least_ratings:
             fill_gram(*rated, other, gram)
-            is_summed = outweighs_rounding(ridge.penalty[0], gram)
-        descent(x, np.float32(1), rated, other, ridge, gram, is_summed, residual)
+            is_summed = outweighs_rounding(alpha, gram)
+        descent(x, np.float32(1), rated, other, ridge, alpha, gram, is_summed, residual)
         for k in range(0, len(x), LANES):
             store(direction, k, load(residual, k))
         norm = first_norm = dot(residual, residual)
@@ -116,7 +120,7 @@ def conjugate_gradient(
         for _ in range(CG_STEPS):
             if norm <= _CONVERGED * (first_norm + _CONVERGED):
                 break
-            descent(direction, np.float32(0), rated, other, ridge, gram, is_summed, change)
+            descent(direction, np.float32(0), rated, other, ridge, alpha, gram, is_summed, change)
             curvature = -dot(direction, change)
             if curvature <= least_curvature * norm:
                 break
@@ -158,9 +162,10 @@ def cholesky(
         x, (columns, targets) = own[row], row_of(rows, row)
         for k in range(size + 1):
             for m in range(k + 1):
-                gram[k, m] = ridge.penalty[free[k]] if m == k < size else 0.0
-        for k in free:
-            x[k] = 0
+                gram[k, m] = 0.0
+        for k in range(size):
+            gram[k, k] = ridge.is_factor[free[k]] * ridge.alphas[row] + ridge.bias_penalty[free[k]]
+            x[free[k]] = 0
         for start in range(0, len(columns), TILE):
             length = min(TILE, len(columns) - start)
             for entry in range(length):

@@ -20,7 +20,7 @@ def slope_one(
     overlap: Overlap,
     out: np.ndarray,
 ) -> None:
-    """avg{c(j): r(u,j) + dev(j)} for queries sorted by item. With no terms, `out` is kept."""
+    """avg{c(j): r(u,j) + dev(j)} and Σ c(j), for queries sorted by item that have terms."""
     sums, start = overlap.sums, 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
@@ -34,7 +34,7 @@ def slope_one(
                 weighted += sums[j, SHARED] * ratings[entry] + sums[j, X] - sums[j, Y]
                 weight += sums[j, SHARED]
             if weight > 0:
-                out[query] = weighted / weight
+                out[query, 0], out[query, 1] = weighted / weight, weight
         start = stop
 
 
@@ -62,7 +62,7 @@ def pearson(
     keys: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """m(i) + Σ sim·(r(u,j) − m(j)) / Σ |sim| over similar items, for queries sorted by item."""
+    """m(i) + Σ sim·(r(u,j) − m(j)) / Σ |sim|, and that divisor, for queries sorted by item."""
     start = 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
@@ -80,5 +80,6 @@ def pearson(
                 similarity = correlation(overlap.sums, j, shrinkage)
                 weighted += similarity * (rating - item_means[j])
                 weight += abs(similarity)
-            out[query] = item_means[item] + (weighted / weight if weight > 0 else 0.0)
+            out[query, 0] = item_means[item] + (weighted / weight if weight > 0 else 0.0)
+            out[query, 1] = weight
         start = stop

@@ -9,6 +9,7 @@ from skcf._base.similar import most_similar
 from skcf._data.columns import Column
 from skcf._data.ids import Ids, known_code
 from skcf._data.training import TrainingSet
+from skcf._neighbors.baseline_weight import resolve_baseline_weight
 from skcf._neighbors.explanation import Explanation, explain
 from skcf._neighbors.model import (
     COMPONENTS,
@@ -22,14 +23,22 @@ from skcf._utils.checks import check_count, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
+# Each weighting has a scale of its own.
+_BASELINE_WEIGHTS = {"combined": 0.25, "cosine": 0.4, "inverse_distance": 4.0, "shared": 75.0}
+_TEXTBOOK = "classic", "one_item", "one_user"
+
 
 class _NeighborhoodEstimator(RatingEstimator[NeighborhoodModel]):
     predictor: str
+    baseline_weight: float | str
     _predictors: ClassVar[tuple[str, ...]]
 
     def _learn(self, data: TrainingSet, workers: Workers) -> NeighborhoodModel:
         check_option("predictor", self.predictor, self._predictors)
-        return NeighborhoodModel(data.ratings, NeighborhoodOptions.of(self.get_params()))
+        options = NeighborhoodOptions.of(vars(self))
+        usual = 0.0 if self.predictor in _TEXTBOOK else _BASELINE_WEIGHTS[options.weighting]
+        weight = resolve_baseline_weight(self.baseline_weight, usual, data.ratings)
+        return NeighborhoodModel(data.ratings, options, weight)
 
     def explain(self, user: Any, item: Any) -> Explanation:
         """Show how one prediction comes about.
@@ -117,6 +126,7 @@ class NeighborhoodCF(_NeighborhoodEstimator):
         clip_terms: bool = True,
         remove_scale: bool = False,
         bipolar: bool = False,
+        baseline_weight: float | str = "auto",
         rating_range: tuple[float, float] | None = None,
         user_col: Column | None = None,
         item_col: Column | None = None,
@@ -137,6 +147,7 @@ class NeighborhoodCF(_NeighborhoodEstimator):
         self.clip_terms = clip_terms
         self.remove_scale = remove_scale
         self.bipolar = bipolar
+        self.baseline_weight = baseline_weight
         self.rating_range = rating_range
         self.user_col = user_col
         self.item_col = item_col
@@ -153,8 +164,8 @@ class SlopeOneCF(_NeighborhoodEstimator):
         step(j)    = avg{p: a(i) − a(j);  V(v): r(v,i) − r(v,j)}
         item_slope = avg{W(j): clip(r(u,j) + step(j))}
 
-    "item_slope", "user_slope" and "off_axis" use every parameter. "classic" uses only the two
-    shrinkages, and those only when it finds no neighbour.
+    "item_slope", "user_slope" and "off_axis" use every parameter. "classic" uses only a numeric
+    `baseline_weight`, and the two shrinkages when it finds no neighbour.
 
     Parameters
     ----------
@@ -196,6 +207,7 @@ class SlopeOneCF(_NeighborhoodEstimator):
         clip_terms: bool = True,
         remove_scale: bool = False,
         bipolar: bool = False,
+        baseline_weight: float | str = "auto",
         rating_range: tuple[float, float] | None = None,
         user_col: Column | None = None,
         item_col: Column | None = None,
@@ -217,6 +229,7 @@ class SlopeOneCF(_NeighborhoodEstimator):
         self.clip_terms = clip_terms
         self.remove_scale = remove_scale
         self.bipolar = bipolar
+        self.baseline_weight = baseline_weight
         self.rating_range = rating_range
         self.user_col = user_col
         self.item_col = item_col
@@ -225,6 +238,8 @@ class SlopeOneCF(_NeighborhoodEstimator):
 
     def predict_components(self, X: Any) -> pd.DataFrame:
         """Compute all seven predictors and the two means, in one pass.
+
+        They are the plain formulas: `baseline_weight` does not change them.
 
         Parameters
         ----------

@@ -10,6 +10,7 @@ from scipy import sparse
 from skcf._data.ids import Ids
 from skcf._data.sparse import select_rows
 from skcf._kernels.neighbors import Neighbors
+from skcf._neighbors.baseline_weight import baseline_share
 from skcf._neighbors.model import NeighborhoodModel
 from skcf._neighbors.plot import plot_explanation
 from skcf._utils.parallel import Workers
@@ -40,8 +41,8 @@ class Explanation:
         One row for each known `rating` used, by `user` of `item`, with the largest share first.
         `estimate` is what it suggests for the query, and `contribution` is that times its
         `share`. The contributions add up to the prediction. `source` is "item", "user" or
-        "cell" for a neighbour, "means" for the fallback, and "clipping" for the step back into
-        the rating range.
+        "cell" for a neighbour, "baseline" for the share of plain biases, "means" for the
+        fallback when `baseline_weight` is 0, and "clipping" for a step back into the rating range.
     """
 
     user: Any
@@ -102,18 +103,25 @@ def explain(model: NeighborhoodModel, user_id: Ids, item_id: Ids) -> Explanation
     user_ids = np.array([user, *ratings.users[users.code].tolist()], dtype=object)
     item_ids = np.array([item, *ratings.items[items.code].tolist()], dtype=object)
 
-    parts, names = [], ("items", "users") if predictor == "both" else (predictor,)
-    for name in names:
-        source, rows, columns, stars, weights = _terms(name, items, users, local, model)
-        cells = [source, user_ids[rows], item_ids[columns], local[rows, columns]]
-        if len(stars) == 0:
-            cells = ["means", None, None, np.nan]
-            stars, weights = model.matrix.fallback(*query), np.ones(1)
-        estimates, shares = ratings.stars.to_ratings(stars), weights / weights.sum() / len(names)
+    def part(cells: list[Any], stars: np.ndarray, shares: Any) -> pd.DataFrame:
+        estimates = ratings.stars.to_ratings(stars)
         values = [*cells, estimates, shares, estimates * shares]
-        parts.append(pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), dtype=object))
+        return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), dtype=object)
+
+    parts, found, rest = [], model.estimates(*query, Workers(1)), 0.0
+    for name, (_, (total,)) in found.items():
+        source, rows, columns, stars, weights = _terms(name, items, users, local, model)
+        pull = baseline_share(total, model.baseline_weight) if len(stars) else 1.0
+        rest += pull / len(found)
+        if len(stars):
+            cells = [source, user_ids[rows], item_ids[columns], local[rows, columns]]
+            parts.append(part(cells, stars, weights / weights.sum() * (1 - pull) / len(found)))
+    if model.baseline_weight:
+        parts.append(part(["baseline", None, None, np.nan], model.biases.predict(*query), rest))
+    elif rest:
+        parts.append(part(["means", None, None, np.nan], model.matrix.fallback(*query), rest))
     table = pd.concat(parts).sort_values("share", ascending=False, kind="stable", ignore_index=True)
-    prediction = float(ratings.clip(model.predict(*query, Workers(1)))[0])
+    prediction = float(ratings.clip(model.combine(found, *query))[0])
     if abs(clipped := prediction - table["contribution"].sum()) > 1e-6 * ratings.stars.size:
         table.loc[len(table)] = ["clipping", None, None, np.nan, np.nan, np.nan, clipped]
 

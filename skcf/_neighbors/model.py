@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from skcf._base.model import Model
+from skcf._data.biases import Biases
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import residuals_by_row, select_rows
 from skcf._kernels.classic import slope_one
 from skcf._kernels.neighborhood import ITEM_WEIGHT, OUTPUTS, compare_with_all, components
 from skcf._kernels.neighbors import WEIGHTINGS, Neighbors, Settings, Side, Workspace, new_workspace
 from skcf._kernels.overlap import SHARED, X, Y, new_overlap
+from skcf._neighbors.baseline_weight import pull_to_baseline
 from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_by_item
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.parallel import Workers, blocks_of_rows
@@ -20,6 +22,9 @@ from skcf._utils.records import Record
 MEAN_PREDICTORS = ("both", "one_item", "one_user", "items", "users")
 SLOPE_PREDICTORS = ("item_slope", "user_slope", "off_axis", "classic")
 COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
+
+# For each predictor that is averaged: its stars, and its neighbours' total weights.
+Estimates = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 class NeighborhoodOptions(Record):
@@ -64,6 +69,14 @@ class NeighborhoodModel(Model):
     """Neighbours are found when a query comes, so fitting only summarizes the ratings."""
 
     options: NeighborhoodOptions
+    baseline_weight: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_number("baseline_weight", self.baseline_weight)
+
+    @cached_property
+    def biases(self) -> Biases:
+        return self.ratings.biases
 
     @cached_property
     def matrix(self) -> StarMatrix:
@@ -116,28 +129,45 @@ class NeighborhoodModel(Model):
         return self.settings._replace(with_user_slopes=predictor in ("user_slope", "off_axis"))
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
-        predictor = self.options.predictor
-        if predictor == "classic":
-            queries = users, items, self.matrix.fallback(users, items)
-            stars = answer_by_item(NeighborhoodModel._classic, self, self.axes, queries, workers)
-        else:
-            outputs = self._outputs(users, items, workers, self.least_work)
-            names = ("items", "users") if predictor == "both" else (predictor,)
-            stars = outputs[:, [OUTPUTS.index(name) for name in names]].mean(axis=1)
-        return self.ratings.stars.to_ratings(stars)
+        return self.combine(self.estimates(users, items, workers), users, items)
+
+    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> Estimates:
+        if self.options.predictor != "classic":
+            return self._chosen(self._outputs(users, items, workers, self.least_work))
+        queries = users, items, self.matrix.blank_answers(users, items)
+        found = answer_by_item(NeighborhoodModel._classic, self, self.axes, queries, workers)
+        return {"classic": (found[:, 0], found[:, 1])}
+
+    def _chosen(self, outputs: np.ndarray) -> Estimates:
+        predictor, chosen = self.options.predictor, {}
+        item_weights, user_weights = outputs[:, ITEM_WEIGHT:].T
+        for name in ("items", "users") if predictor == "both" else (predictor,):
+            weights = user_weights if "user" in name else item_weights
+            if name == "off_axis":
+                weights = np.sqrt(item_weights * user_weights)
+            chosen[name] = outputs[:, OUTPUTS.index(name)], weights
+        return chosen
+
+    def combine(self, estimates: Estimates, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        baseline = self.biases.predict(users, items)
+        stars = [pull_to_baseline(*e, baseline, self.baseline_weight) for e in estimates.values()]
+        return self.ratings.stars.to_ratings(sum(stars) / len(stars))
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         """Only Slope One has components. Its evidence is each set of neighbours' total weight."""
         predictor, ratings = self.options.predictor, self.ratings
         if detail != "components" or predictor in MEAN_PREDICTORS:
             return super().answer(queries, workers, detail)
-        outputs = self._outputs(queries.users, queries.items, workers, self.settings)
-        user_means, item_means = self.matrix.means(queries.users, queries.items)
+        pairs = queries.users, queries.items
+        outputs = self._outputs(*pairs, workers, self.settings)
+        user_means, item_means = self.matrix.means(*pairs)
         stars = np.vstack([outputs[:, :ITEM_WEIGHT].T, item_means, user_means])
         parts = dict(zip(COMPONENTS, ratings.clip(ratings.stars.to_ratings(stars)), strict=True))
-        if predictor not in parts:
-            parts[predictor] = super().answer(queries, workers, "mean").mean
-        return Answers(parts[predictor], None, parts, outputs[:, ITEM_WEIGHT:])
+        if predictor == "classic":
+            mean = parts[predictor] = super().answer(queries, workers, "mean").mean
+        else:
+            mean = ratings.clip(self.combine(self._chosen(outputs), *pairs))
+        return Answers(mean, None, parts, outputs[:, ITEM_WEIGHT:])
 
     def neighborhood(self, user: int, item: int) -> Workspace:
         """The kernel's work space, as one query leaves it."""
@@ -148,7 +178,7 @@ class NeighborhoodModel(Model):
         """The terms of classic Slope One: the weight is c(j), and the shift is dev(j)."""
         users, overlap = np.array([user], np.int32), new_overlap(len(self.ratings.items))
         rows = self.matrix.users.rows, self.matrix.items.rows
-        slope_one(*rows, users, np.array([item], np.int32), overlap, np.zeros(1))
+        slope_one(*rows, users, np.array([item], np.int32), overlap, np.zeros((1, 2)))
         _, codes, stars = select_rows(rows[0], users)
         is_used = overlap.sums[codes, SHARED] > 0
         codes, stars, sums = codes[is_used], stars[is_used], overlap.sums[codes[is_used]].T

@@ -6,31 +6,40 @@ import numpy as np
 
 from skcf._base.estimator import RatingEstimator
 from skcf._base.model import Model
+from skcf._data.biases import Biases
 from skcf._data.columns import Column
 from skcf._data.training import TrainingSet
 from skcf._kernels.classic import pearson
 from skcf._kernels.overlap import new_overlap
+from skcf._neighbors.baseline_weight import pull_to_baseline, resolve_baseline_weight
 from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_by_item
 from skcf._utils.checks import check_count, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
 _KINDS = "user", "item"
+_BASELINE_WEIGHT = 8.0
 
 
 class PearsonModel(Model):
     n_neighbors: int
     kind: str
     shrinkage: float
+    baseline_weight: float = 0.0
 
     def __post_init__(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_option("kind", self.kind, _KINDS)
         check_number("shrinkage", self.shrinkage)
+        check_number("baseline_weight", self.baseline_weight)
 
     @cached_property
     def matrix(self) -> StarMatrix:
         return StarMatrix(self.ratings)
+
+    @cached_property
+    def biases(self) -> Biases:
+        return self.ratings.biases
 
     @property
     def axes(self) -> tuple[Axis, Axis]:
@@ -40,8 +49,10 @@ class PearsonModel(Model):
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         codes = (users, items) if self.kind == "item" else (items, users)
-        queries = (*codes, self.matrix.fallback(users, items))
-        stars = answer_by_item(PearsonModel._predict_batch, self, self.axes, queries, workers)
+        queries = (*codes, self.matrix.blank_answers(users, items))
+        found = answer_by_item(PearsonModel._predict_batch, self, self.axes, queries, workers)
+        baseline = self.biases.predict(users, items)
+        stars = pull_to_baseline(found[:, 0], found[:, 1], baseline, self.baseline_weight)
         return self.ratings.stars.to_ratings(stars)
 
     def _predict_batch(self, batch: Batch) -> np.ndarray:
@@ -70,6 +81,10 @@ class PearsonCF(RatingEstimator[PearsonModel]):
         Whether users or items are compared.
     shrinkage : float, default=25
         Multiplies a correlation by `shared / (shared + shrinkage)`. 0 is the textbook method.
+    baseline_weight : float or "auto", default="auto"
+        k. The prediction is `(W·p + k·b) / (W + k)`, where `p` is the formula above, `W` its
+        Σ |sim|, and `b` the answer of `BaselineCF`. "auto" is 8, or more for lopsided or
+        heavy-tailed ratings, and 0 with `shrinkage=0`.
     {rating_range}
     {columns}
     {execution}
@@ -78,7 +93,7 @@ class PearsonCF(RatingEstimator[PearsonModel]):
     --------
     >>> from skcf import PearsonCF
     >>> pairs = [(1, "a"), (1, "b"), (1, "c"), (2, "a"), (2, "b")]
-    >>> PearsonCF().fit(pairs, [5, 1, 3, 4, 1]).predict([(2, "c")])
+    >>> PearsonCF(shrinkage=0).fit(pairs, [5, 1, 3, 4, 1]).predict([(2, "c")])
     array([2.5])
     """
 
@@ -88,6 +103,7 @@ class PearsonCF(RatingEstimator[PearsonModel]):
         n_neighbors: int = 40,
         kind: str = "user",
         shrinkage: float = 25,
+        baseline_weight: float | str = "auto",
         rating_range: tuple[float, float] | None = None,
         user_col: Column | None = None,
         item_col: Column | None = None,
@@ -97,6 +113,7 @@ class PearsonCF(RatingEstimator[PearsonModel]):
         self.n_neighbors = n_neighbors
         self.kind = kind
         self.shrinkage = shrinkage
+        self.baseline_weight = baseline_weight
         self.rating_range = rating_range
         self.user_col = user_col
         self.item_col = item_col
@@ -104,9 +121,12 @@ class PearsonCF(RatingEstimator[PearsonModel]):
         self.verbose = verbose
 
     def _learn(self, data: TrainingSet, workers: Workers) -> PearsonModel:
+        shrinkage = check_number("shrinkage", self.shrinkage)
+        usual = _BASELINE_WEIGHT if shrinkage else 0.0
         return PearsonModel(
             data.ratings,
             check_count("n_neighbors", self.n_neighbors),
             check_option("kind", self.kind, _KINDS),
-            check_number("shrinkage", self.shrinkage),
+            shrinkage,
+            resolve_baseline_weight(self.baseline_weight, usual, data.ratings),
         )

@@ -52,6 +52,10 @@ class StarMatrix:
         user_means, item_means = self.means(users, items)
         return item_means + user_means - self.mean
 
+    def blank_answers(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Each query's fallback, beside a total weight of 0."""
+        return np.column_stack([self.fallback(users, items), np.zeros(len(users))])
+
 
 def answer_by_item(
     function: Callable[[Any, Batch], np.ndarray],

@@ -36,7 +36,11 @@ def _from_version_1(node: Any) -> Any:
         return node
     node = {key: _from_version_1(value) for key, value in node.items()}
     name, fields = node.get("class"), node.get("with", {})
-    if name == "UVModel":
+    if name in ("NeighborhoodCF", "SlopeOneCF", "PearsonCF"):
+        fields["baseline_weight"] = 0
+    elif name == "UVFactorization":
+        fields["alpha_power"] = 0
+    elif name == "UVModel":
         fields["user_rows"], fields["item_rows"] = fields.pop("rows")["tuple"]
     elif name == "Posterior":
         n_factors = fields.pop("n_factors")

@@ -60,16 +60,16 @@ FORMS = {
     "ratings": Form(Ratings, "users items starts item_codes values times low high"),
     "stars": Form(Stars, "low size"),
     "baseline": Form(BaselineModel, "ratings mean user_biases item_biases"),
-    "neighborhood": Form(NeighborhoodModel, "ratings options"),
+    "neighborhood": Form(NeighborhoodModel, "ratings options baseline_weight"),
     "neighborhood options": Form(
         NeighborhoodOptions,
         "predictor n_item_neighbors n_user_neighbors item_shrinkage user_shrinkage "
         "item_unshared_penalty item_distance_offset user_unshared_penalty user_overlap_penalty "
         "user_min_overlap weighting clip_terms remove_scale bipolar slope_prior_weight",
     ),
-    "pearson": Form(PearsonModel, "ratings n_neighbors kind shrinkage"),
+    "pearson": Form(PearsonModel, "ratings n_neighbors kind shrinkage baseline_weight"),
     "scale": Form(Scale, "centre unit"),
-    "objective": Form(Objective, "n_factors alpha bias_alpha"),
+    "objective": Form(Objective, "n_factors alpha bias_alpha alpha_power typical_count"),
     "uv": Form(
         UVModel,
         "ratings scale objective user_rows item_rows n_iter",

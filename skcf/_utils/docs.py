@@ -50,7 +50,13 @@ remove_scale : bool, default=False
     Divide centred ratings by their item's or user's deviation, and restore the query's.
 bipolar : bool, default=False
     Keep neighbours with a negative cosine, with their centred ratings flipped. Slower, as every
-    rater's cosine is needed.""",
+    rater's cosine is needed.
+baseline_weight : float or "auto", default="auto"
+    k. The prediction is `(W·p + k·b) / (W + k)`, where `p` is the neighbours' answer, `W` their
+    total weight, and `b` the answer of `BaselineCF`. 0 gives the plain formula. "auto" is 0.25
+    with the default weighting, and more for lopsided or heavy-tailed ratings. It is 0 for
+    "classic", "one_item" and "one_user".\
+""",
 }
 
 Documented = TypeVar("Documented", bound=type)

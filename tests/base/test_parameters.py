@@ -20,6 +20,7 @@ ITEM_STAGE = {
     "remove_scale": True,
     "bipolar": True,
 }
+PULL = {"baseline_weight": 3}
 USER_STAGE = {
     "n_user_neighbors": 2,
     "user_shrinkage": 1,
@@ -29,12 +30,16 @@ USER_STAGE = {
 }
 CHANGES = {
     "baseline": {"user_shrinkage": 30, "item_shrinkage": 30},
-    "neighborhood": ITEM_STAGE | USER_STAGE | {"predictor": "users"},
-    "slope_one": ITEM_STAGE | USER_STAGE | {"predictor": "off_axis", "slope_prior_weight": 1},
-    "pearson": {"n_neighbors": 2, "kind": "item", "shrinkage": 0},
+    "neighborhood": ITEM_STAGE | USER_STAGE | PULL | {"predictor": "users"},
+    "slope_one": ITEM_STAGE
+    | USER_STAGE
+    | PULL
+    | {"predictor": "off_axis", "slope_prior_weight": 1},
+    "pearson": {"n_neighbors": 2, "kind": "item", "shrinkage": 0} | PULL,
     "uv": {
         "n_factors": 1,
         "alpha": 1,
+        "alpha_power": 1,
         "biases": False,
         "bias_alpha": 30,
         "max_iter": 2,

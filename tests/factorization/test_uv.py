@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skcf import UVFactorization
+from skcf import BaselineCF, Recommender, UVFactorization
 from tests import reference
 from tests.tables import all_pairs, cells, fit, random_table
 
@@ -38,8 +38,10 @@ def test_als_matches_the_reference(seed):
     solver, n_factors = [("cholesky", 19), ("cholesky", 3), ("cg", 2)][seed % 3]
     init = random.normal(0, spread**0.5, (pairs[-1][1] + 1, n_factors))
     model = UVFactorization(n_factors=n_factors, alpha=spread, init=init, max_iter=3, tol=0)
+    if power := seed % 2 * 1.5:
+        model.set_params(alpha_power=power)
     fit(model.set_params(solver=solver, biases=seed < 6, bias_alpha=2), ratings)
-    expected = reference.als(ratings, init, spread, 2 if seed < 6 else None, 3).ravel()
+    expected = reference.als(ratings, init, spread, 2 if seed < 6 else None, 3, power).ravel()
     expected = np.clip(expected, min(ratings.values()), max(ratings.values()))
     assert_allclose(model.predict(pairs), expected, atol=2e-3 * spread)
 
@@ -79,3 +81,32 @@ def test_long_rows_with_little_penalty_and_too_many_factors_stay_exact(biases, a
         alpha=alpha, bias_alpha=0, biases=biases, tol=0, max_iter=40, random_state=0
     )
     assert_allclose(model.fit(X, y).predict(X), y, atol=1e-3 + alpha / 10)
+
+
+@pytest.mark.parametrize("model", [BaselineCF(), UVFactorization(), UVFactorization(biases=False)])
+def test_biases_and_factors_rebuild_a_prediction(model, ratings):
+    X, y = ratings[0], 10 * ratings[1] - 30
+    model.fit(X, y)
+    users, items = model.users_.searchsorted(X["user"]), model.items_.searchsorted(X["item"])
+    rebuilt = model.intercept_ + model.user_bias_[users] + model.item_bias_[items]
+    if hasattr(model, "user_factors_"):
+        rebuilt += np.sum(model.user_factors_[users] * model.item_factors_[items], axis=1)
+    assert_allclose(rebuilt.clip(-20, 20), model.predict(X), atol=1e-4)
+
+
+def test_alpha_and_its_power_repeat_the_default_fit(ratings, queries):
+    model = UVFactorization(random_state=0).fit(*ratings)
+    expected = model.predict(queries)
+    model.set_params(alpha=model.alpha_, alpha_power=0.5)
+    assert_allclose(model.fit(*ratings).predict(queries), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, Recommender])
+def test_init_does_not_stop_a_refit_with_more_items(wrap, ratings, queries):
+    (X, y), is_early = ratings, ratings[0]["item"].isin(np.unique(ratings[0]["item"])[:5])
+    model = UVFactorization(n_factors=2, random_state=0)
+    expected = model.fit(X, y).predict(queries)
+    model = wrap(model.set_params(init=np.eye(5, 2))).fit(X[is_early], y[is_early])
+    assert_allclose(model.partial_fit(X[~is_early], y[~is_early]).predict(queries), expected)
+    with pytest.raises(ValueError, match="init must hold"):
+        model.fit(X, y)

@@ -11,7 +11,12 @@ from tests.estimators import MAKERS
 
 @pytest.mark.parametrize("predictor", MEAN_PREDICTORS + SLOPE_PREDICTORS)
 @pytest.mark.parametrize(
-    "options", [{}, {"clip_terms": False, "bipolar": True, "remove_scale": True}]
+    "options",
+    [
+        {},
+        {"baseline_weight": 2},
+        {"baseline_weight": 0, "clip_terms": False, "bipolar": True, "remove_scale": True},
+    ],
 )
 def test_contributions_add_up_to_the_prediction(predictor, options, ratings, queries):
     X, y = ratings[0], 10 * ratings[1] - 30
@@ -25,7 +30,7 @@ def test_contributions_add_up_to_the_prediction(predictor, options, ratings, que
         assert parts["contribution"].sum() == pytest.approx(expected, abs=1e-4)
         assert parts["share"].sum() == pytest.approx(1)
         if (parts["source"] == "clipping").any():
-            assert expected in (-20, 20) or predictor == "both"
+            assert not parts["estimate"].dropna().between(-20, 20).all()
         for part in parts.dropna(subset="rating").itertuples():
             assert known[part.user, part.item] == part.rating
         assert f"{expected:.3f}" in str(explanation)

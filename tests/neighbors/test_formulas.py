@@ -40,9 +40,9 @@ def test_golden_components(name, params):
     shared = {key: value for key, value in params.items() if key != "slope_prior_weight"}
     for predictor in expected.columns.drop(["item_mean", "user_mean"]):
         if predictor in ("item_slope", "user_slope", "off_axis"):
-            model = SlopeOneCF(predictor=predictor, **params)
+            model = SlopeOneCF(predictor=predictor, baseline_weight=0, **params)
         else:
-            model = NeighborhoodCF(predictor=predictor, **shared)
+            model = NeighborhoodCF(predictor=predictor, baseline_weight=0, **shared)
         assert_allclose(model.fit(X, y).predict(pairs), expected[predictor], atol=1e-4)
 
 
@@ -104,6 +104,7 @@ def test_pearson_matches_the_reference_for_both_kinds(seed):
     pairs, params = all_pairs(ratings), {"n_neighbors": 1 + seed % 5, "shrinkage": seed % 2 * 7}
     expected = [reference.pearson(ratings, *pair, **params) for pair in pairs]
     expected = np.clip(expected, min(ratings.values()), max(ratings.values()))
+    params |= {"baseline_weight": 0} if params["shrinkage"] else {}
     assert_allclose(fit(PearsonCF(**params), ratings).predict(pairs), expected, atol=1e-7)
     swapped = fit(PearsonCF(kind="item", user_col=1, item_col=0, **params), ratings)
     assert_allclose(swapped.predict(pairs), expected, atol=1e-7)

@@ -346,6 +346,14 @@ def test_files_hold_no_padding(ratings, tmp_path):
     assert {shape for shape in shapes if len(shape) == 2} == {(81, 5), (51, 5)}
 
 
+def test_version_1_models_keep_the_plain_formulas_when_fitted_again():
+    recommender = load(VERSION_1 / "Recommender.skcf")
+    for members in recommender.estimator._named_members(), recommender.estimator_.named_estimators_:
+        assert members["neighborhood"].baseline_weight == members["uv"].alpha_power == 0
+    for name in "NeighborhoodCF", "SlopeOneCF", "PearsonCF":
+        assert load(VERSION_1 / f"{name}.skcf").baseline_weight == 0
+
+
 def test_version_1_members_follow_their_owner_s_threads(saved):
     members = members_of(saved)
     manifest = json.loads(members["manifest.json"])
