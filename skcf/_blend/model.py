@@ -35,6 +35,16 @@ class Linear(Record):
         return sum(map(np.multiply, columns.T, self.weights), np.full(len(columns), self.intercept))
 
 
+class NewIdBlend(Record):
+    """For pairs whose user, or whose item, is unknown."""
+
+    linear: Linear
+    spread_stretch: float  # so that the one set of error quantiles holds here too
+
+    def __post_init__(self) -> None:
+        require(self.spread_stretch > 0, "a positive spread for new ids")
+
+
 class Combiner(Record):
     """What the held-out ratings taught. It works in stars, and keeps their size for good."""
 
@@ -46,6 +56,8 @@ class Combiner(Record):
     sessions: Linear | None  # With times, these two correct `linear` in place of `trees`.
     time_trees: Trees | None
     error_quantiles: np.ndarray  # of |error| / spread, at evenly spaced levels
+    new_users: NewIdBlend | None = None
+    new_items: NewIdBlend | None = None
 
     def __post_init__(self) -> None:
         require(len(self.names) == len(self.linear.weights), "a name for each weight")
@@ -121,5 +133,9 @@ class BlendModel(Model):
                 sessions = self.profiles.sessions(part, workers)
             stars[block] = combiner.combine(blend, context, sessions)
             spreads[block] = spread_of(outputs, self.profiles, part.users)
+            for rule, codes in (combiner.new_items, part.items), (combiner.new_users, part.users):
+                if rule is not None and (is_new := codes < 0).any():
+                    stars[block][is_new] = rule.linear.predict(outputs.columns[is_new])
+                    spreads[block][is_new] *= rule.spread_stretch
         predictions = self.ratings.clip(combiner.stars.to_ratings(stars))
         return Answers(predictions, spreads * combiner.stars.size)

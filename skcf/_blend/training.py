@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.model_selection import TimeSeriesSplit
 
-from skcf._base.members import as_member
+from skcf._base.members import as_member, is_native
 from skcf._blend.boosting import Trees, boost_if_it_helps
 from skcf._blend.inputs import MemberOutputs, Members, ask_members
-from skcf._blend.model import Combiner, Linear, context_of, fills_a_gap, spread_of
+from skcf._blend.model import Combiner, Linear, NewIdBlend, context_of, fills_a_gap, spread_of
 from skcf._blend.profiles import RatingProfiles
 from skcf._data.layout import Layout
 from skcf._data.queries import Queries
@@ -24,6 +24,7 @@ ENOUGH_HELD_OUT = 100_000
 FEWEST_HELD_OUT = 200
 _WEIGHT_DEVIATION = 0.3  # The prior that keeps nearly collinear columns from taking wild weights.
 _LEVELS = np.linspace(0, 1, 1001)
+_USUAL_COVERAGE = 0.9
 
 Fold = tuple[np.ndarray, np.ndarray]
 
@@ -51,6 +52,7 @@ class HeldOut(NamedTuple):
     items: np.ndarray
     stars: np.ndarray
     sessions: np.ndarray | None
+    as_if_new: list["HeldOut"]  # the same ratings with the users unknown, and with the items
 
 
 def make_folds(problem: Problem, cv: Any, random: np.random.Generator) -> list[Fold]:
@@ -90,12 +92,22 @@ def _hold_out(problem: Problem, fold: Fold) -> HeldOut:
     seen, unseen = ratings.subset(train), ratings.subset(test)
     queries = Queries.encode(seen, unseen.user_ids(), unseen.item_ids(), unseen.times)
     members, stars = problem.fit_members(seen), ratings.stars
-    outputs = ask_members(members, problem.layout, queries, stars, True, problem.workers)
     profiles = RatingProfiles(seen, stars)
-    sessions = None if problem.layout.time is None else profiles.sessions(queries, problem.workers)
-    return HeldOut(
-        outputs, profiles, queries.users, queries.items, stars.of(unseen.values), sessions
-    )
+
+    def ask(asked: Queries) -> HeldOut:
+        outputs = ask_members(members, problem.layout, asked, stars, True, problem.workers)
+        actual = stars.of(unseen.values)
+        return HeldOut(outputs, profiles, asked.users, asked.items, actual, None, [])
+
+    held_out = ask(queries)
+    if problem.layout.time is not None:
+        held_out = held_out._replace(sessions=profiles.sessions(queries, problem.workers))
+    # Hiding a test rating's user or item holds that id out whole, at no cost in training rows.
+    if all(is_native(member) for _, member in members):
+        nobody = np.full_like(queries.users, -1)
+        hidden = queries._replace(users=nobody), queries._replace(items=nobody)
+        held_out = held_out._replace(as_if_new=list(map(ask, hidden)))
+    return held_out
 
 
 def average_of(problem: Problem) -> Combiner:
@@ -143,10 +155,35 @@ def learn_combiner(
     predicted = np.concatenate(blends) + (trees.predict(context) if trees else 0)
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
     quantiles = np.quantile(np.abs(stars - np.clip(predicted, 1, 5)) / spreads, _LEVELS)
+    new_ids = [
+        _blend_for_new_ids(cases, quantiles)
+        for cases in zip(*(part.as_if_new for part in parts), strict=True)
+    ]
     names = parts[0].outputs.names
     return Combiner(
-        problem.ratings.stars, names, True, linear, trees, by_session, time_trees, quantiles
+        problem.ratings.stars,
+        names,
+        True,
+        linear,
+        trees,
+        by_session,
+        time_trees,
+        quantiles,
+        *new_ids,
     )
+
+
+def _blend_for_new_ids(parts: tuple[HeldOut, ...], quantiles: np.ndarray) -> NewIdBlend:
+    columns = np.vstack([part.outputs.columns for part in parts])
+    stars = np.concatenate([part.stars for part in parts])
+    spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
+    linear = _least_squares(columns, stars)
+    errors = np.abs(stars - np.clip(linear.predict(columns), 1, 5)) / spreads
+    own, usual = (
+        np.quantile(errors, _USUAL_COVERAGE),
+        np.interp(_USUAL_COVERAGE, _LEVELS, quantiles),
+    )
+    return NewIdBlend(linear, float(own / usual) if min(own, usual) > 0 else 1.0)
 
 
 def _least_squares(columns: np.ndarray, targets: np.ndarray) -> Linear:

@@ -25,6 +25,12 @@ class Biases(NamedTuple):
         return residuals_by_row(by_user, self.mean + self.users, self.items)[1]
 
 
+def column_sums(rows: Rows, n_columns: int, centre: float = 0.0) -> np.ndarray:
+    sums, unused = np.zeros(n_columns), np.zeros(len(rows.starts) - 1)
+    solve_row_biases(rows, centre, 0 * sums, np.inf, unused, sums)
+    return sums
+
+
 def fit_biases(
     by_user: Rows,
     n_items: int,
@@ -35,8 +41,7 @@ def fit_biases(
     """Alternate between the shrunk mean residuals of the items and of the users."""
     mean, item_counts = float(by_user.values.mean()), count_codes(by_user.columns, n_items)
     users, items = np.zeros(len(by_user.starts) - 1), np.zeros(n_items)
-    item_sums = np.zeros(n_items)
-    solve_row_biases(by_user, mean, items, np.inf, users, item_sums)
+    item_sums = column_sums(by_user, n_items, mean)
     for _ in range(rounds):
         items, item_sums = item_sums / (item_counts + item_shrinkage), np.zeros(n_items)
         solve_row_biases(by_user, mean, items, float(user_shrinkage), users, item_sums)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skcf._data.biases import Biases, fit_biases, user_deviations
+from skcf._data.biases import Biases, column_sums, fit_biases, user_deviations
 from skcf._data.ids import Ids, look_up, require_vocabulary
 from skcf._data.sparse import (
     count_codes,
@@ -164,6 +164,16 @@ class Ratings(Record):
     def item_counts(self) -> np.ndarray:
         return count_codes(self.item_codes, len(self.items))
 
+    @property
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.user_counts, self.item_counts
+
+    @cached_property
+    def sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each user's and each item's ratings, in stars."""
+        rows = self.in_stars()
+        return np.add.reduceat(rows.values, rows.starts[:-1]), column_sums(rows, len(self.items))
+
     @cached_property
     def are_all_equal(self) -> bool:
         return bool(self.values.min() == self.values.max())
@@ -180,6 +190,13 @@ class Ratings(Record):
             squares = np.square(stars[block] - mean)
             second, fourth = second + squares.sum(), fourth + np.square(squares).sum()
         return max(float(fourth * len(stars) / second**2) / _USUAL_KURTOSIS, 1.0) if second else 1.0
+
+    def sample(self, most: int) -> np.ndarray:
+        """Evenly spaced entries."""
+        return np.arange(0, len(self), len(self) // most + 1)
+
+    def user_codes(self, entries: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts, entries, side="right") - 1
 
     def user_ids(self) -> Ids:
         return Ids(self.users, row_codes(self.starts).view(np.int32), "user")
@@ -210,6 +227,15 @@ class Ratings(Record):
 
     def by_user(self, values: np.ndarray) -> Rows:
         return Rows(self.starts, self.item_codes, values)
+
+    def of_items(self, codes: np.ndarray) -> Rows:
+        """The rows of a few items, in the order given, without transposing all of the matrix."""
+        places = np.full(len(self.items), -1, np.int32)
+        places[codes] = np.arange(len(codes))
+        entries = np.flatnonzero((places >= 0)[self.item_codes])
+        columns = places[self.item_codes[entries]].view(np.uint32)
+        part = Rows(np.searchsorted(entries, self.starts), columns, self.values[entries])
+        return transpose(part, len(codes), ONE_THREAD)
 
     def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
         """Values that stand beside the ratings, by user and by item."""

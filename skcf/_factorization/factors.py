@@ -37,10 +37,11 @@ def free_coordinates(n_factors: int, side: int, with_bias: bool = True) -> np.nd
 
 
 class Scale(Record):
-    """Standardized ratings are `(rating − centre) / unit`."""
+    """Standardized ratings are `(rating − centre) / unit`, clipped to ± any `limit`."""
 
     centre: float
     unit: float
+    limit: float | None = None
 
     @classmethod
     def of(cls, ratings: Ratings) -> "Scale":
@@ -54,10 +55,15 @@ class Scale(Record):
             float(stars.to_ratings(mean)), float(np.sqrt(squares / len(values)) * stars.size)
         )
 
-    def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
-        standardized = ratings.values - self.centre
+    def standardize(self, values: np.ndarray) -> np.ndarray:
+        standardized = values - self.centre
         standardized /= self.unit
-        return ratings.matrix(standardized, workers)
+        if self.limit is not None:
+            np.clip(standardized, -self.limit, self.limit, out=standardized)
+        return standardized
+
+    def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
+        return ratings.matrix(self.standardize(ratings.values), workers)
 
 
 def vocabulary(ratings: Ratings, side: int) -> np.ndarray:

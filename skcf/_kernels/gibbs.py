@@ -8,18 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._kernels.compile import kernel, step
+from skcf._kernels.compile import inlined_step, kernel, step
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.simd import (
     LANES,
     aligned_zeros,
     load,
+    load_columns,
     padded,
+    prefetch,
     store,
-    store_transposed,
     total,
     zero,
 )
+
+_CACHED_BYTES = 2**19
 
 
 class Design(NamedTuple):
@@ -43,46 +46,62 @@ class Conditional(NamedTuple):
 class Work(NamedTuple):
     columns: np.ndarray  # coordinates × the longest row
     errors: np.ndarray
-    tile: np.ndarray  # LANES × LANES
-    squares: np.ndarray
-    terms: np.ndarray  # 2 × coordinates
+    roots: np.ndarray  # LANES of each
+    row_starts: np.ndarray
 
 
 def new_work(rows: Rows, width: int) -> Work:
-    length = padded(int((rows.starts[1:] - rows.starts[:-1]).max()))
-    space = aligned_zeros((width + 1) * length + LANES * LANES + 3 * width)
-    errors, tile, terms = width * length, (width + 1) * length, len(space) - 3 * width
-    per_coordinate = space[terms:].reshape(3, width)
-    return Work(
-        space[:errors], space[errors:tile], space[tile:terms], per_coordinate[0], per_coordinate[1:]
-    )
+    length = padded(int((rows.starts[1:] - rows.starts[:-1]).max())) + LANES
+    space, end = aligned_zeros((width + 1) * length + LANES), width * length
+    return Work(space[:end], space[end:-LANES], space[-LANES:], np.zeros(LANES, np.int64))
 
 
 @step
-def gather(rated: np.ndarray, targets: np.ndarray, design: Design, work: Work) -> int:
-    """Copy the weighted factors of a row's ratings, transposed; return the padded length."""
-    width, last = design.factors.shape[1], len(rated) - 1
-    length = (last // LANES + 1) * LANES
-    for k in range(0, width, LANES):
-        store(work.squares, k, zero())
-    for start in range(0, length, LANES):
+def gather(
+    rated: np.ndarray, targets: np.ndarray, x: np.ndarray, design: Design, work: Work
+) -> int:
+    """Lay out the weighted factors of a row's ratings by coordinate, and its weighted errors.
+
+    Return the distance between two coordinates' columns.
+    """
+    factors, width = design.factors, design.factors.shape[1]
+    stride = ((len(rated) + LANES - 1) // LANES | 1) * LANES  # Odd, to spread over the cache.
+    for start in range(0, len(rated), LANES):
         count = min(LANES, len(rated) - start)
         store(work.errors, start, zero())
+        store(work.roots, 0, zero())  # Spare lanes keep an earlier row, with no weight.
         for lane in range(count):
-            entry = np.uint64(start + lane)
-            work.errors[entry] = targets[entry] * design.root_precision[rated[entry]]
-        for lane in range(count, LANES):
-            store(work.tile, lane * LANES, zero())
-        for k in range(0, width, LANES):
-            squares = load(work.squares, k)
-            for lane in range(count):
-                j = rated[np.uint64(start + lane)]
-                weighted = load(design.factors, j * width + k) * design.root_precision[j]
-                store(work.tile, lane * LANES, weighted)
-                squares += weighted * weighted
-            store(work.squares, k, squares)
-            store_transposed(work.columns, k * length + start, length, work.tile)
-    return length
+            j = rated[np.uint64(start + lane)]
+            work.row_starts[lane], work.roots[lane] = j * width, design.root_precision[j]
+            work.errors[np.uint64(start + lane)] = targets[np.uint64(start + lane)]
+        if factors.nbytes > _CACHED_BYTES:
+            for j in rated[start + LANES : start + 2 * LANES]:
+                for k in range(0, width, LANES):
+                    prefetch(factors, j * width + k)
+        roots, even, odd = load(work.roots, 0), load(work.errors, start), zero()
+        for k in range(0, design.n_used, 4):
+            a, b, c, d = load_columns(factors, work.row_starts, k)
+            even -= a * x[k] + c * x[k + 2]
+            odd -= b * x[k + 1] + d * x[k + 3]
+            store(work.columns, k * stride + start, a * roots)
+            store(work.columns, (k + 1) * stride + start, b * roots)
+            store(work.columns, (k + 2) * stride + start, c * roots)
+            store(work.columns, (k + 3) * stride + start, d * roots)
+        store(work.errors, start, (even + odd) * roots)
+    return stride
+
+
+@inlined_step
+def draw_change(
+    x: float, moment: float, square: float, given: Conditional, row: int, k: int
+) -> float:
+    """An over-relaxed draw of one coordinate, less its present value."""
+    prior, noise = given.prior_precision[k], given.noise_precision[row]
+    relaxation = np.float32(given.relaxation)
+    gain = relaxation / (prior + noise * square) if prior > 0 else np.float32(0)
+    pull = gain * prior * (given.prior_mean[row, k] - x)
+    jitter = np.sqrt(gain * (np.float32(2) - relaxation)) * given.normal[row, k]
+    return gain * noise * moment + (pull + jitter)
 
 
 @kernel(writes="own squared_errors work")
@@ -95,40 +114,33 @@ def sample_rows(
     squared_errors: np.ndarray,
     work: Work,
 ) -> None:
-    """Draw each row of `own`, one coordinate at a time, against that row's own residuals."""
-    columns, errors, gain, offset = work.columns, work.errors, work.terms[0], work.terms[1]
-    two = np.float32(2)
+    """Draw each row of `own`, one coordinate at a time, against that row's own residuals.
+
+    One pass over the residuals serves two coordinates, and applies the last two's changes.
+    """
+    columns, errors = work.columns, work.errors
     for row in range(len(own)):
         x, (rated, targets) = own[row], row_of(rows, row)
-        length = gather(rated, targets, design, work)
-        for start in range(0, length, LANES):
-            even, odd = load(errors, start), zero()
-            for k in range(0, design.n_used, 2):
-                even -= load(columns, k * length + start) * x[k]
-                odd -= load(columns, (k + 1) * length + start) * x[k + 1]
-            store(errors, start, even + odd)
-
-        noise, relaxation = given.noise_precision[row], np.float32(given.relaxation)
-        mean, normal = given.prior_mean[row], given.normal[row]
+        stride = gather(rated, targets, x, design, work)
+        first, second, changed = np.float32(0), np.float32(0), 0
         for _ in range(n_passes):
-            for k in range(len(x)):  # All that does not have to wait for earlier coordinates.
-                prior = given.prior_precision[k]
-                variance = 1 / (prior + noise * work.squares[k]) if prior > 0 else np.float32(0)
-                gain[k] = noise * variance * relaxation
-                pull = prior * variance * relaxation * (mean[k] - x[k])
-                offset[k] = pull + np.sqrt(variance * relaxation * (two - relaxation)) * normal[k]
-            change, changed = np.float32(0), 0
-            for k in range(design.n_used):
-                products = zero()
-                for start in range(0, length, LANES):
-                    error = load(errors, start) - load(columns, changed + start) * change
-                    store(errors, start, error)
-                    products += error * load(columns, k * length + start)
-                change, changed = gain[k] * total(products) + offset[k], k * length
-                x[k] += change
-            squares = zero()
-            for start in range(0, length, LANES):
-                error = load(errors, start) - load(columns, changed + start) * change
-                store(errors, start, error)
-                squares += error * error
-            squared_errors[row] = total(squares)
+            for k in range(0, design.n_used, 2):
+                ae = be = aa = ab = bb = zero()
+                for at in range(0, len(rated), LANES):
+                    error = load(errors, at) - load(columns, changed + at) * first
+                    error -= load(columns, changed + stride + at) * second
+                    store(errors, at, error)
+                    a, b = load(columns, k * stride + at), load(columns, (k + 1) * stride + at)
+                    ae, be = ae + a * error, be + b * error
+                    aa, ab, bb = aa + a * a, ab + a * b, bb + b * b
+                first, changed = draw_change(x[k], total(ae), total(aa), given, row, k), k * stride
+                moment = total(be) - total(ab) * first
+                second = draw_change(x[k + 1], moment, total(bb), given, row, k + 1)
+                x[k] += first
+                x[k + 1] += second
+        squares = zero()
+        for at in range(0, len(rated), LANES):
+            error = load(errors, at) - load(columns, changed + at) * first
+            error -= load(columns, changed + stride + at) * second
+            squares += error * error
+        squared_errors[row] = total(squares)

@@ -58,11 +58,13 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
     return builder.bitcast(builder.gep(data, [position]), _llvm_type(array_type.dtype).as_pointer())
 
 
-def _checked_address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+def _checked_address(
+    context: Any, builder: Any, array_type: Any, array: Any, position: Any, n_lanes: int = 0
+) -> Any:
     """Under NUMBA_BOUNDSCHECK=1, raise IndexError unless the whole vector is inside the array."""
     if context.enable_boundscheck:
         size = context.make_array(array_type)(context, builder, array).nitems
-        for lane in 0, _llvm_type(array_type.dtype).count - 1:
+        for lane in 0, (n_lanes or _llvm_type(array_type.dtype).count) - 1:
             index = builder.add(position, position.type(lane))
             cgutils.do_boundscheck(context, builder, index, size)
     return _address(context, builder, array_type, array, position)
@@ -157,30 +159,43 @@ def sqrt(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def store_transposed(_: Any, array: Any, position: Any, stride: Any, tile: Any) -> Any:
-    """Store each column of a LANES × LANES float32 tile, `stride` elements apart."""
+def load_columns(_: Any, array: Any, row_starts: Any, column: Any) -> Any:
+    """Four float32 columns from `column` on, across the LANES rows that start at `row_starts`.
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        target, start, gap, source = args
-        rows = [
-            builder.load(
-                _checked_address(context, builder, tile, source, gap.type(row * LANES)), align=4
-            )
-            for row in range(LANES)
-        ]
-        half = LANES // 2
-        low = [lane + side for lane in range(half) for side in (0, LANES)]
-        for _ in range(half.bit_length()):  # log2(LANES) perfect shuffles are a transposition.
-            rows = [
-                _shuffle(builder, rows[row], rows[row + half], [lane + shift for lane in low])
-                for row in range(half)
-                for shift in (0, half)
+    Loads put each row's piece into the right quarter of a vector, so that every shuffle stays
+    inside 128 bits. Shuffles across those are slow on most processors.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        starts = context.make_array(row_starts)(context, builder, args[1]).data
+
+        def piece(lane: int) -> Any:
+            at = builder.add(builder.load(builder.gep(starts, [args[2].type(lane)])), args[2])
+            address = _checked_address(context, builder, array, args[0], at, n_lanes=4)
+            kind = ir.VectorType(ir.FloatType(), 4)
+            return builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
+
+        def join(left: Any, right: Any) -> Any:
+            return _shuffle(builder, left, right, list(range(2 * left.type.count)))
+
+        def mix(left: Any, right: Any, *picks: int) -> Any:
+            lanes = [
+                at + pick % 4 + pick // 4 * LANES for at in range(0, LANES, 4) for pick in picks
             ]
-        for number, row in enumerate(rows):
-            offset = builder.add(start, builder.mul(gap, gap.type(number)))
-            builder.store(row, _checked_address(context, builder, array, target, offset), align=4)
+            return _shuffle(builder, left, right, lanes)
 
-    return types.none(array, types.intp, types.intp, tile), generate
+        a, b, c, d = (
+            join(join(piece(row), piece(row + 4)), join(piece(row + 8), piece(row + 12)))
+            for row in range(4)
+        )
+        columns = [
+            mix(mix(a, b, *half), mix(c, d, *half), *picks)
+            for half in ((0, 4, 1, 5), (2, 6, 3, 7))
+            for picks in ((0, 1, 4, 5), (2, 3, 6, 7))
+        ]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(Vector(types.float32), 4)(array, row_starts, types.intp), generate
 
 
 def _define_arithmetic(operators: list[Any], instruction: str) -> None:

@@ -13,11 +13,12 @@ from skcf._base.baseline import BaselineCF, BaselineModel
 from skcf._base.model import Fitted
 from skcf._blend.boosting import Trees
 from skcf._blend.estimator import BlendedCF
-from skcf._blend.model import BlendModel, Combiner, Linear
+from skcf._blend.model import BlendModel, Combiner, Linear, NewIdBlend
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings, Stars
 from skcf._factorization.als import Objective, UVModel
 from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._factorization.bayesian.new_ids import NewIdRule
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.factors import Scale
 from skcf._factorization.uv import UVFactorization
@@ -68,7 +69,7 @@ FORMS = {
         "user_min_overlap weighting clip_terms remove_scale bipolar slope_prior_weight",
     ),
     "pearson": Form(PearsonModel, "ratings n_neighbors kind shrinkage baseline_weight"),
-    "scale": Form(Scale, "centre unit"),
+    "scale": Form(Scale, "centre unit limit"),
     "objective": Form(Objective, "n_factors alpha bias_alpha alpha_power typical_count"),
     "uv": Form(
         UVModel,
@@ -76,7 +77,10 @@ FORMS = {
         "user_rows item_rows",
         lambda model: model.objective.n_factors + 2,
     ),
-    "posterior": Form(Posterior, "ratings scale n_iter noise users items"),
+    "posterior": Form(
+        Posterior, "ratings scale n_iter noise users items new_items new_users noise_evidence"
+    ),
+    "new id rule": Form(NewIdRule, "weights variance"),
     "posterior side": Form(
         Summary,
         "n_factors factors noise power precision trend effects",
@@ -85,8 +89,11 @@ FORMS = {
     ),
     "blend": Form(BlendModel, "ratings layout members combiner"),
     "combiner": Form(
-        Combiner, "stars names by_component linear trees sessions time_trees error_quantiles"
+        Combiner,
+        "stars names by_component linear trees sessions time_trees error_quantiles "
+        "new_users new_items",
     ),
+    "new id blend": Form(NewIdBlend, "linear spread_stretch"),
     "linear": Form(Linear, "weights intercept"),
     "trees": Form(Trees, "n_features features thresholds values"),
     "ranking": Form(RankingModel, "ratings layout interest estimator rank_by threshold"),

@@ -132,6 +132,20 @@ def test_interest_keeps_up_with_a_stream(ratings):
     )
 
 
+@pytest.mark.parametrize("name", ["bayes", "blend"])
+@pytest.mark.parametrize("rarest", ["user", "item"])
+def test_many_changes_of_one_rating_leave_no_trace(name, rarest, ratings):
+    X, y = ratings
+    row = [X[rarest].map(X[rarest].value_counts()).idxmin()]
+    model = MAKERS[name]().fit(X, y)
+    pairs = [(user, item) for user in range(80) for item in range(50)]
+    before, moves = model.predict(pairs), []
+    for rating in np.random.default_rng(0).choice([1, 2, 5], 20):
+        moves.append(model.partial_fit(X.loc[row], [rating]).predict(X.loc[row]))
+    assert np.ptp(moves) > 0.1
+    assert_allclose(model.partial_fit(X.loc[row], y[row]).predict(pairs), before, atol=0.02)
+
+
 def test_undoing_a_change_undoes_its_effect(ratings):
     X, y = ratings
     model, rows = MAKERS["bayes"]().fit(X, y), X["user"] == X["user"].mode()[0]

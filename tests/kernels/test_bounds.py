@@ -10,9 +10,10 @@ from numba.core.caching import NullCache
 
 import skcf._kernels
 from skcf._kernels.compile import inlined_step, kernel, step
-from skcf._kernels.simd import LANES, load, store, store_transposed, total, zero
+from skcf._kernels.simd import LANES, load, load_columns, store, total, zero
 
 SIZE = LANES * LANES
+ROW_STARTS = np.arange(LANES)
 
 
 def read(array, at):
@@ -33,14 +34,8 @@ def store_vector(array, at):
     return 0
 
 
-def store_tile(array, at):
-    store_transposed(array, at, LANES, array)
-    return 0
-
-
-def load_tile(array, at):
-    store_transposed(array, 0, LANES, array[at:])
-    return 0
+def load_rows(array, at):
+    return total(load_columns(array, ROW_STARTS, at)[3])
 
 
 @pytest.mark.parametrize(
@@ -51,8 +46,7 @@ def load_tile(array, at):
         (step(load_vector), np.float32, SIZE - LANES, -1),
         (step(load_vector), np.float64, SIZE - LANES // 2, -1),
         (inlined_step(store_vector), np.float32, SIZE - LANES, -1),
-        (step(store_tile), np.float32, 0, -1),
-        (step(load_tile), np.float32, 0, SIZE),
+        (step(load_rows), np.float32, SIZE - LANES - 3, -1),
     ],
 )
 def test_an_access_outside_an_array_is_caught(access, dtype, last, outside, monkeypatch):

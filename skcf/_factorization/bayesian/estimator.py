@@ -1,5 +1,6 @@
 """Bayesian matrix factorization."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from skcf._data.columns import Column
 from skcf._data.training import TrainingSet, Update
 from skcf._factorization.bayesian.fold_in import fold_in
 from skcf._factorization.bayesian.gibbs import sample_posterior
+from skcf._factorization.bayesian.noise import guard_noise
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.factors import MOST_FACTORS
 from skcf._utils.checks import check_count, draw_seed, is_auto
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
+
+_PILOT_SWEEPS = 30
 
 
 @with_shared_docs
@@ -109,12 +113,13 @@ class BayesianFactorization(FactorEstimator[Posterior]):
         else:
             n_factors = check_count('n_factors, unless "auto",', self.n_factors, most=MOST_FACTORS)
         n_sweeps = check_count("max_iter", self.max_iter)
-        return sample_posterior(
-            data.ratings, n_factors, n_sweeps, draw_seed(self.random_state), workers
-        )
+        seed = draw_seed(self.random_state)
+        sample = partial(sample_posterior, n_factors=n_factors, seed=seed, workers=workers)
+        guards = guard_noise(data.ratings, partial(sample, n_sweeps=min(n_sweeps, _PILOT_SWEEPS)))
+        return sample(data.ratings, guards, n_sweeps=n_sweeps)
 
     def _update(self, state: Fitted[Posterior], update: Update, workers: Workers) -> Posterior:
-        return fold_in(state.model, update.merged, update.new, workers)
+        return fold_in(state.model, update, workers)
 
 
 def _auto_factors(n_ratings: int) -> int:

@@ -6,7 +6,8 @@ import numpy as np
 
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import select_rows
-from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, few_ratings
+from skcf._data.training import Update
+from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
 from skcf._factorization.bayesian.prior import effect_variances, set_weights, trend_features
 from skcf._factorization.bayesian.row_sampling import row_chunks, row_tasks
 from skcf._factorization.factors import ITEM, USER, moved_codes
@@ -17,91 +18,108 @@ from skcf._utils.parallel import Run, Workers
 
 _PASSES = 6
 _FAR_OUT = 2  # in mean squared deviations of the factors
+_MOST_ROUNDS, _SETTLED = 12, 1e-4
 
 
-def fold_in(before: Posterior, merged: Ratings, new: Ratings, workers: Workers) -> Posterior:
-    """Move the rows of the users and items in `new`, and leave all others as they are.
+def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
+    """Move the rows of the users and items that were given, and leave all others as they are.
 
-    A row's best fit to the other side's means is not its posterior mean. So a known row moves
-    only by as much as the new ratings move that best fit.
+    A row's best fit to the other side's means is not its posterior mean. So a known row keeps its
+    offset from that best fit. Undoing a change then undoes its effect.
     """
-    codes = [moved_codes(before.ratings, merged, side) for side in (USER, ITEM)]
+    merged, sides = update.merged, (USER, ITEM)
+    codes = [moved_codes(before.ratings, merged, side) for side in sides]
     users = before.users.expanded(codes[USER], codes[ITEM], merged.shape)
     items = before.items.expanded(codes[ITEM], codes[USER], merged.shape[::-1])
-    after = replace(before, ratings=merged, users=users, items=items)
-    old_matrix, matrix = (before.scale.matrix(part, workers) for part in (before.ratings, merged))
-    touched = [moved_codes(new, merged, side) for side in (USER, ITEM)]
-    old_codes = [moved_codes(new, before.ratings, side) for side in (USER, ITEM)]
+    touched = [moved_codes(update.new, merged, side) for side in sides]
+    old_codes = [moved_codes(update.new, before.ratings, side) for side in sides]
 
     with workers.threads() as run:
+        old = _RowFitter(before, before.ratings, before.sides, run)
+        new = _RowFitter(before, merged, (users, items), run)
         # New rows come first, and twice: the second time, their noise and each other are known.
-        for side in USER, ITEM, USER, ITEM:
+        for side in sides * 2:
             if len(rows := touched[side][old_codes[side] < 0]):
-                summary = after.sides[side]
-                fit = _best_fit(after, before, side, matrix, rows, run, summary.noise[rows])
-                summary.factors[rows], summary.noise[rows] = fit
-        # These fits do not use a row's own noise, so undoing a change undoes the move.
-        for side in USER, ITEM:
-            is_known = old_codes[side] >= 0
-            if len(rows := touched[side][is_known]):
-                factors, noise = _best_fit(after, before, side, matrix, rows, run)
-                old_fit = _best_fit(
-                    before, before, side, old_matrix, old_codes[side][is_known], run
-                )
-                after.sides[side].factors[rows] += factors - old_fit[0]
-                after.sides[side].noise[rows] *= noise / old_fit[1]
-    return replace(after)  # without the variances that were cached on the way
+                draft = new.sides[side]
+                draft.factors[rows], draft.noise[rows] = new.fit(side, rows, draft.noise[rows])
+
+        offsets = {}
+        for side in sides:
+            if (is_known := old_codes[side] >= 0).any():
+                rows, draft = touched[side][is_known], new.sides[side]
+                factors, noise = old.fit(side, old_codes[side][is_known])
+                offsets[side] = rows, draft.factors[rows] - factors, draft.noise[rows] / noise
+        # A changed rating moves its user and its item, and each move shifts the other's best fit.
+        has_changes = len(merged) < len(before.ratings) + len(update.new)
+        for _ in range(_MOST_ROUNDS if has_changes else 1):
+            largest_move = 0.0
+            for side, (rows, factor_offsets, noise_ratios) in offsets.items():
+                (factors, noise), draft = new.fit(side, rows), new.sides[side]
+                factors += factor_offsets
+                largest_move = max(largest_move, np.abs(factors - draft.factors[rows]).max())
+                draft.factors[rows], draft.noise[rows] = factors, noise * noise_ratios
+            if largest_move < _SETTLED * len(update.new):  # Only small updates add up.
+                break
+    return replace(before, ratings=merged, users=users, items=items)
 
 
-def _best_fit(
-    model: Posterior,
-    before: Posterior,
-    side: int,
-    matrix: tuple[Rows, Rows],
-    codes: np.ndarray,
-    run: Run,
-    noise: np.ndarray | float = 1.0,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Some rows' most likely factors and noise, with the other side held at its means."""
-    own, other = model.sides[side], model.sides[1 - side]
-    rows, counts = select_rows(matrix[side], codes), model.counts[side][codes]
-    rated, columns = np.unique(rows.columns, return_inverse=True)
-    rows = rows._replace(columns=columns.astype(np.uint32))
-    means = _prior_means(model, before, side, rows, rated, run)
-    variances = other.noise[rated] + model.posterior_variances[1 - side][rated] / model.noise
-    roots = (variances**-0.5).astype(np.float32)
-    noise_precision = np.full(len(codes), 1 / (model.noise * noise), np.float32)
+class _RowFitter:
+    """Fits rows to some ratings, under a model's prior, with the other side held at its means."""
 
-    factors, squared_errors = np.empty_like(means), np.zeros(len(codes))
-    for block, precision in enumerate(own.precision):
-        design = Design(other.factors[rated, block], roots, model.n_factors + 2)
-        given = Conditional(means[:, block], precision, noise_precision, 0 * means[:, block], 1.0)
-        fit, errors = means[:, block].copy(), np.zeros(len(codes), np.float32)
-        chunks = row_chunks(counts * _PASSES, len(precision))
-        run(row_tasks(rows, design, given, _PASSES, fit, errors, chunks))
-        factors[:, block] = fit
-        squared_errors += errors / len(own.precision)
-    expected = (squared_errors + counts * model.posterior_variances[side][codes]) / model.noise
-    return factors, (NOISE_SHAPE + expected / 2) / (NOISE_SHAPE + counts / 2 - 1)
+    def __init__(
+        self, model: Posterior, ratings: Ratings, sides: tuple[Summary, Summary], run: Run
+    ) -> None:
+        self.model, self.ratings, self.sides, self.run = model, ratings, sides, run
+        self.counts = ratings.counts
 
+    def fit(
+        self, side: int, codes: np.ndarray, noise: np.ndarray | float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The most likely factors and noise of some rows, from a first guess at that noise."""
+        model, own, other = self.model, self.sides[side], self.sides[1 - side]
+        rows, counts = self._rows(side, codes), self.counts[side][codes]
+        rated, columns = np.unique(rows.columns, return_inverse=True)
+        rows = Rows(rows.starts, columns.astype(np.uint32), model.scale.standardize(rows.values))
+        means = self._prior_means(side, rows, rated)
+        uncertainty = model.row_variances(1 - side, self.counts[1 - side][rated])
+        roots = ((other.noise[rated] + uncertainty / model.noise) ** -0.5).astype(np.float32)
+        noise_precision = np.full(len(codes), 1 / (model.noise * noise), np.float32)
 
-def _prior_means(
-    model: Posterior, before: Posterior, side: int, rows: Rows, rated: np.ndarray, run: Run
-) -> np.ndarray:
-    """The learnt prior holds only for sets like those it was learnt on; others lean on less."""
-    own, counts = model.sides[side], np.diff(rows.starts)
-    # A short set is repeated up to a usual size, and then counts only in proportion.
-    repeats = np.maximum(few_ratings(before.counts[side]) / counts, 1)
-    weights = set_weights(rows, effect_variances(model.counts[1 - side])[rated], run, repeats)
-    means = sum_over_rated(rows, own.effects[rated].reshape(len(rated), -1), run)
-    means = means.reshape(-1, *own.precision.shape) * (repeats * weights)[:, None, None]
-    means += np.einsum("if,fbk->ibk", trend_features(counts * repeats), own.trend)
-    is_free = own.precision > 0
-    shifts = (means - own.factors[-1]) * is_free / repeats[:, None, None]
+        factors, squared_errors = np.empty_like(means), np.zeros(len(codes))
+        chunks = row_chunks(counts * _PASSES, own.precision.shape[1])
+        for block, precision in enumerate(own.precision):
+            design = Design(other.factors[rated, block], roots, model.n_factors + 2)
+            prior_mean = means[:, block].copy()
+            given = Conditional(prior_mean, precision, noise_precision, 0 * prior_mean, 1.0)
+            fit, errors = prior_mean.copy(), np.zeros(len(codes), np.float32)
+            self.run(row_tasks(rows, design, given, _PASSES, fit, errors, chunks))
+            factors[:, block] = fit
+            squared_errors += errors / len(own.precision)
+        expected = (squared_errors + counts * model.row_variances(side, counts)) / model.noise
+        shapes = NOISE_SHAPE + model.noise_evidence * counts
+        return factors, (NOISE_SHAPE + model.noise_evidence * expected) / (shapes - 1)
 
-    known = before.sides[side].factors[:-1]
-    sample = known[:: max(len(known) // 1000, 1)] - own.factors[-1]
-    usual = np.square(sample).mean(axis=0)[is_free] + 1 / own.precision[is_free]
-    oddness = (np.square(shifts[:, is_free]) / usual).mean(axis=1)
-    shifts /= np.maximum(oddness / _FAR_OUT, 1)[:, None, None]
-    return (own.factors[-1] + shifts).astype(np.float32)
+    def _rows(self, side: int, codes: np.ndarray) -> Rows:
+        if side == USER:
+            return select_rows(self.ratings.by_user(self.ratings.values), codes)
+        return self.ratings.of_items(codes)
+
+    def _prior_means(self, side: int, rows: Rows, rated: np.ndarray) -> np.ndarray:
+        """The learnt prior holds only for sets like those it was learnt on; others lean on less."""
+        own, counts = self.sides[side], np.diff(rows.starts)
+        # A short set is repeated up to a usual size, and then counts only in proportion.
+        repeats = np.maximum(np.quantile(self.model.ratings.counts[side], 0.2) / counts, 1)
+        variances = effect_variances(self.counts[1 - side])[rated]
+        weights = set_weights(rows, variances, self.run, repeats)
+        means = sum_over_rated(rows, own.effects[rated].reshape(len(rated), -1), self.run)
+        means = means.reshape(-1, *own.precision.shape) * (repeats * weights)[:, None, None]
+        means += np.einsum("if,fbk->ibk", trend_features(counts * repeats), own.trend)
+        is_free = own.precision > 0
+        shifts = (means - own.factors[-1]) * is_free / repeats[:, None, None]
+
+        known = self.model.sides[side].factors[:-1]
+        sample = known[:: max(len(known) // 1000, 1)] - own.factors[-1]
+        usual = np.square(sample).mean(axis=0)[is_free] + 1 / own.precision[is_free]
+        oddness = (np.square(shifts[:, is_free]) / usual).mean(axis=1)
+        shifts /= np.maximum(oddness / _FAR_OUT, 1)[:, None, None]
+        return (own.factors[-1] + shifts).astype(np.float32)

@@ -3,11 +3,13 @@
 import numpy as np
 
 from skcf._data.ratings import Ratings
+from skcf._factorization.bayesian.new_ids import NewIdRule
+from skcf._factorization.bayesian.noise import NoiseGuards
 from skcf._factorization.bayesian.normals import Normals
 from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
 from skcf._factorization.bayesian.prior import RELAXATION, Prior
 from skcf._factorization.bayesian.row_sampling import row_chunks, row_tasks
-from skcf._factorization.factors import ITEM, USER, Scale, blank_rows, free_coordinates, row_width
+from skcf._factorization.factors import ITEM, USER, blank_rows, free_coordinates, row_width
 from skcf._kernels.gibbs import Conditional, Design
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import Run, Workers
@@ -54,11 +56,12 @@ class Chain:
         )
         run(row_tasks(self.rows, design, given, 1, self.factors, self.squared_errors, self.chunks))
 
-    def draw_noise(self, precision: float, by_row: bool) -> float:
+    def draw_noise(self, precision: float, evidence: float) -> float:
         """Redraw each row's noise precision, and return a new draw of the global one."""
-        if by_row:
-            draws = self.random.standard_gamma(NOISE_SHAPE + self.counts / 2)
-            self.noise_precision[:] = draws / (NOISE_SHAPE + precision * self.squared_errors / 2)
+        if evidence:
+            draws = self.random.standard_gamma(NOISE_SHAPE + evidence * self.counts)
+            rates = NOISE_SHAPE + evidence * precision * self.squared_errors
+            self.noise_precision[:] = draws / rates
         squares = float((self.noise_precision * self.squared_errors).sum(dtype=np.float64))
         return self.random.standard_gamma(1 + len(self.rows.values) / 2) / (1 + squares / 2)
 
@@ -91,9 +94,14 @@ class Chain:
 
 
 def sample_posterior(
-    ratings: Ratings, n_factors: int, n_sweeps: int, seed: int, workers: Workers
+    ratings: Ratings,
+    guards: NoiseGuards,
+    n_factors: int,
+    n_sweeps: int,
+    seed: int,
+    workers: Workers,
 ) -> Posterior:
-    scale = Scale.of(ratings)
+    scale = guards.scale
     matrix = scale.matrix(ratings, workers)
     kept = np.arange(int(_BURN_IN_SHARE * n_sweeps), n_sweeps)
     blocks = np.array_split(kept, min(N_BLOCKS, len(kept)))
@@ -101,7 +109,7 @@ def sample_posterior(
     summaries = [Summary.blank(ratings, side, len(blocks), n_factors) for side in (USER, ITEM)]
     streams = np.random.Generator(np.random.SFC64(seed)).spawn(3)
     normals = Normals(max(ratings.shape) * row_width(n_factors), streams[-1])
-    precision, noise = 1.0, 0.0
+    precision, noise, evidence = 1.0, 0.0, guards.evidence
 
     with workers.threads() as run:
         users, items = chains = [
@@ -110,7 +118,8 @@ def sample_posterior(
         for sweep in workers.progress(range(n_sweeps), n_sweeps, "sample"):
             for chain, other in ((users, items), (items, users)):
                 chain.draw_factors(other, precision, run)
-                precision = chain.draw_noise(precision, by_row=sweep >= _EVEN_NOISE_SWEEPS)
+                precision = chain.draw_noise(precision, evidence * (sweep >= _EVEN_NOISE_SWEEPS))
+                precision = min(precision, 1 / guards.floor)
             run(users.prior.tasks(users.factors) + items.prior.tasks(items.factors))
             for chain, summary in zip(chains, summaries, strict=True):
                 chain.prior.finish()
@@ -120,6 +129,11 @@ def sample_posterior(
                     chain.close_block(len(blocks[block]), summary, block, run)
             noise += (sweep >= kept[0]) / (precision * len(kept))
 
-    for side in USER, ITEM:
-        summaries[side].set_unknown_row(side, chains[side].counts)
-    return Posterior(ratings, scale, n_sweeps, float(noise), *summaries)
+    for summary in summaries:
+        summary.factors[-1] = summary.factors[:-1].mean(0, np.float64)
+    by_user, by_item = summaries
+    new_items = NewIdRule.learn(ratings, scale, USER, noise * by_user.noise)
+    new_users = NewIdRule.learn(ratings, scale, ITEM, noise * by_item.noise)
+    return Posterior(
+        ratings, scale, n_sweeps, float(noise), by_user, by_item, new_items, new_users, evidence
+    )

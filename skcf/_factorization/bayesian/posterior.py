@@ -1,5 +1,6 @@
 """What BayesianFactorization keeps of its samples."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from skcf._base.model import Model
 from skcf._data.ids import take
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
+from skcf._factorization.bayesian.new_ids import NewIdRule
 from skcf._factorization.factors import (
     ITEM,
     MOST_FACTORS,
@@ -23,10 +25,6 @@ from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 
 NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
-
-
-def few_ratings(counts: np.ndarray) -> float:
-    return float(np.quantile(counts, 0.2))
 
 
 class Summary(Record):
@@ -46,11 +44,6 @@ class Summary(Record):
         effects = np.zeros((ratings.shape[1 - side], *shape), np.float16)
         priors = *aligned_zeros(2, *shape), aligned_zeros(2, *shape), effects
         return cls(n_factors, aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
-
-    def set_unknown_row(self, side: int, counts: np.ndarray) -> None:
-        """An unknown item is like the rarest ones. An unknown user may yet rate any number."""
-        is_alike = counts <= (few_ratings(counts) if side == ITEM else np.inf)
-        self.factors[-1] = self.factors[:-1].mean(0, np.float64, where=is_alike[:, None, None])
 
     def expanded(
         self, codes: np.ndarray, other_codes: np.ndarray, shape: tuple[int, int]
@@ -72,6 +65,9 @@ class Posterior(Model):
     noise: float  # the global variance, in standardized ratings
     users: Summary
     items: Summary
+    new_items: NewIdRule | None = None  # Without these, an unknown id gets its side's last row.
+    new_users: NewIdRule | None = None
+    noise_evidence: float = 0.5  # what each rating adds to the shape of its row's noise
 
     def __post_init__(self) -> None:
         width = row_width(check_count("n_factors", self.n_factors, most=MOST_FACTORS))
@@ -88,6 +84,7 @@ class Posterior(Model):
             require_array("effects", summary.effects, np.float16, n_others, *shape)
             least = min(summary.precision.min(), summary.power.min())
             require(summary.noise.min() > 0 and least >= 0, "positive variances")
+        require(0 <= self.noise_evidence <= 0.5, "at most normal evidence of noise")
         require(shape[0] > 0 and self.noise > 0 and self.scale.unit > 0, "samples and a scale")
 
     @property
@@ -99,24 +96,26 @@ class Posterior(Model):
         return self.users, self.items
 
     @property
-    def counts(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.ratings.user_counts, self.ratings.item_counts
-
-    @property
     def unit(self) -> float:
         return 0.0 if self.ratings.are_all_equal else self.scale.unit
 
     @cached_property
     def posterior_variances(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._posterior_variance(USER), self._posterior_variance(ITEM)
+        """For each row of each side, and then for an unknown id."""
+        users, items = (
+            self.row_variances(
+                side, np.append(self.ratings.counts[side] / self.sides[side].noise, 0)
+            )
+            for side in (USER, ITEM)
+        )
+        return users, items
 
-    def _posterior_variance(self, side: int) -> np.ndarray:
-        """The variance that each row's uncertainty adds to a prediction, in the mean field."""
+    def row_variances(self, side: int, counts: np.ndarray) -> np.ndarray:
+        """What rows with so many ratings add to a prediction's variance, in the mean field."""
         own, other = self.sides[side], self.sides[1 - side]
         is_free = own.precision > 0
         prior_variances = other.power[is_free] / own.precision[is_free]
-        evidence = np.append(self.counts[side] / (self.noise * own.noise), 0).astype(np.float32)
-        total = np.zeros(len(evidence))
+        evidence, total = (counts / self.noise).astype(np.float32), np.zeros(len(counts))
         for variances in np.array_split(prior_variances, len(own.precision)):
             total += (variances / (1 + evidence[:, None] * variances)).sum(axis=1)
         return total / len(own.precision)
@@ -124,7 +123,10 @@ class Posterior(Model):
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         user_rows, item_rows = (side.factors.reshape(len(side.factors), -1) for side in self.sides)
         products = predict_products((user_rows, item_rows), users, items, workers)
-        return self.scale.centre + self.unit * products / len(self.users.precision)
+        products /= len(self.users.precision)
+        for side, _, is_new, rows in self._new_ids(users, items):
+            products[is_new] = self._expected_of_new_ids[side][rows]
+        return self.scale.centre + self.unit * products
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         spread = None if detail == "mean" else self.deviation(queries.users, queries.items)
@@ -132,7 +134,24 @@ class Posterior(Model):
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         noise = self.noise * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
-        variance = (
-            noise + self.posterior_variances[USER][users] + self.posterior_variances[ITEM][items]
-        )
+        variance = self.posterior_variances[USER][users] + self.posterior_variances[ITEM][items]
+        variance += noise
+        for _, rule, is_new, rows in self._new_ids(users, items):
+            variance[is_new] = np.where(rows < 0, 1, noise[is_new] + rule.variance)
         return np.sqrt(variance) * self.unit
+
+    def _new_ids(
+        self, users: np.ndarray, items: np.ndarray
+    ) -> Iterator[tuple[int, NewIdRule, np.ndarray, np.ndarray]]:
+        """A side, its rule, the pairs whose other id is unknown, and their rows on that side."""
+        for side, rule, own, other in (
+            (USER, self.new_items, users, items),
+            (ITEM, self.new_users, items, users),
+        ):
+            if rule is not None and (is_new := other < 0).any():
+                yield side, rule, is_new, own[is_new]
+
+    @cached_property
+    def _expected_of_new_ids(self) -> dict[int, np.ndarray]:
+        rules = enumerate([self.new_items, self.new_users])
+        return {side: rule.predict(self.ratings, self.scale, side) for side, rule in rules if rule}

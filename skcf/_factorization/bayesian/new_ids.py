@@ -1,0 +1,66 @@
+"""What to expect of a new item, or a new user.
+
+The factors cannot say. The rarest items are not like new ones, which may yet be hits, and people
+rate what they expect to like, not the average item. So this is a regression on the known user's
+(or item's) other ratings. Leaving one rating out of those holds its item (or user) out whole.
+"""
+
+import numpy as np
+
+from skcf._data.biases import SHRINKAGE
+from skcf._data.ratings import Ratings
+from skcf._factorization.factors import USER, Scale
+from skcf._factorization.spectrum import product
+from skcf._utils.checks import require, require_array
+from skcf._utils.records import Record
+
+_MOST_EXAMPLES = 200_000
+_PLAIN_BIAS = np.array([0.0, 0, 0, 0, 1, 0])  # Little data keeps the weights near these.
+_PRIOR_EXAMPLES = 30
+
+
+class NewIdRule(Record):
+    """For one side's rows, in standardized ratings."""
+
+    weights: np.ndarray
+    variance: float  # of the errors, beyond the row's own noise
+
+    def __post_init__(self) -> None:
+        require_array("weights for new ids", self.weights, np.float64, len(_PLAIN_BIAS))
+        require(self.variance >= 0, "a variance for new ids")
+
+    @classmethod
+    def learn(cls, ratings: Ratings, scale: Scale, side: int, noise: np.ndarray) -> "NewIdRule":
+        entries = ratings.sample(_MOST_EXAMPLES)
+        users, items = ratings.user_codes(entries), ratings.item_codes[entries]
+        rows, others = (users, items) if side == USER else (items, users)
+        targets = (ratings.values[entries] - scale.centre) / scale.unit
+        own_terms = np.ones(len(rows)), targets, targets - _biases(ratings, scale, 1 - side)[others]
+        table = _regressors(_totals(ratings, scale, side)[:, rows] - own_terms)
+        gram = product(table.T, table) + _PRIOR_EXAMPLES * np.eye(table.shape[1])
+        moments = product(table.T, targets[:, None])[:, 0] + _PRIOR_EXAMPLES * _PLAIN_BIAS
+        weights = np.linalg.solve(gram, moments)
+        squares = np.square(targets - (table * weights).sum(axis=1))
+        return cls(weights, max(float(np.mean(squares - noise[rows])), 0.0))
+
+    def predict(self, ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
+        """For each row, and then for an unknown one, where only the mean rating is left."""
+        return np.append((_regressors(_totals(ratings, scale, side)) * self.weights).sum(axis=1), 0)
+
+
+def _biases(ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
+    return (ratings.biases.users, ratings.biases.items)[side] * (ratings.stars.size / scale.unit)
+
+
+def _totals(ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
+    """Each row's count, its sum of ratings, and that sum less the other side's biases."""
+    counts, sums = ratings.counts[side], ratings.sums[side]
+    centred = (sums - counts * ratings.stars.of(np.array([scale.centre]))) * ratings.stars.size
+    unbiased = _biases(ratings, scale, side) * (counts + SHRINKAGE)
+    return np.array([counts, centred / scale.unit, unbiased])
+
+
+def _regressors(totals: np.ndarray) -> np.ndarray:
+    counts, *sums = totals
+    means = [total / (counts + shrinkage) for total in sums for shrinkage in (3, 20)]
+    return np.column_stack([np.ones(len(counts)), np.log1p(counts), *means])

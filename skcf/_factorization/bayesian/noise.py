@@ -1,0 +1,55 @@
+"""Ratings are taken to have normal noise. These guards keep that safe where they do not."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._base.model import Model
+from skcf._data.ratings import Ratings
+from skcf._factorization.factors import Scale
+from skcf._utils.parallel import ONE_THREAD
+
+_SAMPLE = 200_000
+_ORDINARY_KURTOSIS = 6  # Normal noise has 3, and star ratings have 3 to 5.
+_FAR_OUT = 6  # standard deviations
+_FLOOR_SHARE = 0.85  # The rest of a held-out error is the model's own uncertainty.
+_FEWEST_FOR_PILOT = 1000
+
+
+class NoiseGuards(NamedTuple):
+    scale: Scale
+    evidence: float = 0.5  # what each rating adds to the Gamma shape of its row's noise
+    floor: float = 1e-12  # of the global noise variance, in standardized ratings
+
+
+def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]) -> NoiseGuards:
+    """With lopsided or heavy-tailed ratings, the factors would fit the few large residuals.
+
+    The noise would then seem tiny. So it gets a floor, from a short fit's held-out error. And a
+    row with no large residual has only been lucky, so each rating says less about its row's noise.
+    """
+    scale, entries = Scale.of(ratings), ratings.sample(_SAMPLE)
+    expected = ratings.biases.predict(ratings.user_codes(entries), ratings.item_codes[entries])
+    squares = np.square(ratings.stars.of(ratings.values[entries]) - expected)
+    if np.mean(squares**2) <= _ORDINARY_KURTOSIS * np.mean(squares) ** 2:
+        return NoiseGuards(scale)
+    evidence = 0.5 * (_ORDINARY_KURTOSIS * np.mean(squares) ** 2 / np.mean(squares**2)) ** 2
+    sizes = np.abs(scale.standardize(ratings.values[entries]))
+    if (sizes > _FAR_OUT).any():  # The median leaves the rare one of two values as it is.
+        scale = Scale(scale.centre, scale.unit, float(np.median(sizes[sizes > _FAR_OUT])))
+    floor = _FLOOR_SHARE * (ratings.user_deviations[-1] * ratings.stars.size / scale.unit) ** 2
+    guards = NoiseGuards(scale, float(evidence), float(floor))
+    if len(ratings) < _FEWEST_FOR_PILOT:
+        return guards
+
+    is_held_out = np.random.default_rng(0).random(len(ratings)) < 0.1
+    seen, unseen = (ratings.subset(np.flatnonzero(rows)) for rows in (~is_held_out, is_held_out))
+    codes = unseen.user_ids().codes_in(seen.users), unseen.item_ids().codes_in(seen.items)
+    predictions = (
+        pilot(seen, guards).predict(*codes, ONE_THREAD),
+        seen.stars.to_ratings(seen.biases.predict(*codes)),
+    )
+    actual = scale.standardize(unseen.values)
+    ours, plain = (np.mean(np.square(actual - scale.standardize(p))) for p in predictions)
+    return guards._replace(floor=guards.floor * float(min(ours / plain, 1) if plain else 1))
