@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 from skcf import BaselineCF, BayesianFactorization
 from skcf.datasets import make_ratings
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::skcf.ColdStartWarning")
 RECODINGS = {
     "94% five stars": lambda q: np.minimum(1 + q // 0.015, 5),
     "6% ones": lambda q: 1.0 * (q > 0.94),
-    "heavy tail": lambda q: np.floor((1.0001 - q) ** -0.6),
+    "heavy tail": lambda q: np.ceil(np.exp(1 + 1.2 * ndtri(0.9999 * q))),
 }
 
 
@@ -32,7 +33,7 @@ def assert_sound(train, test):
 @pytest.mark.parametrize("role", ["userId", "movieId"])
 def test_new_ids(role, movielens):
     table = movielens[0]
-    is_new = table[role] % 5 == 1
+    is_new = table[role] % 2 == 1  # Many ids, as a few heavy users could decide the error.
     assert_sound(table[~is_new], table[is_new])
 
 

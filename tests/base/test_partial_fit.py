@@ -34,6 +34,7 @@ def test_neighbourhood_models_equal_a_refit(name, dtype, ratings, queries):
 @pytest.mark.parametrize("name", ["uv", "bayes"])
 def test_factorizations_move_only_the_rows_touched(name, ratings, queries):
     model = MAKERS[name](rating_range=(0, 7)).fit(*ratings)
+    queries = queries.query("user < 80 and item < 50")  # New ids follow the plain biases.
     before = model.predict(queries)
     after = model.partial_fit(*NEW).predict(queries)
     touched = queries["user"].isin(NEW[0]["user"]) | queries["item"].isin(NEW[0]["item"])

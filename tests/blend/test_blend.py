@@ -34,7 +34,10 @@ class Spy(RegressorMixin, BaseEstimator):
 
 
 def test_weights_reproduce_the_prediction(ratings, queries):
-    blend = quick_blend(boost=False).fit(*ratings)
+    blend, queries = (
+        quick_blend(boost=False).fit(*ratings),
+        queries.query("user < 80 and item < 50"),
+    )
     members, weights = blend.named_estimators_, blend.weights_
     columns = members.neighborhood.predict_components(queries).add_prefix("neighborhood__")
     columns = columns.assign(

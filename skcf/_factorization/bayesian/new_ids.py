@@ -16,7 +16,7 @@ from skcf._utils.records import Record
 
 _MOST_EXAMPLES = 200_000
 _PLAIN_BIAS = np.array([0.0, 0, 0, 0, 1, 0])  # Little data keeps the weights near these.
-_PRIOR_EXAMPLES = 30
+_PRIOR_EXAMPLES = 300
 
 
 class NewIdRule(Record):
