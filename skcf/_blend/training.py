@@ -155,9 +155,10 @@ def learn_combiner(
     predicted = np.concatenate(blends) + (trees.predict(context) if trees else 0)
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
     quantiles = np.quantile(np.abs(stars - np.clip(predicted, 1, 5)) / spreads, _LEVELS)
+    hidden = zip(*(part.as_if_new for part in parts), strict=True)
     new_ids = [
-        _blend_for_new_ids(cases, quantiles)
-        for cases in zip(*(part.as_if_new for part in parts), strict=True)
+        _blend_for_new_ids(cases, counts, quantiles)
+        for cases, counts in zip(hidden, problem.ratings.counts, strict=False)
     ]
     names = parts[0].outputs.names
     return Combiner(
@@ -173,16 +174,18 @@ def learn_combiner(
     )
 
 
-def _blend_for_new_ids(parts: tuple[HeldOut, ...], quantiles: np.ndarray) -> NewIdBlend:
+def _blend_for_new_ids(
+    parts: tuple[HeldOut, ...], counts: np.ndarray, quantiles: np.ndarray
+) -> NewIdBlend:
     columns = np.vstack([part.outputs.columns for part in parts])
     stars = np.concatenate([part.stars for part in parts])
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
     linear = _least_squares(columns, stars)
     errors = np.abs(stars - np.clip(linear.predict(columns), 1, 5)) / spreads
-    own, usual = (
-        np.quantile(errors, _USUAL_COVERAGE),
-        np.interp(_USUAL_COVERAGE, _LEVELS, quantiles),
-    )
+    # One id's errors go together, so the fewer ids hold most ratings, the less sure a quantile is.
+    margin = (1 - _USUAL_COVERAGE) * np.linalg.norm(counts) / counts.sum()
+    own = np.quantile(errors, _USUAL_COVERAGE + margin)
+    usual = np.interp(_USUAL_COVERAGE, _LEVELS, quantiles)
     return NewIdBlend(linear, float(own / usual) if min(own, usual) > 0 else 1.0)
 
 
