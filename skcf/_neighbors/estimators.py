@@ -35,7 +35,7 @@ class _NeighborhoodEstimator(RatingEstimator[NeighborhoodModel]):
 
     def _learn(self, data: TrainingSet, workers: Workers) -> NeighborhoodModel:
         check_option("predictor", self.predictor, self._predictors)
-        options = NeighborhoodOptions.of(vars(self))
+        options = NeighborhoodOptions.of(self.get_params())
         usual = 0.0 if self.predictor in _TEXTBOOK else _BASELINE_WEIGHTS[options.weighting]
         weight = resolve_baseline_weight(self.baseline_weight, usual, data.ratings)
         return NeighborhoodModel(data.ratings, options, weight)
