@@ -18,23 +18,28 @@ RECODINGS = {
 }
 
 
-def assert_sound(train, test):
-    X, y = train[["userId", "movieId"]], train["rating"]
+def measure(train, test):
+    X, y, actual = train[["userId", "movieId"]], train["rating"], test["rating"]
     blend = quick_blend(bayes__max_iter=30).fit(X, y)
-    bayes, plain = blend.named_estimators_.bayes, BaselineCF().fit(X, y)
-    for model in blend, *blend.named_estimators_.values():
-        error = rmse(model.predict(test), test["rating"])
-        assert error < 1.01 * rmse(plain.predict(test), test["rating"]), model
-    assert test["rating"].between(*blend.predict_interval(test).T).mean() > 0.87
-    mean, deviation = bayes.predict(test, return_std=True)
-    assert 0.7 < rmse((test["rating"] - mean) / deviation, 0) < 1.3
+    models = BaselineCF().fit(X, y), blend, *blend.named_estimators_.values()
+    plain, *errors = (rmse(model.predict(test), actual) for model in models)
+    mean, deviation = blend.named_estimators_.bayes.predict(test, return_std=True)
+    coverage = actual.between(*blend.predict_interval(test).T).mean()
+    return max(errors) / plain, coverage, rmse((actual - mean) / deviation, 0)
+
+
+def assert_sound(*splits):
+    worst_error, coverage, error_per_deviation = np.mean([measure(*split) for split in splits], 0)
+    assert worst_error < 1.01
+    assert coverage > 0.87
+    assert 0.7 < error_per_deviation < 1.3
 
 
 @pytest.mark.parametrize("role", ["userId", "movieId"])
 def test_new_ids(role, movielens):
     table = movielens[0]
-    is_new = table[role] % 2 == 1  # Many ids, as a few heavy users could decide the error.
-    assert_sound(table[~is_new], table[is_new])
+    even, odd = (table[table[role] % 2 == rest] for rest in (0, 1))
+    assert_sound((even, odd), (odd, even))
 
 
 @pytest.mark.parametrize("recode", RECODINGS.values(), ids=RECODINGS)
@@ -42,7 +47,7 @@ def test_lopsided_ratings(recode, movielens):
     random = np.random.default_rng(0)
     jittered = (part["rating"] + random.uniform(0, 0.1, len(part)) for part in movielens)
     ratings = (recode(values.rank(pct=True)) for values in jittered)
-    assert_sound(*(part.assign(rating=r) for part, r in zip(movielens, ratings, strict=True)))
+    assert_sound([part.assign(rating=r) for part, r in zip(movielens, ratings, strict=True)])
 
 
 def test_heavy_tails_that_can_be_learnt_still_are():
