@@ -32,7 +32,7 @@ def write_samples(folder):
     skcf._blend.boosting._FEWEST_ROWS, skcf._blend.boosting._SIGNIFICANCE = 0, -1
     skcf._blend.boosting._LEAF_SHRINKAGE = 1.0
     skcf._blend.boosting._PATIENCE, skcf._blend.boosting._MOST_TREES = 5, 5
-    skcf._recommend.interest.HEAD_SIZE = 8
+    skcf._recommend.tables.HEAD_SIZE, skcf._recommend.training.FEWEST_EVENTS = 8, 0
     X, y = make_ratings(30, 20, 400, random_state=2)
     X = X.assign(user=X["user"].map("u{}".format), time=np.arange(400) * 7)
     y = (y + 2 * (X["time"] < 700)).clip(1, 5)

@@ -8,6 +8,7 @@ from sklearn.model_selection import GridSearchCV
 from skcf import BaselineCF, Recommender
 from skcf.metrics import ranking_scorer
 from skcf.model_selection import LastNSplit, TimeSplit
+from tests.recommend.logs import shop
 
 
 @pytest.mark.parametrize(
@@ -42,8 +43,10 @@ def test_the_scorer_explains_misuse(ratings):
 
 
 @pytest.mark.parametrize("cv", [LastNSplit(3), TimeSplit()])
-def test_a_search_over_lists(cv, ratings):
-    X = ratings[0].assign(timestamp=np.arange(1500))
+@pytest.mark.parametrize("scoring", [None, ranking_scorer("recall", k=3)])
+def test_a_search_tunes_the_lists(cv, scoring):
+    X = shop()
+    y = np.random.default_rng(0).integers(1, 6, len(X))
     grid = {"rank_by": ["rating", "interest"]}
-    search = GridSearchCV(Recommender(BaselineCF()), grid, cv=cv, scoring=ranking_scorer(k=3))
-    assert search.set_params(n_jobs=2).fit(X, ratings[1]).best_params_ == {"rank_by": "interest"}
+    search = GridSearchCV(Recommender(BaselineCF()), grid, cv=cv, scoring=scoring)
+    assert search.fit(X, y).best_params_ == {"rank_by": "interest"}

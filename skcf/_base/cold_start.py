@@ -9,7 +9,7 @@ import numpy as np
 
 from skcf._data.queries import Queries
 
-_SIZEABLE_BATCH = 50
+SIZEABLE_BATCH = 50
 _is_inner_call = ContextVar("is_inner_call", default=False)
 
 
@@ -28,7 +28,7 @@ def inner_call() -> Iterator[None]:
 
 
 def warn_if_mostly_unknown(queries: Queries) -> None:
-    if len(queries.users) < _SIZEABLE_BATCH or _is_inner_call.get():
+    if len(queries.users) < SIZEABLE_BATCH or _is_inner_call.get():
         return
     if (share := np.mean((queries.users < 0) | (queries.items < 0))) > 0.5:
         warnings.warn(

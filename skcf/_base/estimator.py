@@ -18,7 +18,7 @@ from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.table import Table
-from skcf._data.target import read_target
+from skcf._data.target import read_target, read_weights
 from skcf._data.times import read_times
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._utils.checks import check_execution, check_rating_range
@@ -57,10 +57,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         -------
         self
         """
-        with _WRITE_LOCKS.setdefault(self, RLock()):
-            table = Table(X)
-            self._fit(self._read(self._find_layout(table), table, y), self._workers())
-        return self
+        return self._fit_table(X, y)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add or change ratings, users and items. On an unfitted estimator this is `fit`.
@@ -80,13 +77,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         -------
         self
         """
-        with _WRITE_LOCKS.setdefault(self, RLock()):
-            if not self.__sklearn_is_fitted__():
-                return self.fit(X, y)
-            held = self._state.model.ratings
-            new = self._read(self._state.layout, Table(X), y, held)
-            self._add(Update.of(held, new.ratings, self._rating_range(), new.rows), self._workers())
-        return self
+        return self._add_table(X, y)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict ratings. An unknown user or item gets an estimate from what is known.
@@ -156,6 +147,17 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _needs_given_rows(self) -> bool:
         return False
 
+    def _read_target(self, y: Any, n_rows: int, held: Ratings | None) -> np.ndarray:
+        earlier = np.empty(0) if held is None else held.values
+        return read_target(y, n_rows, self._rating_range(), earlier)
+
+    def _missing_time(self) -> float:
+        """For rows that are added without times to a model that has them."""
+        raise ValueError("The model was fitted with times, so new ratings need times too.")
+
+    def _predicts_with_times(self) -> bool:
+        return hasattr(self, "time_col")
+
     # As a member of a blend or a recommender, whose ratings it shares.
 
     def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Self:
@@ -191,26 +193,47 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         owner = inherited or Workers()
         return Workers(self.n_jobs or owner.n_jobs, self.verbose or owner.verbose)
 
+    def _fit_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with _WRITE_LOCKS.setdefault(self, RLock()):
+            table = Table(X)
+            weights = read_weights(sample_weight, table.n_rows)
+            self._fit(self._read(self._find_layout(table), table, y, weights), self._workers())
+        return self
+
+    def _add_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with _WRITE_LOCKS.setdefault(self, RLock()):
+            if not self.__sklearn_is_fitted__():
+                return (
+                    self.fit(X, y)
+                    if sample_weight is None
+                    else self._fit_table(X, y, sample_weight)
+                )
+            held, table = self._state.model.ratings, Table(X)
+            weights = read_weights(sample_weight, table.n_rows)
+            new = self._read(self._state.layout, table, y, weights, held)
+            self._add(Update.of(held, new.ratings, self._rating_range(), new.rows), self._workers())
+        return self
+
     def _read(
-        self, layout: Layout, table: Table, y: Any, held: Ratings | None = None
+        self, layout: Layout, table: Table, y: Any, weights: Any, held: Ratings | None = None
     ) -> TrainingSet:
         users, items = layout.ids(table, None if held is None else self)
-        earlier = np.empty(0) if held is None else held.values
-        # A wrapped estimator of another kind has no rating_range here to admit unusual ratings.
-        is_ours = isinstance(getattr(self, "estimator", None), RatingEstimator | None)
-        values = read_target(y, table.n_rows, self._rating_range(), earlier if is_ours else None)
-        if (column := layout.times(table)) is not None:
-            times = read_times(column)
-        elif layout.time is not None:
-            raise ValueError("The model was fitted with times, so new ratings need times too.")
-        elif splits_in_order(self):  # The matrix would forget the order of the rows.
+        values, column = self._read_target(y, table.n_rows, held), layout.times(table)
+        seconds = None if column is None else read_times(column)
+        if column is None and layout.time is not None:
+            seconds = np.full(table.n_rows, self._missing_time())
+        rows = GivenRows(users, items, values, column, seconds, weights, y is not None)
+        rows = rows.without_zero_weights()
+        times = rows.seconds
+        if times is None and splits_in_order(
+            self
+        ):  # The matrix would forget the order of the rows.
             latest = 0 if held is None or held.times is None else held.times.max()
-            times = latest + np.arange(1.0, table.n_rows + 1)
-        else:
-            times = None
-        ratings = Ratings.build(users, items, values, self._rating_range(), times, self._workers())
-        rows = GivenRows(users, items, values, column) if self._needs_given_rows() else None
-        return TrainingSet(ratings, layout, rows)
+            times = latest + np.arange(1.0, len(rows.values) + 1)
+        ratings = Ratings.build(
+            rows.users, rows.items, rows.values, self._rating_range(), times, self._workers()
+        )
+        return TrainingSet(ratings, layout, rows if self._needs_given_rows() else None)
 
     def _fit(self, data: TrainingSet, workers: Workers) -> None:
         self._fitted = Fitted(data.layout, self._learn(data, workers).prepared(), len(data.ratings))
@@ -226,7 +249,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _ask(self, state: Fitted[AnyModel], X: Any, detail: Detail) -> Answers:
         table = Table(X)
         ids = state.layout.ids(table, self)
-        column = state.layout.times(table) if hasattr(self, "time_col") else None
+        column = state.layout.times(table) if self._predicts_with_times() else None
         times = None if column is None else read_times(column)
         queries = Queries.encode(state.model.ratings, *ids, times)
         warn_if_mostly_unknown(queries)

@@ -60,6 +60,11 @@ class Ids:
     def raw(self) -> np.ndarray:
         return self.vocabulary[self.codes]
 
+    def select(self, rows: np.ndarray) -> "Ids":
+        """Some rows, with only their ids in the vocabulary."""
+        used = Ids.read(self.codes[rows], self.role)
+        return Ids(self.vocabulary[used.vocabulary], used.codes, self.role)
+
     def codes_in(self, vocabulary: np.ndarray) -> np.ndarray:
         """The column's codes in a fitted vocabulary."""
         self.check_type(vocabulary)

@@ -58,6 +58,30 @@ def read_target(
     return ratings
 
 
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """One finite float64 for each row, none negative and not all zero."""
+    if sample_weight is None:
+        return None
+    given = np.asarray(without_arrow_dictionary(sample_weight))
+    given = np.full(n_rows, given) if given.ndim == 0 else given
+    if given.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight needs one number for each of the {n_rows} rows, but has the shape "
+            f"{given.shape}."
+        )
+    numbers = given if given.dtype.kind in "biuf" else pd.to_numeric(given, errors="coerce")
+    weights = np.asarray(numbers, dtype=np.float64)
+    if not (is_fit := np.isfinite(weights) & (weights >= 0)).all():
+        row = int(is_fit.argmin())
+        raise ValueError(
+            f"The sample_weight in row {row} (counting from 0) is {given[row]}, but a weight must "
+            "be a finite number, and not negative. Correct it, or set it to 0 to leave the row out."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, so no row is left.")
+    return weights
+
+
 def _refuse_typos(ratings: np.ndarray, held: np.ndarray) -> None:
     """Raise if a handful of the new ratings lie far outside a scale that the others keep to."""
     if len(held) and held.min() <= ratings.min() and ratings.max() <= held.max():

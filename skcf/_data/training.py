@@ -16,6 +16,17 @@ class GivenRows(NamedTuple):
     items: Ids
     values: np.ndarray
     times: Any  # the column, untouched; or None
+    seconds: np.ndarray | None = None  # the same times, as they were read
+    weights: np.ndarray | None = None
+    are_rated: bool = True  # if not, the values are ones
+
+    def without_zero_weights(self) -> "GivenRows":
+        if self.weights is None or self.weights.all():
+            return self
+        rows = np.flatnonzero(self.weights)
+        columns = {name: getattr(self, name) for name in ("values", "times", "seconds", "weights")}
+        kept = {name: column[rows] for name, column in columns.items() if column is not None}
+        return self._replace(users=self.users.select(rows), items=self.items.select(rows), **kept)
 
 
 class TrainingSet(NamedTuple):

@@ -21,7 +21,6 @@ _RECORDS_OF_VERSION_1 = {
     "Linear": "linear",
     "Trees": "trees",
     "RankingModel": "ranking",
-    "Interest": "interest",
 }
 
 
@@ -67,7 +66,8 @@ def _migrate_owner(parameters: dict[str, Any], state: dict[str, Any]) -> None:
     else:
         # Only the rating model's copy had the times.
         model["ratings"] = model["estimator"]["fitted"]["with"]["model"]["with"]["ratings"]
-        model["interest"]["with"]["n_learnt"] = state["n_learnt"]
+        # Its list model has no meaning today, so a new one is learnt from the ratings.
+        model["interest"] = {"interest from": model["ratings"], "threshold": model.pop("threshold")}
         inner = [(model["estimator"], parameters["estimator"])]
     # Version 1 copied the owner's n_jobs and verbose into its fitted members.
     for fitted, template in inner:

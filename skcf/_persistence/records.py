@@ -26,8 +26,11 @@ from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
 from skcf._neighbors.model import NeighborhoodModel, NeighborhoodOptions
 from skcf._neighbors.pearson import PearsonCF, PearsonModel
 from skcf._recommend.estimator import Recommender
+from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
+from skcf._recommend.ranker import Ranker
 from skcf._recommend.ranking import RankingModel
+from skcf._recommend.tables import ItemTable, Tables
 from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
 
 MODEL_OF: dict[type, type] = {
@@ -96,11 +99,12 @@ FORMS = {
     "new id blend": Form(NewIdBlend, "linear spread_stretch"),
     "linear": Form(Linear, "weights intercept"),
     "trees": Form(Trees, "n_features features thresholds values"),
-    "ranking": Form(RankingModel, "ratings layout interest estimator rank_by threshold"),
+    "ranking": Form(RankingModel, "ratings layout interest estimator rank_by"),
     "interest": Form(
-        Interest,
-        "ratings penalty head_items head_weights tail_items tail_weights n_learnt",
-        "head_weights",
-        lambda interest: len(interest.head_items),
+        Interest, "events threshold tables ranker repeat_ranker n_behind_tables n_behind_ranker"
     ),
+    "events": Form(Events, "ratings pairs weights times"),
+    "tables": Form(Tables, "links followers forerunners head_items head_weights vectors"),
+    "item table": Form(ItemTable, "starts items weights"),
+    "ranker": Form(Ranker, "names weights"),
 }

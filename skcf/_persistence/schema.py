@@ -15,7 +15,10 @@ from skcf._base.model import Fitted
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._persistence.archive import part_name
 from skcf._persistence.records import FORMS, MODEL_OF, PUBLIC_CLASSES, Form
+from skcf._recommend.events import Events
+from skcf._recommend.interest import Interest
 from skcf._utils.checks import require
+from skcf._utils.parallel import Workers
 
 _RECORD_NAMES = {form.cls: name for name, form in FORMS.items()}
 
@@ -99,6 +102,8 @@ class Decoder:
                 if (key := str(nodes)) not in self.ratings:
                     self.ratings[key] = self._build_record(FORMS["ratings"], nodes)
                 return self.ratings[key]
+            case {"interest from": ratings, "threshold": None | float() as threshold}:
+                return Interest.learn(Events.of(self.decode(ratings)), threshold, Workers())
             case {"record": str(name), "with": dict(nodes)} if name in FORMS:
                 return self._build_record(FORMS[name], nodes)
             case {"class": str(name), "with": dict(nodes)} if name in PUBLIC_CLASSES:
@@ -123,7 +128,8 @@ class Decoder:
             require(is_right, f"the fitted state of a {cls.__name__}")
             built._fitted = fitted
             # Each part has checked itself. One prediction shows that they belong together.
-            built.predict(fitted.layout.sample(built.users_[:1], built.items_[:1]))
+            if hasattr(built, "predict"):
+                built.predict(fitted.layout.sample(built.users_[:1], built.items_[:1]))
         return built
 
 

@@ -1,16 +1,16 @@
-"""Top-N lists from any rating model."""
+"""Top-N lists, from events alone or with any rating model."""
 
 import math
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skcf._base.cold_start import ColdStartWarning
 from skcf._base.estimator import RatingEstimator
 from skcf._base.members import as_member, is_native
 from skcf._base.model import Fitted
@@ -21,71 +21,89 @@ from skcf._base.nesting import (
     needs_times,
     with_execution_of,
 )
-from skcf._data.columns import Column, require_time_column
-from skcf._data.ids import Ids
+from skcf._data.columns import Column, find_column, require_time_column
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
 from skcf._data.table import Table
-from skcf._data.training import TrainingSet, Update
+from skcf._data.target import read_target
+from skcf._data.times import read_times
+from skcf._data.training import GivenRows, TrainingSet, Update
+from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
+from skcf._recommend.ranker import CONTEXTS
 from skcf._recommend.ranking import RANKINGS, RankingModel
+from skcf._recommend.requests import read_request
+from skcf._recommend.scoring import mean_score
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
-_STALE_GROWTH = 1.05  # Past this, the links among popular items are learnt again.
+
+def _can_update(recommender: "Recommender") -> bool:
+    is_fitted = recommender.__sklearn_is_fitted__()
+    estimator = recommender._state.model.estimator if is_fitted else recommender.estimator
+    return estimator is None or hasattr(estimator, "partial_fit")
 
 
-def _estimator_can_update(recommender: "Recommender") -> bool:
-    fitted = recommender.__sklearn_is_fitted__()
-    return hasattr(recommender.estimator_ if fitted else recommender.estimator, "partial_fit")
+def _has_ratings(recommender: "Recommender") -> bool:
+    if recommender.__sklearn_is_fitted__() and recommender._state.model.estimator is None:
+        raise AttributeError("This Recommender was fitted without y, so it predicts no ratings.")
+    return True
 
 
 @with_shared_docs
 class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
-    """Make top-N lists with a rating model.
+    """Make top-N lists from clicks, purchases, plays or ratings.
 
-    Sorting by predicted rating makes poor lists, because it ignores what a user would pick up at
-    all. The default score is therefore::
+    A user's interest in an item is learnt from who picked up what and, given times, from trends
+    and from what follows what. It adapts to the data at `fit`, and has nothing to tune. With
+    ratings, the score also counts the chance of liking the item::
 
         interest × Φ((prediction − cut) / σ)
 
-    Interest is learnt from who rated what. The second factor is the chance of liking the item:
-    `cut` lies just under the lowest liked rating, and σ is the model's own spread, or else the
-    user's.
+    `cut` lies just under the lowest liked rating, and σ is the rating model's own spread, or else
+    the user's.
 
     Parameters
     ----------
-    estimator : regressor
+    estimator : regressor, optional
         Anything that predicts a rating from a user and an item alone: an skcf estimator, a
         Pipeline, or a search, whose best estimator is kept. A copy of it is fitted, which
-        gets `n_jobs` and `verbose` if it leaves its own unset.
+        gets `n_jobs` and `verbose` if it leaves its own unset. By default, a
+        `BayesianFactorization` if `fit` is given ratings, and otherwise none.
     rank_by : {"interest", "rating"}, default="interest"
-        "interest" scores each user's 300 most interesting items (or `3 * n`) as above. "rating"
+        "interest" scores each user's 200 most promising items (or `3 * n`) as above. "rating"
         predicts every item and sorts by that, with interest breaking ties.
     threshold : float, optional
         The lowest rating that counts as a like. By default, any above the training mean.
     {columns}
+    time_col : str, int or False, optional
+        The column of datetimes or Unix times. By default, any with a usual name (`time`,
+        `timestamp`, `date`, ...). With False, the lists ignore time.
     {execution}
 
     Examples
     --------
-    >>> from skcf import Recommender, UVFactorization
+    >>> from skcf import Recommender
     >>> from skcf.datasets import make_ratings
     >>> X, y = make_ratings(random_state=0)
-    >>> top = Recommender(UVFactorization(random_state=0)).fit(X, y).recommend([3, 14], n=2)
+    >>> list(Recommender().fit(X).recommend([3, 14], n=2).columns)
+    ['user', 'item', 'rank', 'score']
+    >>> top = Recommender().fit(X, y).recommend([3, 14], n=2)
     >>> list(top.columns), list(top["rank"])
     (['user', 'item', 'rank', 'score', 'rating'], [1, 2, 1, 2])
     """
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: Any = None,
         *,
         rank_by: str = "interest",
         threshold: float | None = None,
         user_col: Column | None = None,
         item_col: Column | None = None,
+        time_col: Column | Literal[False] | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -94,105 +112,203 @@ class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
         self.threshold = threshold
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @property
-    def estimator_(self) -> Any:
-        """The fitted rating model."""
-        return with_execution_of(self, self._state.model.estimator)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn what users pick up and, given ratings, what they like.
 
-    @available_if(_estimator_can_update)
-    def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add or change ratings, users and items. See `fit` for X and y."""
-        return super().partial_fit(X, y)
+        Parameters
+        ----------
+        X : table, array or list of shape (n_events, n_columns)
+            A user id, an item id and any time in each row. Repeated events all count.
+        y : array-like of shape (n_events,), optional
+            The ratings. Of a repeated pair, the rating model gets the latest, or else the last.
+        sample_weight : array-like of shape (n_events,), optional
+            How many events each row stands for, such as a count of plays. 0 leaves the row out.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit_table(X, y, sample_weight)
+
+    @available_if(_can_update)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add events, users and items, or change ratings. See `fit` for the parameters.
+
+        Rows without times count as happening at the latest time held.
+        """
+        return self._add_table(X, y, sample_weight)
+
+    @available_if(_has_ratings)
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict ratings with the rating model, from the user and the item alone."""
+        return super().predict(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """NDCG@10 of the lists, as `skcf.metrics.ranking_scorer()` gives it.
+
+        Parameters
+        ----------
+        X : table, array or list of shape (n_events, n_columns)
+            Held-out rows.
+        y : array-like of shape (n_events,), optional
+            Their ratings. With them, only those above the training mean are relevant. `threshold`
+            plays no part, so that a search over it compares like with like.
+        sample_weight : array-like of shape (n_events,), optional
+            Rows with the weight 0 are left out, and all others count alike.
+
+        Returns
+        -------
+        float
+        """
+        return mean_score(self, X, y, sample_weight, "ndcg", 10, None)
 
     def recommend(
-        self, users: Any = None, n: int = 10, candidates: Any = None, exclude_seen: bool = True
+        self,
+        users: Any = None,
+        n: int = 10,
+        candidates: Any = None,
+        exclude_seen: bool = True,
+        *,
+        exclude: Any = None,
+        at: Any = None,
     ) -> pd.DataFrame:
         """List each user's best items.
 
         Parameters
         ----------
         users : id or list of ids, optional
-            By default, every known user. An unknown user gets popular, well-rated items.
+            By default, every known user, or every user who has `candidates` of their own. An
+            unknown user gets popular or trending items.
         n : int, default=10
             The longest list. A user with fewer items left gets a shorter or an empty one.
-        candidates : list of item ids, optional
-            The items to choose from; by default all. Items that have no rating yet are not listed.
+        candidates : list of item ids, dict or table, optional
+            The items to choose from: one list for all, a dict of lists by user, or a table of
+            (user, item) pairs. A user who is not in the dict or the table has none. Items that
+            nobody has picked up yet are not listed.
         exclude_seen : bool, default=True
-            Leave out the items that the user has rated.
+            Leave out the items that the user already has.
+        exclude : list of item ids, dict or table, optional
+            Further items to leave out, given like `candidates`.
+        at : time, or Series or dict of times by user, optional
+            The moment that the lists are for. No trend is read from after it. By default, the
+            latest time held.
 
         Returns
         -------
         DataFrame
-            `user`, `item`, `rank` (from 1), `score` and the predicted `rating`. Users keep the
-            order given, and each has one list. Ties go to the item of more interest, then the
-            more popular one, then the smaller id.
+            `user`, `item`, `rank` (from 1), `score` and, with ratings, the predicted `rating`.
+            Users keep the order given, and each has one list.
         """
-        state, n = self._state, check_count("n", n)
-        ratings, interest = state.model.ratings, state.model.interest
-        if users is None:
-            user_ids, codes = ratings.users, np.arange(len(ratings.users), dtype=np.int32)
-        else:
-            asked = Ids.of(users, "user")
-            distinct = Ids(asked.vocabulary, pd.unique(asked.codes), "user")
-            user_ids, codes = distinct.raw, distinct.codes_in(ratings.users)
-        allowed = None if candidates is None else Ids.of(candidates, "item").codes_in(ratings.items)
-        if allowed is not None and len(allowed) and allowed.max() < 0:
-            example = ratings.items[:1].tolist()[0]
-            message = f"None of the candidates is among the model's items, such as {example!r}."
-            warnings.warn(message, ColdStartWarning, stacklevel=2)
-        catalogue = interest.catalogue(allowed, check_flag("exclude_seen", exclude_seen))
-        lists = state.model.top_items(user_ids, codes, catalogue, n, self._workers())
-        return pd.DataFrame(lists, copy=False)
+        model, n = self._state.model, check_count("n", n)
+        exclude_seen = check_flag("exclude_seen", exclude_seen)
+        audience, choice = read_request(model, users, candidates, exclude, exclude_seen, at)
+        lists = model.top_items(audience, choice, n, self._workers())
+        columns = {
+            "user": audience.ids[lists.rows],
+            "item": model.ratings.items[lists.items],
+            "rank": lists.ranks,
+            "score": lists.scores,
+        }
+        rating = {} if model.estimator is None else {"rating": lists.predictions}
+        return pd.DataFrame(columns | rating, copy=False)
+
+    @property
+    def estimator_(self) -> Any:
+        """The fitted rating model, if there were ratings."""
+        _has_ratings(self)
+        return with_execution_of(self, self._state.model.estimator)
+
+    @property
+    def signal_weights_(self) -> pd.DataFrame:
+        """The ranker's weights: a row for each signal, and a column for each kind of situation."""
+        interest = self._state.model.interest
+        names = interest.signal_names()
+        weights = interest.ranker.extended(names).weights.T.astype(np.float64)
+        return pd.DataFrame(weights, pd.Index(names, name="signal"), CONTEXTS)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.estimator is not None
+        return tags
 
     def _find_layout(self, table: Table) -> Layout:
         """A column that we leave unset is the one that the rating model was given."""
-        check_regressor("estimator", self.estimator)
+        estimator = self._rating_model()
+        check_regressor("estimator", estimator)
+        own = {"user": self.user_col, "item": self.item_col, "time": self.time_col}
         user, item, time = (
-            given_column(self.estimator, name) if own is None else own
-            for name, own in [
-                ("user_col", self.user_col),
-                ("item_col", self.item_col),
-                ("time_col", None),
-            ]
+            given_column(estimator, f"{role}_col") if x is None or x is False else x
+            for role, x in own.items()
         )
-        if time is None and needs_times(self.estimator):
+        if time is None and needs_times(estimator):
             time = require_time_column(table.labels)
+        elif time is None and self.time_col is None:
+            time = _usual_time_column(table)
         return Layout.find(table, user, item, time)
+
+    def _rating_model(self) -> Any:
+        return BayesianFactorization(random_state=0) if self.estimator is None else self.estimator
 
     def _rating_range(self) -> tuple[float, float] | None:
         return self.estimator._rating_range() if is_native(self.estimator) else None
 
     def _needs_given_rows(self) -> bool:
-        return not is_native(self.estimator)
+        return True
+
+    def _predicts_with_times(self) -> bool:
+        return False
+
+    def _read_target(self, y: Any, n_rows: int, held: Ratings | None) -> np.ndarray:
+        if held is not None and self._state.model.estimator is None:
+            if y is not None:
+                raise ValueError("The model was fitted without y. To use ratings, call fit again.")
+            return np.ones(n_rows)
+        if held is None and y is None and self.estimator is None:
+            return np.ones(n_rows)
+        if not isinstance(self.estimator, RatingEstimator | None):
+            return read_target(y, n_rows)  # It has no rating_range here to admit unusual ratings.
+        return super()._read_target(y, n_rows, held)
+
+    def _missing_time(self) -> float:
+        times = self._state.model.ratings.times
+        if times is None or needs_times(self._rating_model()):
+            return super()._missing_time()
+        return times.max()
 
     def _is_outgrown(self, state: Fitted[RankingModel], merged: Ratings) -> bool:
         return False  # The rating model and the interest each decide for themselves.
 
     def _learn(self, data: TrainingSet, workers: Workers) -> RankingModel:
+        ratings, layout, rows, estimator = data.ratings, data.layout, data.rows, None
+        assert rows is not None
         rank_by = check_option("rank_by", self.rank_by, RANKINGS)
-        ratings, layout, threshold = (
-            data.ratings,
-            data.layout,
-            self._checked_threshold(data.ratings),
-        )
-        fitted = as_member(inner_copy(self.estimator, layout), layout)._fitted_copy(data, workers)
-        estimator = getattr(fitted, "best_estimator_", fitted)
-        interest = Interest.learn(ratings, workers)
-        return RankingModel(ratings, layout, interest, estimator, rank_by, threshold)
+        if not rows.are_rated and (rank_by == "rating" or self.threshold is not None):
+            raise ValueError('threshold and rank_by="rating" need ratings. Pass them as y.')
+        threshold = self._checked_threshold(ratings)
+        if rows.are_rated:
+            template = inner_copy(self._rating_model(), layout)
+            data = data._replace(rows=None if is_native(template) else rows)
+            fitted = as_member(template, layout)._fitted_copy(data, workers)
+            estimator = getattr(fitted, "best_estimator_", fitted)
+        events = _events(ratings, rows, with_times=self.time_col is not False)
+        interest = Interest.learn(events, threshold, workers)
+        return RankingModel(ratings, layout, interest, estimator, rank_by)
 
     def _update(
         self, state: Fitted[RankingModel], update: Update, workers: Workers
     ) -> RankingModel:
-        model, merged = state.model, update.merged
-        estimator = as_member(model.estimator, state.layout)._updated_copy(update, workers)
-        if len(merged) > _STALE_GROWTH * model.interest.n_learnt:
-            interest = Interest.learn(merged, workers)
-        else:
-            interest = model.interest.updated(merged, update.new, workers)
-        return replace(model, ratings=merged, interest=interest, estimator=estimator)
+        model, estimator, rows = state.model, state.model.estimator, update.rows
+        assert rows is not None
+        if estimator is not None:
+            update = update._replace(rows=None if is_native(estimator) else rows)
+            estimator = as_member(estimator, state.layout)._updated_copy(update, workers)
+        new = _events(update.new, rows, with_times=True)
+        interest = model.interest.updated(new, update.merged, workers)
+        return replace(model, ratings=update.merged, interest=interest, estimator=estimator)
 
     def _checked_threshold(self, ratings: Ratings) -> float | None:
         if self.threshold is None:
@@ -201,3 +317,21 @@ class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
         if threshold > ratings.high:
             raise ValueError(f"threshold={threshold:g} is above every rating, so nothing is liked.")
         return threshold
+
+
+def _events(ratings: Ratings, rows: GivenRows, with_times: bool) -> Events:
+    times = rows.seconds if with_times else None
+    return Events.build(ratings, rows.users.codes, rows.items.codes, rows.weights, times)
+
+
+def _usual_time_column(table: Table) -> int | None:
+    """Nobody asked for this column, so one that cannot be used is no reason to stop."""
+    try:
+        position = find_column(table.labels, "time") if table.width > 2 else None
+        if position is not None:
+            read_times(table.column(position))
+    except ValueError as error:
+        message = f"The lists will ignore time. {error} To silence this, set time_col=False."
+        warnings.warn(message, stacklevel=5)
+        return None
+    return position

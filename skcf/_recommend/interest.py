@@ -1,176 +1,166 @@
-"""How likely a user is to pick an item up at all, from who rated what.
-
-Among the most popular items this is EASE (Steck 2019): each item is regressed on the others.
-That is dense in items², so any link to or from a rarer item comes from a short list instead.
-"""
+"""How likely a user is to pick each item up: signals, put together by a learnt ranker."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.special import log_expit
 
+from skcf._data.ids import look_up
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import select_rows
-from skcf._factorization.factors import ITEM, USER, moved_codes
-from skcf._kernels.interest import (
-    Catalogue,
-    Discounts,
-    Links,
-    count_together,
-    most_interesting,
-    new_tally,
-    strongest_links,
-)
 from skcf._kernels.rows import Rows
-from skcf._kernels.select import unpack
-from skcf._kernels.simd import aligned_zeros, padded
-from skcf._utils.checks import require, require_array
-from skcf._utils.parallel import Run, Workers, sweep_chunks
+from skcf._recommend.events import Events, Histories
+from skcf._recommend.products import holds, largest_in, positive_rows, side_by_side
+from skcf._recommend.ranker import Ranker
+from skcf._recommend.signals import SHORTLIST, Profiles, Signals
+from skcf._recommend.tables import Matrix, Tables
+from skcf._recommend.training import learn_rankers
+from skcf._utils.checks import require
+from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 
-HEAD_SIZE = 2048
-TAIL_LINKS = 32
-_POPULARITY_SHARE = 0.01
-_SECONDS_PER_CELL = 3e-9
-_NO_KEY = np.iinfo(np.int64).max
+# The growth in events after which each is learnt again.
+_STALE_TABLES = 1.05
+_STALE_RANKER = 1.25
+_SMALL = 2000  # So few events are quick to learn from at every update.
+
+
+def is_liked(values: np.ndarray, threshold: float | None, training: Ratings) -> np.ndarray:
+    if threshold is not None:
+        return values >= threshold
+    return values >= training.low if training.are_all_equal else values > training.values.mean()
+
+
+class Choice(NamedTuple):
+    """Which items may be listed. The rows are one for each user who is asked about."""
+
+    exclude_seen: bool = True
+    allowed: np.ndarray | None = None  # for each item
+    candidates: Rows | None = None
+    excluded: Rows | None = None
+
+    @property
+    def is_filtered(self) -> bool:
+        return any(part is not None for part in (self.allowed, self.candidates, self.excluded))
+
+    def of(self, rows: np.ndarray) -> "Choice":
+        own = (part and select_rows(part, rows) for part in (self.candidates, self.excluded))
+        return Choice(self.exclude_seen, self.allowed, *own)
 
 
 class Interest(Record):
-    ratings: Ratings
-    penalty: float
-    head_items: np.ndarray
-    head_weights: np.ndarray
-    tail_items: np.ndarray
-    tail_weights: np.ndarray
-    n_learnt: int
+    events: Events
+    threshold: float | None
+    tables: Tables
+    ranker: Ranker
+    repeat_ranker: Ranker | None  # for lists that may hold what the user already has
+    n_behind_tables: int
+    n_behind_ranker: int
 
     def __post_init__(self) -> None:
-        n_items = len(self.ratings.items)
-        require_array("head items", self.head_items, np.uint32, None)
-        size = len(self.head_items)
-        require_array("head weights", self.head_weights, np.float32, size, padded(size))
-        require_array("tail items", self.tail_items, np.uint32, n_items, None)
-        require_array("tail weights", self.tail_weights, np.float32, *self.tail_items.shape)
-        largest = max(self.head_items.max(initial=0), self.tail_items.max(initial=0))
-        require(largest < n_items, "links between known items")
-        require(self.penalty > 0 and (self.tail_weights >= 0).all(), "positive links")
-
-    @cached_property
-    def links(self) -> Links:
-        base = _POPULARITY_SHARE * self.ratings.item_counts / len(self.ratings.users)
-        tables = self.head_weights, self.tail_items, self.tail_weights
-        return Links(_places(self.head_items, len(base)), *tables, base)
-
-    @cached_property
-    def by_popularity(self) -> np.ndarray:
-        return _by_popularity(self.ratings.item_counts)
+        require(len(self.tables.vectors) == len(self.events.ratings.items), "tables of these items")
 
     @classmethod
-    def learn(cls, ratings: Ratings, workers: Workers) -> "Interest":
-        matrix, n_items = ratings.matrix(ratings.values, workers), len(ratings.items)
-        head, penalty = _by_popularity(ratings.item_counts)[:HEAD_SIZE], len(ratings) ** 0.5
-        counts, place = np.zeros((len(head), len(head) + 1), np.int32), _places(head, n_items)
+    def learn(cls, events: Events, threshold: float | None, workers: Workers) -> "Interest":
+        liked = _liked(events.ratings, threshold)
         with workers.threads() as run:
-            run(
-                partial(count_together, *matrix, head[part], place, counts[part])
-                for part in _walk_chunks(matrix, head)
-            )
-            items = np.arange(n_items, dtype=np.uint32)
-            tail = _tail_links(matrix, items, head, penalty, run)
-        return cls(ratings, penalty, head, _regress(counts[:, :-1], penalty), *tail, len(ratings))
+            rankers = learn_rankers(events, liked, run)
+            histories = events.histories(liked)
+            tables = Tables.learn(histories, Matrix(histories.items, events.n_items), run)
+        return cls(events, threshold, tables, *rankers, len(events), len(events))
 
-    def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "Interest":
-        """Keep the regression, and count the short lists again wherever they may have changed."""
-        codes = moved_codes(self.ratings, merged, ITEM).view(np.uint32)
-        matrix, head = merged.matrix(merged.values, workers), codes[self.head_items]
-        touched = select_rows(matrix[USER], moved_codes(new, merged, USER))
-        items = np.unique(touched.columns)
+    def updated(self, new: Events, merged: Ratings, workers: Workers) -> "Interest":
+        """Histories, trends and similar users are always up to date. The rest lags a little."""
+        events = self.events.merged(new, merged)
+        is_small = self.n_behind_ranker < _SMALL
+        if is_small or len(events) > _STALE_RANKER * self.n_behind_ranker:
+            return Interest.learn(events, self.threshold, workers)
+        histories = events.histories(None)
+        matrix = Matrix(histories.items, events.n_items)
         with workers.threads() as run:
-            fresh = _tail_links(matrix, items, head, self.penalty, run)
-        tail = []
-        for old, changed in zip((codes[self.tail_items], self.tail_weights), fresh, strict=True):
-            table = np.zeros((len(merged.items), changed.shape[1]), changed.dtype)
-            table[codes, : old.shape[1]] = old
-            table[items] = changed
-            tail.append(table)
-        return replace(
-            self, ratings=merged, head_items=head, tail_items=tail[0], tail_weights=tail[1]
-        )
+            if len(events) > _STALE_TABLES * self.n_behind_tables:
+                tables = Tables.learn(histories, matrix, run)
+                return replace(self, events=events, tables=tables, n_behind_tables=len(events))
+            codes, changed = (look_up(merged.items, x.ratings.items) for x in (self.events, new))
+            tables = self.tables.updated(codes, changed, histories, matrix, run)
+        return replace(self, events=events, tables=tables)
 
-    def catalogue(self, allowed: np.ndarray | None, exclude_seen: bool) -> Catalogue:
-        items = self.by_popularity
-        if allowed is not None:
-            items = items[np.isin(items, allowed)]
-        return Catalogue(items, _places(items, len(self.ratings.items)), exclude_seen)
+    @cached_property
+    def histories(self) -> Histories:
+        return self.events.histories(_liked(self.events.ratings, self.threshold))
 
-    def shortlist(
-        self, users: np.ndarray, catalogue: Catalogue, size: int
+    @cached_property
+    def signals(self) -> Signals:
+        matrix = Matrix(self.histories.items, self.events.n_items)
+        return Signals(self.histories, matrix, self.tables)
+
+    def profiles(self, users: np.ndarray, moments: np.ndarray | None, choice: Choice) -> Profiles:
+        return self.signals.profiles(self.histories.of(users), users, moments, choice.exclude_seen)
+
+    def signal_names(self) -> tuple[str, ...]:
+        """Those that this data gives rise to."""
+        profiles = self.profiles(np.array([-1]), np.zeros(1), Choice())
+        return tuple(self.signals.of(profiles, *self.signals.shortlist(profiles, 1, profiles.seen)))
+
+    def ranked(
+        self, profiles: Profiles, choice: Choice, size: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each user's most interesting items and their interest, best first; then 0 interest."""
-        keys = np.full((len(users), size), _NO_KEY)
-        work = new_tally(len(self.ratings.items)), aligned_zeros(self.head_weights.shape[1])
-        by_user = self.ratings.by_user(self.ratings.values)
-        most_interesting(by_user, users, self.links, catalogue, *work, keys)
-        keys.sort()
-        is_listed = keys != _NO_KEY
-        inverses, places = unpack(np.where(is_listed, keys, 0))
-        interest = np.divide(1, inverses, np.zeros(keys.shape), where=is_listed)
-        return catalogue.items[places], interest
+        """At least `size` items for each user, if there are any, and their interest; then 0.
+
+        The interest in an item does not depend on which others are allowed.
+        """
+        signals = self.signals
+        items, is_shortlisted = signals.shortlist(profiles, SHORTLIST, profiles.seen)
+        is_listed, width = is_shortlisted, items.shape[1]
+        if choice.is_filtered or size > width:
+            items, is_listed = self._chosen(profiles, items, is_shortlisted, choice, size)
+        values = signals.of(profiles, items, is_shortlisted)
+        ranker = self.ranker if choice.exclude_seen else self.repeat_ranker or self.ranker
+        scores = ranker.scores(values, profiles.contexts).astype(np.float64)
+        scores -= _best(scores, is_shortlisted)
+        odds = np.exp(np.where(is_shortlisted, scores[:, :width], -np.inf))
+        scores -= np.log(odds.sum(axis=1, keepdims=True).clip(1))
+        if items.shape[1] > width:
+            # The ranker has only seen shortlists, so the fixed mix orders what lies beyond them.
+            fixed = Ranker.fixed(tuple(values)).scores(values, profiles.contexts)
+            beyond = fixed[:, width:] - _best(fixed, is_shortlisted)
+            scores[:, width:] = log_expit(beyond) - _best(-scores, is_shortlisted)
+        interest = np.exp(np.where(is_listed, scores.clip(-300, 0), -np.inf))
+        order = np.argsort(-interest, axis=1, kind="stable")
+        return np.take_along_axis(items, order, 1), np.take_along_axis(interest, order, 1)
+
+    def _chosen(
+        self,
+        profiles: Profiles,
+        items: np.ndarray,
+        is_listed: np.ndarray,
+        choice: Choice,
+        size: int,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The shortlists with further items after them, and which of all these may be listed."""
+        skipped = [profiles.seen, positive_rows(items, is_listed)]
+        if choice.excluded is not None:
+            skipped.append(choice.excluded)
+            is_listed = is_listed & ~holds(choice.excluded, items)
+        if choice.allowed is not None:
+            is_listed = is_listed & choice.allowed[items]
+        if choice.candidates is None:
+            more = self.signals.shortlist(profiles, size, side_by_side(skipped), choice.allowed)
+        else:
+            is_listed = is_listed & holds(choice.candidates, items)
+            arguments = self.events.n_items, size, side_by_side(skipped), choice.allowed
+            others, sums = largest_in(choice.candidates, *arguments)
+            more = others, sums > 0
+        return np.hstack([items, more[0]]), np.hstack([is_listed, more[1]])
 
 
-def _regress(counts: np.ndarray, penalty: float) -> np.ndarray:
-    size = len(counts)
-    gram = counts.astype(np.float64).T  # in LAPACK's order
-    gram[np.diag_indices(size)] += penalty
-    upper = lapack.dpotri(lapack.dpotrf(gram, overwrite_a=True)[0], overwrite_c=True)[0]
-    weights = aligned_zeros(size, padded(size))
-    weights[:, :size] = upper.T
-    weights[:, :size] += weights[:, :size].T.copy()
-    weights[:, :size] /= -upper.diagonal().astype(np.float32)
-    weights[np.diag_indices(size)] = 0
-    return weights
+def _best(scores: np.ndarray, is_shortlisted: np.ndarray) -> np.ndarray:
+    """The highest score on each shortlist, or 0 on an empty one."""
+    own = np.where(is_shortlisted, scores[:, : is_shortlisted.shape[1]], -np.inf)
+    return np.where(is_shortlisted[:, :1], own.max(axis=1, keepdims=True), 0)
 
 
-def _tail_links(
-    matrix: tuple[Rows, Rows], items: np.ndarray, head: np.ndarray, penalty: float, run: Run
-) -> tuple[np.ndarray, np.ndarray]:
-    n_items = len(matrix[ITEM].starts) - 1
-    shape, place = (len(items), TAIL_LINKS * (n_items > len(head))), _places(head, n_items)
-    others, weights = np.zeros(shape, np.uint32), np.zeros(shape, np.float32)
-
-    discounts = _discounts(matrix, penalty)
-
-    def link(part: slice) -> None:
-        tally = new_tally(n_items)
-        strongest_links(*matrix, items[part], place, discounts, tally, others[part], weights[part])
-
-    if others.size:
-        run(partial(link, part) for part in _walk_chunks(matrix, items))
-    return others, weights
-
-
-def _discounts(matrix: tuple[Rows, Rows], penalty: float) -> Discounts:
-    """With nothing to explain a link away, busy users and popular items must count for less."""
-    user_counts, item_counts = (np.diff(rows.starts) for rows in matrix)
-    return Discounts(
-        1 / (penalty + 20 * user_counts),
-        penalty / (penalty + item_counts),
-        penalty / (penalty + 2 * item_counts),
-    )
-
-
-def _walk_chunks(matrix: tuple[Rows, Rows], items: np.ndarray) -> list[slice]:
-    lengths = np.diff(matrix[USER].starts).astype(np.float64)
-    typical_row = np.square(lengths).sum() / lengths.sum()
-    return sweep_chunks(np.diff(matrix[ITEM].starts)[items] * typical_row * _SECONDS_PER_CELL)
-
-
-def _by_popularity(counts: np.ndarray) -> np.ndarray:
-    return np.argsort(-counts, kind="stable").astype(np.uint32)
-
-
-def _places(items: np.ndarray, n_items: int) -> np.ndarray:
-    places = np.full(n_items, -1, np.int64)
-    places[items] = np.arange(len(items))
-    return places
+def _liked(ratings: Ratings, threshold: float | None) -> np.ndarray | None:
+    return None if ratings.are_all_equal else is_liked(ratings.values, threshold, ratings)

@@ -1,7 +1,7 @@
-"""A fitted recommender: from a shortlist by interest to each user's top items."""
+"""A fitted recommender: from items in order of interest to each user's top ones."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,44 +11,86 @@ from skcf._base.model import Model
 from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
-from skcf._data.ratings import Ratings
-from skcf._kernels.interest import Catalogue
-from skcf._recommend.interest import Interest
+from skcf._recommend.interest import Choice, Interest, is_liked
+from skcf._recommend.products import lengths
+from skcf._recommend.signals import BATCH, SHORTLIST
 from skcf._utils.checks import check_option, require
 from skcf._utils.parallel import ONE_THREAD, Workers
 
 RANKINGS = ("interest", "rating")
-_SHORTLIST = 300
-_SECONDS_PER_PAIR = 5e-7
+_SECONDS_PER_PAIR = 6e-7
 
 
-def is_liked(values: np.ndarray, threshold: float | None, training: Ratings) -> np.ndarray:
-    return values > training.values.mean() if threshold is None else values >= threshold
+class Audience(NamedTuple):
+    """Those who get a list: their raw ids, their codes, and the moments that the lists are for."""
+
+    ids: np.ndarray
+    codes: np.ndarray
+    moments: np.ndarray | None
+
+    def of(self, rows: np.ndarray) -> "Audience":
+        moments = None if self.moments is None else self.moments[rows]
+        return Audience(self.ids[rows], self.codes[rows], moments)
 
 
-class Request(NamedTuple):
-    model: "RankingModel"
-    workers: Workers
-    catalogue: Catalogue
-    n: int
-    shortlist: int
+class Lists(NamedTuple):
+    """One entry for each listed item, in order of the audience's row and then of rank."""
+
+    rows: np.ndarray
+    items: np.ndarray
+    ranks: np.ndarray
+    scores: np.ndarray
+    predictions: np.ndarray
+
+    @classmethod
+    def top(
+        cls,
+        rows: np.ndarray,
+        items: np.ndarray,
+        scores: np.ndarray,
+        predictions: np.ndarray,
+        n: int,
+    ) -> "Lists":
+        """From a row of items for each user. Ties keep their order, and −∞ is never listed."""
+        best = np.argsort(-scores, kind="stable")[:, :n]
+        users, ranks = np.nonzero(np.take_along_axis(scores, best, axis=1) > -np.inf)
+        cells = users, best[users, ranks]
+        return cls(rows[users], items[cells], ranks + 1, scores[cells], predictions[cells])
+
+    @classmethod
+    def joined(cls, parts: list["Lists"]) -> "Lists":
+        if not parts:
+            return cls(*np.empty((3, 0), np.int64), *np.empty((2, 0)))
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        order = np.argsort(columns[0], kind="stable")
+        return cls(*(column[order] for column in columns))
+
+
+class Batch(NamedTuple):
+    rows: np.ndarray
+    audience: Audience
+    choice: Choice
+    size: int  # of the items to consider for each user
 
 
 class RankingModel(Model):
     layout: Layout  # names the columns for a foreign estimator
     interest: Interest
-    estimator: Any
+    estimator: Any  # None without ratings
     rank_by: str
-    threshold: float | None
 
     def __post_init__(self) -> None:
         check_option("rank_by", self.rank_by, RANKINGS)
-        require(self.interest.ratings.shape == self.ratings.shape, "links among these items")
+        require(self.interest.events.ratings.shape == self.ratings.shape, "events of these ids")
+
+    def prepared(self) -> Self:
+        self.interest.prepared()
+        return super().prepared()
 
     @cached_property
     def cut(self) -> float:
         ratings, values = self.ratings, self.ratings.values
-        liked = is_liked(values, self.threshold, ratings)
+        liked = is_liked(values, self.interest.threshold, ratings)
         lowest_liked = values.min(where=liked, initial=ratings.high)
         return lowest_liked / 2 + values.max(where=~liked, initial=ratings.low) / 2
 
@@ -60,60 +102,66 @@ class RankingModel(Model):
         spread = self.ratings.user_deviations[queries.users] * self.ratings.stars.size
         return answers._replace(spread=spread)
 
-    def top_items(
-        self,
-        users: np.ndarray,
-        codes: np.ndarray,
-        catalogue: Catalogue,
-        n: int,
-        workers: Workers,
-    ) -> dict[str, np.ndarray]:
-        """The columns of all the users' lists."""
-        shortlist = len(catalogue.items)
+    def top_items(self, audience: Audience, choice: Choice, n: int, workers: Workers) -> Lists:
+        n_items = len(self.ratings.items)
+        size = max(SHORTLIST, 3 * n) if self.rank_by == "interest" else n_items
+        size = min(size, n_items if choice.allowed is None else max(choice.allowed.sum(), 1))
+        sizes = np.full(len(audience.codes), size)
+        if choice.candidates is not None:
+            sizes = np.maximum(lengths(choice.candidates), 1)
+        # A batch is as wide as its widest row, so users with many candidates go together.
+        order = np.argsort(sizes, kind="stable")
+        cells = np.maximum(sizes[order], SHORTLIST)
+
+        def batches(chunk: slice) -> list[Batch]:
+            numbers = np.cumsum(cells[chunk]) // (BATCH * SHORTLIST)
+            parts = np.split(order[chunk], np.flatnonzero(np.diff(numbers)) + 1)
+            return [Batch(r, audience.of(r), choice.of(r), int(sizes[r[-1]])) for r in parts]
+
+        chunks = [batches(chunk) for chunk in workers.split(cells * _SECONDS_PER_PAIR)]
+        request = self.prepared(), n, workers if len(chunks) == 1 else ONE_THREAD
+        found = workers.map(_lists, request, chunks, "recommend")
+        return Lists.joined([part for parts in found for part in parts])
+
+    def _top_of_batch(self, batch: Batch, n: int, workers: Workers) -> Lists:
+        audience = batch.audience
+        profiles = self.interest.profiles(audience.codes, audience.moments, batch.choice)
+        items, interest = self.interest.ranked(profiles, batch.choice, batch.size)
+        n = min(n, items.shape[1])
+        if self.estimator is None:
+            scores = predictions = np.where(interest > 0, interest, -np.inf)[:, :n]
+        else:
+            scores, predictions = self._rated(audience, items, interest, n, workers)
+        return Lists.top(batch.rows, items, scores, predictions, n)
+
+    def _rated(
+        self, audience: Audience, items: np.ndarray, interest: np.ndarray, n: int, workers: Workers
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and predicted ratings of the items that could make the top `n`."""
+        scores, predictions = np.full((2, *items.shape), -np.inf)
+
+        def rate(wanted: np.ndarray) -> None:
+            cells = np.nonzero(wanted & (interest > 0) & (scores == -np.inf))
+            if len(rows := cells[0]) == 0:
+                return
+            asked = items[cells].view(np.int32)
+            ids = Ids(audience.ids, rows, "user"), Ids(self.ratings.items, asked, "item")
+            queries = Queries(self.ratings, audience.codes[rows], asked, *ids)
+            predicted, spread, *_ = self.answer(queries, workers, "spread")
+            scores[cells] = predictions[cells] = predicted
+            if self.rank_by == "interest" and spread is not None:
+                margin = np.divide(predicted - self.cut, spread, 0 * spread, where=spread > 0)
+                scores[cells] = interest[cells] * ndtr(margin)
+
         if self.rank_by == "interest":
-            shortlist = min(shortlist, max(_SHORTLIST, 3 * n))
-        if shortlist == 0 or len(users) == 0:
-            columns = users[:0], self.ratings.items[:0], np.empty(0, np.int64), *np.empty((2, 0))
-            return dict(zip(_COLUMNS, columns, strict=True))
-        # The chunk's length bounds its memory too.
-        costs = np.full(len(users), max(shortlist, _SHORTLIST) * _SECONDS_PER_PAIR)
-        chunks = [(users[chunk], codes[chunk]) for chunk in workers.split(costs)]
-        inner = workers if len(chunks) == 1 else ONE_THREAD
-        request = Request(self, inner, catalogue, min(n, shortlist), shortlist)
-        lists = zip(*workers.map(_lists, request, chunks, "recommend"), strict=True)
-        return dict(zip(_COLUMNS, map(np.concatenate, lists), strict=True))
+            rate(np.arange(items.shape[1]) < 2 * n)
+            # A score is at most the interest, so most of the rest cannot make the list.
+            rate(interest >= np.partition(scores[:, : 2 * n], -n)[:, [-n]])
+        else:
+            rate(np.ones(items.shape[1], bool))
+        return scores, predictions
 
 
-_COLUMNS = "user", "item", "rank", "score", "rating"
-
-
-def _lists(request: Request, chunk: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, ...]:
-    (model, workers, catalogue, n, shortlist), (users, codes) = request, chunk
-    items, interest = model.interest.shortlist(codes, catalogue, shortlist)
-    scores, predictions = np.full((2, *items.shape), -np.inf)
-
-    def rate(wanted: np.ndarray) -> None:
-        cells = np.nonzero(wanted & (interest > 0) & (scores == -np.inf))
-        if len(rows := cells[0]) == 0:
-            return
-        asked = items[cells].view(np.int32)
-        ids = Ids(users, rows, "user"), Ids(model.ratings.items, asked, "item")
-        queries = Queries(model.ratings, codes[rows], asked, *ids)
-        predicted, spread, *_ = model.answer(queries, workers, "spread")
-        scores[cells] = predictions[cells] = predicted
-        if model.rank_by == "interest" and spread is not None:
-            margin = np.divide(predicted - model.cut, spread, 0 * spread, where=spread > 0)
-            scores[cells] = interest[cells] * ndtr(margin)
-
-    if model.rank_by == "interest":
-        rate(np.arange(shortlist) < 2 * n)
-        # A score is at most the interest, so most of the rest cannot make the list.
-        rate(interest >= np.partition(scores[:, : 2 * n], -n)[:, [-n]])
-    else:
-        rate(np.ones(shortlist, bool))
-
-    best = np.argsort(-scores, kind="stable")[:, :n]  # Ties keep the order of interest.
-    rows, ranks = np.nonzero(np.take_along_axis(scores, best, axis=1) > -np.inf)
-    cells = rows, best[rows, ranks]
-    item_ids = model.ratings.items[items[cells]]
-    return users[rows], item_ids, ranks + 1, scores[cells], predictions[cells]
+def _lists(request: tuple[RankingModel, int, Workers], batches: list[Batch]) -> list[Lists]:
+    model, n, workers = request
+    return [model._top_of_batch(batch, n, workers) for batch in batches]

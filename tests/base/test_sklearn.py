@@ -29,8 +29,10 @@ for_every_model = pytest.mark.parametrize("make", WITH_RECOMMENDER.values(), ids
 
 @for_every_model
 @pytest.mark.filterwarnings("ignore::skcf.ColdStartWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 def test_scikit_learn_checks(make):
-    results = check_estimator(make(), on_skip=None, on_fail=None)
+    wide = {"check_sample_weight_equivalence_on_dense_data": "Its X is taken for a rating matrix."}
+    results = check_estimator(make(), expected_failed_checks=wide, on_skip=None, on_fail=None)
     for result in results:
         # From scikit-learn 1.10, this check passes fractions as categories, and they are no ids.
         is_unfair = result["check_name"] == "check_positive_only_tag_during_fit" and (

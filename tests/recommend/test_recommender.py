@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from skcf import BaselineCF, BlendedCF, ColdStartWarning, Recommender, SlopeOneC
 from skcf.datasets import make_ratings
 from skcf.metrics import ranking_scorer
 from skcf.model_selection import LastNSplit, PerUserKFold
-from tests import reference
 from tests.estimators import MAKERS, for_every_estimator
 
 COLUMNS = ["user", "item", "rank", "score", "rating"]
@@ -25,7 +23,7 @@ COLUMNS = ["user", "item", "rank", "score", "rating"]
 
 @pytest.fixture(params=[2048, 8], ids=["all in the head", "long tail"])
 def head_size(request, monkeypatch):
-    monkeypatch.setattr("skcf._recommend.interest.HEAD_SIZE", request.param)
+    monkeypatch.setattr("skcf._recommend.tables.HEAD_SIZE", request.param)
 
 
 def genres():
@@ -55,14 +53,12 @@ def test_lists_are_well_formed(make, rank_by, head_size, ratings):
 def test_the_score_is_interest_times_the_chance_of_liking(ratings):
     X, y = ratings
     model = Recommender(MAKERS["bayes"](), threshold=4).fit(X, y)
-    rated = pd.crosstab(X["user"], X["item"]).to_numpy(float)
-    interest = np.maximum(reference.ease(rated, len(X) ** 0.5), 0) + 0.01 * rated.mean(axis=0)
-    pairs = list(product(range(80), range(50)))
-    predicted, deviation = model.estimator_.predict(pairs, return_std=True)
-    scores = interest * norm.cdf((predicted - 3.5) / deviation).reshape(rated.shape) * (1 - rated)
-    top = model.recommend(n=3)
-    assert_allclose(top["score"], scores[top["user"], top["item"]], atol=1e-5)
-    assert_allclose(top["score"], -np.sort(-scores)[top["user"], top["rank"] - 1], atol=1e-5)
+    everything = model.recommend(n=50)
+    predicted, deviation = model.estimator_.predict(everything[["user", "item"]], return_std=True)
+    interest = everything["score"] / norm.cdf((predicted - 3.5) / deviation)
+    assert_allclose(interest.groupby(everything["user"]).sum(), 1)
+    top = everything[everything["rank"] <= 3].reset_index(drop=True)
+    assert_frame_equal(model.recommend(n=3), top)
 
 
 def test_by_rating_covers_the_whole_catalogue():

@@ -1,0 +1,167 @@
+"""Sparse float32 rows, and their products with tables. No row's result depends on another's."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from skcf._data.sparse import row_codes, select_rows
+from skcf._kernels import products as kernels
+from skcf._kernels.rows import Rows
+from skcf._kernels.simd import aligned_zeros
+from skcf._utils.parallel import Run
+
+Result = TypeVar("Result")
+
+_ALL = np.empty(0, bool)
+_GOLDEN, _PLASTIC = 0x9E3779B9, 0xC13FA9A9  # Irrational shares of 2³², whose multiples spread well.
+
+
+def results_of(tasks: Sequence[Callable[[], Result]], run: Run) -> list[Result]:
+    results: dict[int, Result] = {}
+    run(partial(lambda n: results.__setitem__(n, tasks[n]()), n) for n in range(len(tasks)))
+    return [results[number] for number in range(len(tasks))]
+
+
+def strips(width: int) -> int:
+    """The width that a dense table is padded to."""
+    return -(-width // kernels.STRIP) * kernels.STRIP
+
+
+def lengths(rows: Rows) -> np.ndarray:
+    return rows.starts[1:] - rows.starts[:-1]
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def weighted(rows: Rows, values: np.ndarray) -> Rows:
+    return Rows(rows.starts, rows.columns, values.astype(np.float32, copy=False))
+
+
+def scaled(rows: Rows, by_row: np.ndarray, by_column: np.ndarray) -> Rows:
+    """The same cells, each holding its row's number times its column's."""
+    values = by_column.astype(np.float32)[rows.columns]
+    values *= np.repeat(by_row.astype(np.float32), lengths(rows))
+    return weighted(rows, values)
+
+
+def kept(rows: Rows, is_kept: np.ndarray) -> Rows:
+    entries = np.flatnonzero(is_kept)
+    return Rows(np.searchsorted(entries, rows.starts), rows.columns[entries], rows.values[entries])
+
+
+def as_rows(columns: np.ndarray, values: Any = 1) -> Rows:
+    """Rows of equal length, from a 2-D array."""
+    starts = np.arange(len(columns) + 1) * columns.shape[1]
+    cells = np.empty(columns.shape, np.float32)
+    cells[...] = values
+    return Rows(starts, columns.astype(np.uint32, copy=False).ravel(), cells.ravel())
+
+
+def no_rows(n_rows: int) -> Rows:
+    return as_rows(np.empty((n_rows, 0), np.uint32))
+
+
+def identity(n_rows: int) -> Rows:
+    return as_rows(np.arange(n_rows)[:, None])
+
+
+def side_by_side(parts: Sequence[Rows]) -> Rows:
+    """Each row holds its entries from all the parts."""
+    order = np.arange(len(parts) * len(lengths(parts[0]))).reshape(len(parts), -1).T.ravel()
+    rows = select_rows(stacked(parts), order)
+    return rows._replace(starts=rows.starts[:: len(parts)])
+
+
+def holds(rows: Rows, columns: np.ndarray) -> np.ndarray:
+    """Whether each row has each of its row of `columns`."""
+    cells = row_codes(rows.starts).astype(np.int64) << 32 | rows.columns
+    return np.isin(np.arange(len(columns))[:, None] << 32 | columns, cells)
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    starts = starts_of(np.concatenate([lengths(part) for part in parts]))
+    columns, values = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
+    return Rows(starts, columns, values)
+
+
+def transposed(rows: Rows, n_columns: int) -> Rows:
+    shape = len(rows.starts) - 1, n_columns
+    starts = rows.starts.astype(np.int32)  # Else SciPy would copy the columns to 64 bits.
+    matrix = sparse.csr_array((rows.values, rows.columns.view(np.int32), starts), shape).tocsc()
+    return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data)
+
+
+def lots(codes: np.ndarray, salt: np.ndarray | None = None) -> np.ndarray:
+    """A fixed number from 0 to 1 for each code, in place of a random draw."""
+    mixed = codes.astype(np.uint32) * np.uint32(_GOLDEN)
+    if salt is not None:
+        mixed += salt.astype(np.uint32) * np.uint32(_PLASTIC)
+        mixed = (mixed ^ mixed >> 15) * np.uint32(_GOLDEN)
+    return mixed / 2**32
+
+
+def thinned(rows: Rows, longest: int, *, alike: bool) -> Rows:
+    """Sample long rows down to about `longest`. If `alike`, they favour the same columns."""
+    counts = lengths(rows)
+    if counts.max() <= longest:
+        return rows
+    draws = lots(rows.columns, None if alike else row_codes(rows.starts))
+    return kept(rows, draws * np.repeat(counts, counts) < longest)
+
+
+def largest(
+    rows: Rows,
+    table: Rows,
+    n_columns: int,
+    size: int,
+    skipped: Rows | None = None,
+    allowed: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and sums of the largest entries of `rows @ table`, in order; then zeros."""
+    keys = np.empty((len(rows.starts) - 1, size), np.int64)
+    spare = np.empty(n_columns + 1, np.uint32), np.empty(n_columns + 1, np.int64)
+    tally = kernels.Tally(np.zeros(n_columns, np.float32), *spare)
+    skipped = skipped or no_rows(len(keys))
+    kernels.largest_sums(rows, table, skipped, _ALL if allowed is None else allowed, tally, keys)
+    keys.sort()
+    sums = (kernels.LARGEST_BITS - (keys >> 32)).astype(np.int32).view(np.float32)
+    return keys.astype(np.uint32), sums
+
+
+def largest_in(rows: Rows, n_columns: int, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The same for the rows themselves, in which a repeated column adds up."""
+    return largest(identity(len(rows.starts) - 1), rows, n_columns, *arguments)
+
+
+def positive_rows(columns: np.ndarray, values: np.ndarray) -> Rows:
+    is_kept = values > 0
+    starts = starts_of(is_kept.sum(axis=1))
+    return Rows(starts, columns[is_kept], values[is_kept].astype(np.float32, copy=False))
+
+
+def sums_at(rows: Rows, table: Rows, n_columns: int, wanted: np.ndarray) -> np.ndarray:
+    """The wanted columns of each row of `rows @ table`."""
+    out = np.empty(wanted.shape, np.float32)
+    kernels.sums_at(rows, table, wanted, np.zeros(n_columns, np.float32), out)
+    return out
+
+
+def sum_vectors(rows: Rows, vectors: np.ndarray) -> np.ndarray:
+    """`rows @ vectors`, for vectors that are padded to `strips`."""
+    out = aligned_zeros(len(rows.starts) - 1, vectors.shape[1])
+    kernels.sum_vectors(rows, vectors, out)
+    return out
+
+
+def dots_at(profiles: np.ndarray, vectors: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Each row's profile times the first halves, and the second halves, of its wanted vectors."""
+    out = np.empty((2, *wanted.shape), np.float32)
+    kernels.dots_at(profiles, vectors, wanted, out)
+    return out

@@ -1,0 +1,143 @@
+"""The arguments of `recommend`, from raw ids and times to codes."""
+
+import warnings
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skcf._base.cold_start import ColdStartWarning
+from skcf._data.ids import Ids
+from skcf._data.layout import Layout
+from skcf._data.table import Table
+from skcf._data.times import read_times
+from skcf._kernels.rows import Rows
+from skcf._recommend.interest import Choice
+from skcf._recommend.ranking import Audience, RankingModel
+
+Items = tuple[Ids | None, np.ndarray]  # any user for each entry, and the item codes
+
+
+def read_request(
+    model: RankingModel, users: Any, candidates: Any, exclude: Any, exclude_seen: bool, at: Any
+) -> tuple[Audience, Choice]:
+    ratings = model.ratings
+    wanted, unwanted = (None if x is None else _read_items(model, x) for x in (candidates, exclude))
+    if users is not None:
+        asked = Ids.of(users, "user")
+    elif wanted is not None and wanted[0] is not None:
+        asked = Ids(wanted[0].vocabulary, np.arange(len(wanted[0].vocabulary)), "user")
+    else:
+        asked = Ids(ratings.users, np.arange(len(ratings.users), dtype=np.int32), "user")
+    asked = Ids(asked.vocabulary, pd.unique(asked.codes), "user")
+    audience = Audience(asked.raw, asked.codes_in(ratings.users), _read_moments(model, asked, at))
+
+    choice = Choice(exclude_seen)
+    if wanted is not None:
+        owners, items = wanted
+        if len(items) and items.max() < 0:
+            example = ratings.items[:1].tolist()[0]
+            message = f"None of the candidates is among the model's items, such as {example!r}."
+            warnings.warn(message, ColdStartWarning, stacklevel=3)
+        if owners is None:
+            choice = choice._replace(allowed=_mask(items, len(ratings.items)))
+        else:
+            choice = choice._replace(candidates=_by_user(asked, owners, items))
+    if unwanted is not None:
+        owners, items = unwanted
+        if owners is None:
+            allowed = ~_mask(items, len(ratings.items))
+            choice = choice._replace(
+                allowed=allowed if choice.allowed is None else allowed & choice.allowed
+            )
+        else:
+            choice = choice._replace(excluded=_by_user(asked, owners, items))
+    return audience, choice
+
+
+def _read_items(model: RankingModel, given: Any) -> Items:
+    """From a list of items for everyone, or a dict or a table of pairs."""
+    if isinstance(given, Mapping):
+        lists = [
+            [x] if isinstance(x, str) or not np.iterable(x) else list(x) for x in given.values()
+        ]
+        keys, items = Ids.of(given, "user"), Ids.of(chain.from_iterable(lists), "item")
+        users = Ids(keys.vocabulary, np.repeat(keys.codes, [len(x) for x in lists]), "user")
+    elif _is_table(given):
+        if len(given) == 0:
+            return _read_items(model, {})
+        table = Table(given)
+        names = model.layout.id_names
+        columns = names if set(names) <= set(table.names or ()) else ()
+        users, items = Layout.find(table, *columns).ids(table)
+    else:
+        return None, Ids.of(given, "item").codes_in(model.ratings.items)
+    users.check_type(model.ratings.users)
+    return users, items.codes_in(model.ratings.items)
+
+
+def _is_table(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return len(given) > 0 and isinstance(given[0], list | tuple)
+    return len(getattr(given, "shape", ())) == 2
+
+
+def _mask(items: np.ndarray, n_items: int) -> np.ndarray:
+    mask = np.zeros(n_items, bool)
+    mask[items[items >= 0]] = True
+    return mask
+
+
+def _rows_of(users: Ids, asked: Ids) -> np.ndarray:
+    """Where each of `users` is among those asked about, or −1."""
+    rows = np.full(len(asked.vocabulary) + 1, -1)
+    rows[asked.codes] = np.arange(len(asked.codes))
+    if len(asked.codes) == 0:
+        return np.full(len(users.codes), -1)
+    return rows[users.codes_in(asked.vocabulary)]
+
+
+def _by_user(asked: Ids, owners: Ids, items: np.ndarray) -> Rows:
+    cells = np.unique(_rows_of(owners, asked) << 32 | items)
+    cells = cells[cells >= 0]  # Negative if either is unknown.
+    starts = np.searchsorted(cells, np.arange(len(asked.codes) + 1) << 32)
+    return Rows(starts, cells.astype(np.uint32), np.ones(len(cells), np.float32))
+
+
+def _read_moments(model: RankingModel, asked: Ids, at: Any) -> np.ndarray | None:
+    trends = model.interest.signals.trends
+    if trends is None:
+        if at is not None:
+            raise ValueError(
+                "at= needs a model that was fitted with times. Add a time column to X, and set "
+                "time_col if it has no usual name."
+            )
+        return None
+    moments = np.full(len(asked.codes), trends.times[-1])
+    if isinstance(at, Mapping | pd.Series):
+        users, times = Ids.of(at.keys(), "user"), pd.Series(at)
+        users.check_type(model.ratings.users)
+        if len(users.vocabulary) < len(times):
+            raise ValueError(
+                "at= has several times for one user. Its index must be distinct users."
+            )
+        rows = _rows_of(users, asked)
+        if (rows >= 0).any():
+            moments[rows[rows >= 0]] = _seconds(times)[rows >= 0]
+        elif len(moments):
+            raise ValueError("at= names none of these users. Its index must be their ids.")
+    elif np.ndim(at):
+        raise ValueError("at= takes one time, or a Series or a dict of times by user.")
+    elif at is not None:
+        moments[:] = _seconds(pd.Series([at]))
+    return moments
+
+
+def _seconds(times: pd.Series) -> np.ndarray:
+    try:
+        is_text = pd.api.types.infer_dtype(times) == "string"
+        return read_times(pd.to_datetime(times, format="ISO8601", utc=True) if is_text else times)
+    except ValueError as error:
+        raise ValueError(f"Cannot read at= as times. {error}") from error

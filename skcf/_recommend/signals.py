@@ -1,0 +1,193 @@
+"""From histories to shortlists of items, and the signals that speak for each item."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._data.sparse import slice_rows
+from skcf._kernels.rows import Rows
+from skcf._recommend.events import Histories
+from skcf._recommend.products import (
+    as_rows,
+    dots_at,
+    identity,
+    kept,
+    largest,
+    largest_in,
+    lengths,
+    no_rows,
+    positive_rows,
+    scaled,
+    stacked,
+    sum_vectors,
+    sums_at,
+    transposed,
+    weighted,
+)
+from skcf._recommend.tables import Matrix, Tables, head_places, in_head
+from skcf._recommend.trends import Trends
+from skcf._utils.parallel import blocks
+
+SHORTLIST = 200
+BATCH = 256  # users, whose signals then stay in the processor's cache
+_N_NEIGHBORS = 100
+_MOST_LINKS = 512
+_HALF_LIVES = {"last": 1.5, "recent": 8}  # in the user's own events
+_RANK_OFFSET = 20
+_TYPICAL_HISTORY = 20
+
+
+class Profiles(NamedTuple):
+    """What the signals need to know about some users."""
+
+    views: dict[str, Rows]  # their histories, weighted in several ways; "" is the plain one
+    neighbors: Rows
+    moments: np.ndarray | None
+    contexts: np.ndarray
+    exclude_seen: bool
+
+    @property
+    def seen(self) -> Rows:
+        """The items that are left out for that reason."""
+        return self.views[""] if self.exclude_seen else no_rows(len(self.contexts))
+
+
+class Signals:
+    """The tables in the form that queries need, with all that is counted and not learnt."""
+
+    def __init__(self, histories: Histories, matrix: Matrix, tables: Tables) -> None:
+        self.tables, self.n_items, self.n_users = tables, matrix.n_items, matrix.n_users
+        self.counts = counts = matrix.item_counts
+        self.discounts, user_discounts = counts**-0.5, matrix.user_counts**-0.5
+        self.head_places = head_places(tables.head_items, self.n_items)
+        self.users_of = scaled(matrix.short_columns, self.discounts, user_discounts)
+        self.items_of = scaled(matrix.short_rows, user_discounts, counts**-0.2)
+        self.links = _links_from(tables.links.rows, counts)
+        self.itself = identity(self.n_items)
+        self.has_counts = histories.has_counts
+        self.volumes = np.bincount(histories.items.columns, histories.items.values, self.n_items)
+        self.chart = np.argsort(-self.volumes, kind="stable").astype(np.uint32)
+        self.trends = None
+        if histories.events is not None and histories.times is not None:
+            self.trends = Trends(histories.events, histories.times, self.n_items)
+
+    def profiles(
+        self,
+        histories: Histories,
+        users: np.ndarray,
+        moments: np.ndarray | None,
+        exclude_seen: bool,
+    ) -> Profiles:
+        """`users` are their codes, or −1, so that nobody is their own neighbour."""
+        items, absence = histories.items, np.zeros(len(users))
+        views = {"": weighted(items, np.ones(len(items.columns), np.float32))}
+        if self.has_counts:
+            views["frequent"] = items
+        if histories.liked is not None:
+            views["liked"] = kept(views[""], histories.liked)
+            views["disliked"] = kept(views[""], ~histories.liked)
+        if self.trends is not None and moments is not None:
+            events, latest = histories.until(moments)
+            ages = np.repeat(events.starts[1:] - 1, lengths(events)) - np.arange(events.starts[-1])
+            for name, half_life in _HALF_LIVES.items():
+                faded = weighted(events, np.exp2(-ages / half_life))
+                views[name] = kept(faded, ages < 6 * half_life)
+            absence = 2 * self.trends.distance(latest, moments) - 1
+        selves = positive_rows(users[:, None].astype(np.uint32), users[:, None] >= 0)
+        others, overlaps = largest(views[""], self.users_of, self.n_users, _N_NEIGHBORS, selves)
+        length = np.log(np.maximum(lengths(items), 1) / _TYPICAL_HISTORY) / 2
+        is_known = overlaps[:, 0] > 0  # A history that nobody shares says nothing.
+        contexts = np.array(
+            [is_known, is_known * length, is_known * absence, ~is_known], np.float32
+        )
+        neighbors = positive_rows(others, overlaps**2)
+        return Profiles(views, neighbors, moments, contexts.T, exclude_seen)
+
+    def shortlist(
+        self, profiles: Profiles, size: int, skipped: Rows, allowed: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each user's promising items, by reciprocal rank fusion, and which places hold one."""
+        views, size = profiles.views, min(size, self.n_items)
+        sources = [(views[""], self.links), (profiles.neighbors, self.items_of)]
+        if "last" in views:
+            sources += [(views["recent"], self.links), (views["last"], self.tables.followers.rows)]
+        if not profiles.exclude_seen:
+            sources.append((views.get("frequent", views[""]), self.itself))
+        sources.append(self.charts(profiles, size + lengths(skipped).max(), allowed))
+        lists = [largest(*source, self.n_items, size, skipped, allowed) for source in sources]
+        items, sums = (np.hstack(arrays) for arrays in zip(*lists, strict=True))
+        votes = (sums > 0) / np.tile(_RANK_OFFSET + np.arange(size, dtype=np.float32), len(lists))
+        items, sums = largest_in(as_rows(items, votes), self.n_items, size)
+        return items, sums > 0
+
+    def charts(
+        self, profiles: Profiles, length: int, allowed: np.ndarray | None = None
+    ) -> tuple[Rows, Rows]:
+        """Which chart held at each user's moment, and the top of those charts."""
+        charts, numbers = [self.chart], np.zeros(len(profiles.contexts))
+        if self.trends is not None and profiles.moments is not None:
+            charts, numbers = self.trends.charts(profiles.moments)
+        tops = np.array([(c if allowed is None else c[allowed[c]])[:length] for c in charts])
+        return as_rows(numbers[:, None]), as_rows(tops, 1 / (1 + np.arange(tops.shape[1])))
+
+    def of(
+        self, profiles: Profiles, items: np.ndarray, is_shortlisted: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The signals for a row of items for each user, which starts with their shortlist."""
+        personal = self._personal(profiles, items)
+        squashed = _squashed(np.array(list(personal.values())), is_shortlisted)
+        signals = dict(zip(personal, squashed, strict=True))
+        signals["in head"] = (self.head_places[items] < len(self.tables.head_items)).astype(
+            np.float32
+        )
+        if self.trends is not None and profiles.moments is not None:
+            return signals | self.trends.signals(items, profiles.moments)
+        signals["popularity"] = np.log(self.counts[items])
+        if self.has_counts:
+            signals["volume"] = np.log(self.volumes[items] + 0.3, dtype=np.float32)
+        return signals
+
+    def _personal(self, profiles: Profiles, items: np.ndarray) -> dict[str, np.ndarray]:
+        tables, plain, counts = self.tables, profiles.views[""], self.counts[items]
+        places, head_size = self.head_places[items], len(tables.head_items)
+        is_head, rows = places < head_size, np.arange(len(items))[:, None]
+        head_cells = rows * tables.head_weights.shape[1] + places * is_head
+
+        def through(view: Rows, table: Rows) -> np.ndarray:
+            return sums_at(view, table, self.n_items, items)
+
+        taste = sum_vectors(weighted(plain, self.discounts[plain.columns]), tables.vectors)
+        broad, fine = dots_at(taste, tables.vectors, items) * np.sqrt(counts)
+        signals = {
+            "similar users": through(profiles.neighbors, self.items_of) * counts**0.2,
+            "reverse links": through(plain, tables.links.rows),
+            "broad taste": broad,
+            "fine taste": broad + fine,
+        }
+        for name, view in profiles.views.items():
+            head = sum_vectors(in_head(view, self.head_places, head_size), tables.head_weights)
+            found = {"links": through(view, self.links), "head": head.take(head_cells) * is_head}
+            if name in _HALF_LIVES:
+                found["follows"] = through(view, tables.followers.rows)
+                found["precedes"] = through(view, tables.forerunners.rows)
+            if not profiles.exclude_seen:
+                found["own"] = through(view, self.itself)
+            signals |= {f"{kind}, {name}" if name else kind: sums for kind, sums in found.items()}
+        return signals
+
+
+def _links_from(links: Rows, counts: np.ndarray) -> Rows:
+    """What each item adds to the regressions of others, with their scaling undone."""
+    n_items = len(counts)
+    links = transposed(links, n_items)
+    links.values[:] *= scaled(links, counts**-0.5, counts**0.5).values
+    parts = (slice_rows(links, part) for part in blocks(n_items, _MOST_LINKS))
+    return stacked([positive_rows(*largest_in(part, n_items, _MOST_LINKS)) for part in parts])
+
+
+def _squashed(values: np.ndarray, is_shortlisted: np.ndarray) -> np.ndarray:
+    """The arcsinh of each value, in halves of its root mean square over the user's shortlist."""
+    squares = np.square(values[..., : is_shortlisted.shape[1]] * is_shortlisted).sum(axis=-1)
+    typical = np.sqrt(squares / np.maximum(is_shortlisted.sum(axis=1), 1), dtype=np.float32)
+    sizes = np.abs(values) * (2 / (typical[..., None] + 1e-6))
+    return np.copysign(np.log(sizes + np.sqrt(sizes * sizes + 1)), values)  # np.arcsinh is slower.

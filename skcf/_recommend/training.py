@@ -1,0 +1,114 @@
+"""Learn the ranker from events that are held out in the ways that lists are used."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._recommend.events import Events, Histories
+from skcf._recommend.products import lots, results_of
+from skcf._recommend.ranker import Examples, Ranker
+from skcf._recommend.signals import BATCH, SHORTLIST, Signals
+from skcf._recommend.tables import Matrix, Tables
+from skcf._utils.parallel import Run
+
+FEWEST_EVENTS = 500
+_MOST_LISTS = 4000  # of each kind
+_CUT_OFFS = 0.9, 0.8, 0.7, 0.6
+_LEAST_REPEATS = 0.02  # as a share of all events
+
+
+class HoldOut(NamedTuple):
+    is_shown: np.ndarray  # for each event
+    is_held: np.ndarray
+    moments: np.ndarray | None  # by user
+
+
+def learn_rankers(
+    events: Events, liked: np.ndarray | None, run: Run
+) -> tuple[Ranker, Ranker | None]:
+    """The ranker of items that are new to a user; and, if users come back to theirs, of all."""
+    if len(events) < FEWEST_EVENTS:
+        return Ranker.fixed([]), None
+    has_repeats = 1 - len(events.ratings) / len(events) > _LEAST_REPEATS
+    found: dict[bool, list[tuple[tuple[str, ...], Examples]]] = {True: [], False: []}
+    has_counts = events.histories(liked).has_counts
+    for hold_out in _hold_outs(events):
+        if not (hold_out.is_held.any() and hold_out.is_shown.any()):
+            continue
+        histories = events.histories(liked, hold_out.is_shown)._replace(has_counts=has_counts)
+        matrix = Matrix(histories.items, len(events.ratings.items))
+        signals = Signals(histories, matrix, Tables.learn(histories, matrix, run))
+        users = np.unique(events.users[hold_out.is_held]).astype(np.int64)
+        hits = np.unique((events.users.astype(np.int64) << 32 | events.items)[hold_out.is_held])
+        for exclude_seen in [True, False][: 1 + has_repeats]:
+            ask = partial(_examples, signals, histories, hold_out.moments, hits, exclude_seen)
+            batches = [users[start : start + BATCH] for start in range(0, len(users), BATCH)]
+            found[exclude_seen] += results_of([partial(ask, batch) for batch in batches], run)
+        del signals, matrix, histories, ask  # Else two sets of tables would be held at once.
+    return _ranker(found[True]), _ranker(found[False]) if has_repeats else None
+
+
+def _ranker(batches: list[tuple[tuple[str, ...], Examples]]) -> Ranker:
+    if not any(len(examples.contexts) for _, examples in batches):
+        return Ranker.fixed([])
+    fields = zip(*(examples for _, examples in batches), strict=True)
+    return Ranker.learn(batches[0][0], Examples(*map(np.concatenate, fields)))
+
+
+def _hold_outs(events: Events) -> Iterator[HoldOut]:
+    users, times, n_users = events.users, events.times, len(events.ratings.users)
+    counts = np.bincount(users)
+    if times is None:
+        is_held = lots(events.items, users) < 0.2
+        is_held &= _sample(counts > 1, _MOST_LISTS * 1.5)[users]
+        yield HoldOut(~is_held, is_held, None)
+        return
+
+    # A visit that goes on: each user's last events, with lists for the first of them.
+    ends, n_held = np.cumsum(counts), np.clip(counts // 5, 1, 5)
+    is_held = np.arange(len(users)) >= (ends - n_held)[users]
+    is_held &= _sample(counts > 1, _MOST_LISTS)[users]
+    yield HoldOut(~is_held, is_held, times[ends - n_held])
+
+    # A return: what users did in the period after a cut-off.
+    n_lists = 0
+    for share in _CUT_OFFS:
+        start, stop = np.quantile(times, [share, share + 0.1], method="lower")
+        is_shown, is_held = times <= start, (times > start) & (times <= stop)
+        is_known, is_active = (
+            np.bincount(users[x], None, n_users) > 0 for x in (is_shown, is_held)
+        )
+        returning = _sample(is_active & is_known, _MOST_LISTS / 2)
+        is_held &= (returning | _sample(is_active & ~is_known, _MOST_LISTS / 16))[users]
+        yield HoldOut(is_shown, is_held, np.full(n_users, start))
+        if (n_lists := n_lists + returning.sum()) >= _MOST_LISTS / 2 + 500 or (
+            is_active & is_known
+        ).sum() > 2 * _MOST_LISTS:
+            break
+
+
+def _sample(is_eligible: np.ndarray, size: float) -> np.ndarray:
+    return is_eligible & (lots(np.arange(len(is_eligible))) * is_eligible.sum() < size)
+
+
+def _examples(
+    signals: Signals,
+    histories: Histories,
+    moments: np.ndarray | None,
+    hits: np.ndarray,
+    exclude_seen: bool,
+    users: np.ndarray,
+) -> tuple[tuple[str, ...], Examples]:
+    own = histories.of(users)
+    profiles = signals.profiles(
+        own, users, None if moments is None else moments[users], exclude_seen
+    )
+    items, is_listed = signals.shortlist(profiles, SHORTLIST, profiles.seen)
+    values = signals.of(profiles, items, is_listed)
+    cells = users[:, None] << 32 | items
+    is_hit = is_listed & (hits[np.searchsorted(hits[:-1], cells)] == cells)
+    rows = is_hit.any(axis=1)
+    stacked = np.stack([signal[rows] for signal in values.values()], axis=-1)
+    return tuple(values), Examples(stacked, profiles.contexts[rows], is_listed[rows], is_hit[rows])

@@ -1,0 +1,28 @@
+"""Made-up logs of events, with structure that a list model should find."""
+
+import numpy as np
+import pandas as pd
+
+
+def shop(n_events=1500, n_users=100, seed=0):
+    """Five groups of users, who each keep to their own forty items."""
+    random = np.random.default_rng(seed)
+    users = random.integers(n_users, size=n_events)
+    items = users % 5 * 40 + (40 * random.random(n_events) ** 2).astype(int)
+    return pd.DataFrame({"user": users, "item": items, "time": 60 * np.arange(n_events)})
+
+
+def at_random(n_events=6000, n_users=400, seed=0):
+    """Items differ in popularity, and that is all there is to know."""
+    random = np.random.default_rng(seed)
+    users, items = random.integers(n_users, size=n_events), 300 * random.random(n_events) ** 2
+    return pd.DataFrame({"user": users, "item": items.astype(int), "time": np.arange(n_events)})
+
+
+def serials(n_users=300, length=10):
+    """Each user starts anywhere in a cycle of 100 episodes, and watches on in order."""
+    random = np.random.default_rng(0)
+    users, steps = np.divmod(np.arange(n_users * length), length)
+    first, start = random.integers(100, size=n_users), random.integers(10**5, size=n_users)
+    items, times = (first[users] + steps) % 100, start[users] + steps
+    return pd.DataFrame({"user": users, "item": items, "time": times})
