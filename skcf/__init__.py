@@ -11,8 +11,7 @@ from skcf._neighbors.explanation import Explanation
 from skcf._neighbors.pearson import PearsonCF
 from skcf._persistence import load, save
 from skcf._recommend.estimator import Recommender
-
-__version__ = "0.1.0"
+from skcf._utils.version import __version__ as __version__
 
 __all__ = [
     "BaselineCF",

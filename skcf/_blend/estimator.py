@@ -1,5 +1,6 @@
 """The blend of several estimators."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
@@ -10,6 +11,7 @@ import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_memory
 
 from skcf._base.estimator import RatingEstimator
 from skcf._base.members import as_member
@@ -21,8 +23,10 @@ from skcf._base.nesting import (
     inner_splitter,
     with_execution_of,
 )
-from skcf._blend.model import BlendModel
-from skcf._blend.training import Problem, average_of, learn_combiner, make_folds
+from skcf._blend.fitting import MemberFitter
+from skcf._blend.folds import make_folds
+from skcf._blend.model import BlendModel, factor_member, posterior_of
+from skcf._blend.training import average_of, learn_combiner
 from skcf._data.columns import Column
 from skcf._data.training import TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
@@ -58,10 +62,16 @@ class BlendedCF(RatingEstimator[BlendModel]):
     cv : int or splitter, default=5
         How ratings are held out. Rows are shuffled first, except for `TimeSeriesSplit`, which gets
         them in order of `time_col`, or else as given. Folds stop once 100,000 ratings have been
-        held out, so on large data the members are fitted twice. With under 200 ratings, the
+        held out, so large data costs two fits, and very large data one. With under 200 ratings, the
         members are simply averaged.
     boost : bool, default=True
         Try a boosted correction. It is kept only if it clearly helps on rows set aside.
+    gaussian_process : bool, default=True
+        If a member is a `BayesianFactorization`, add a correction from each user's residuals on
+        the items whose factors are nearest. Its weight is learnt like the others.
+    memory : str, path or joblib.Memory, optional
+        A folder that keeps the members' fits, so that a search refits only the members that a
+        candidate changes. It holds the ratings too. A `random_state` of None then means 0.
     time_col : str or int, optional
         A column of datetimes or Unix times. It helps to fill gaps among a user's known
         ratings. A pair dated after the user's last rating, or with no time column, is
@@ -89,6 +99,8 @@ class BlendedCF(RatingEstimator[BlendModel]):
         *,
         cv: Any = 5,
         boost: bool = True,
+        gaussian_process: bool = True,
+        memory: Any = None,
         time_col: Column | None = None,
         random_state: int | np.random.RandomState | None = None,
         rating_range: tuple[float, float] | None = None,
@@ -100,6 +112,8 @@ class BlendedCF(RatingEstimator[BlendModel]):
         self.estimators = estimators
         self.cv = cv
         self.boost = boost
+        self.gaussian_process = gaussian_process
+        self.memory = memory
         self.time_col = time_col
         self.random_state = random_state
         self.rating_range = rating_range
@@ -110,7 +124,8 @@ class BlendedCF(RatingEstimator[BlendModel]):
 
     @property
     def weights_(self) -> pd.Series:
-        """The weight of each member, or of each `member__component`, and the `intercept`."""
+        """The weight of any `gaussian_process`, each member or `member__component`, and
+        the `intercept`."""
         return self._state.model.combiner.weights()
 
     @property
@@ -221,21 +236,36 @@ class BlendedCF(RatingEstimator[BlendModel]):
             return inner_splitter(self.cv)
         return check_count("cv, unless a splitter,", self.cv, least=2)
 
+    def _checked_memory(self) -> Any:
+        memory = os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory
+        return None if memory is None else check_memory(memory)
+
     def _learn(self, data: TrainingSet, workers: Workers) -> BlendModel:
         cv, boost = self._checked_cv(), check_flag("boost", self.boost)
-        seed = draw_seed(self.random_state)
+        has_process = check_flag("gaussian_process", self.gaussian_process)
+        memory, random_state = self._checked_memory(), self.random_state
+        if memory is not None and random_state is None:  # A new seed would never find a kept fit.
+            random_state = 0
+        seed = draw_seed(random_state)
         settings = {
-            "random_state": self.random_state if isinstance(self.random_state, Integral) else seed,
+            "random_state": random_state if isinstance(random_state, Integral) else seed,
             "rating_range": self.rating_range,
         }
         ratings, layout, given = data.ratings, data.layout, self._checked_members().items()
         members = tuple((name, inner_copy(member, layout, **settings)) for name, member in given)
-        problem, random = Problem(ratings, layout, members, workers), np.random.default_rng(seed)
-        if folds := make_folds(problem, cv, random):
-            combiner = learn_combiner(problem, folds, boost, random, workers)
+        random = np.random.default_rng(seed)
+        folds = make_folds(ratings, layout, cv, random)
+        process_member = factor_member(members) if has_process and folds else None
+        fitter = MemberFitter(data._replace(rows=None), members, process_member, memory, workers)
+        # On one machine the members have the threads, and Ctrl-C need not wait for a whole fold.
+        fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
+        trials = fold_workers.map(MemberFitter.hold_out, fitter, folds, "folds")
+        if trials:
+            combiner = learn_combiner(ratings, [part for part, _ in trials], boost, random, workers)
         else:
-            combiner = average_of(problem)
-        return BlendModel(ratings, layout, problem.fit_members(ratings), combiner)
+            combiner = average_of(tuple(dict(members)), ratings.stars)
+        fitted, process = fitter.fit_all(trials[0][1] if trials else {})
+        return BlendModel(ratings, layout, fitted, combiner, process)
 
     def _update(self, state: Fitted[BlendModel], update: Update, workers: Workers) -> BlendModel:
         members, update = dict(state.model.members), update._replace(rows=None)
@@ -245,4 +275,7 @@ class BlendedCF(RatingEstimator[BlendModel]):
 
         with workers.threads() as run:  # The last of the default members takes longest.
             run(partial(update_member, name) for name in reversed(members))
-        return BlendModel(update.merged, state.layout, tuple(members.items()), state.model.combiner)
+        updated, process = tuple(members.items()), state.model.process
+        if process is not None:
+            process = process.updated(update.before, posterior_of(updated), update.new, workers)
+        return BlendModel(update.merged, state.layout, updated, state.model.combiner, process)

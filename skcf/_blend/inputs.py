@@ -1,16 +1,14 @@
-"""Ask a blend's members about pairs, and set their answers side by side."""
+"""The answers of a blend's members, set side by side."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcf._base.members import as_member
-from skcf._data.layout import Layout
-from skcf._data.queries import Queries
+from skcf._data.queries import Answers
 from skcf._data.ratings import Stars
-from skcf._utils.parallel import Workers
 
 Members = tuple[tuple[str, Any], ...]
+PROCESS = "gaussian_process"
 
 
 class MemberOutputs(NamedTuple):
@@ -20,27 +18,16 @@ class MemberOutputs(NamedTuple):
     spread: np.ndarray | None  # the deviation of ratings, in stars, if any member knows it
 
 
-def ask_members(
-    members: Members,
-    layout: Layout,
-    queries: Queries,
-    stars: Stars,
-    by_component: bool,
-    workers: Workers,
+def side_by_side(
+    answers: dict[str, Answers], correction: np.ndarray | None, stars: Stars
 ) -> MemberOutputs:
-    """With `by_component`, a member that has components gives those in place of its prediction."""
-    columns, evidence, spreads = {}, [np.empty((len(queries.users), 0))], []
-    for name, estimator in members:
-        member = as_member(estimator, layout)
-        answers = member._answer(queries, workers, "components" if by_component else "spread")
-        if answers.components is None:
-            columns[name] = answers.mean
-        else:
-            columns |= {f"{name}__{part}": values for part, values in answers.components.items()}
-        if answers.evidence is not None:
-            evidence.append(answers.evidence)
-        if answers.spread is not None:
-            spreads.append(answers.spread / (stars.size or 1))
+    """A member that gave components is represented by those. Any `correction` comes first."""
+    columns = {} if correction is None else {PROCESS: correction + stars.to_ratings(0)}
+    for name, answer in answers.items():
+        parts = {f"{name}__{part}": values for part, values in (answer.components or {}).items()}
+        columns |= parts or {name: answer.mean}
     table = stars.of(np.column_stack(list(columns.values())))
-    spread = np.mean(spreads, axis=0) if spreads else None
-    return MemberOutputs(tuple(columns), table, np.hstack(evidence), spread)
+    evidence = [answer.evidence for answer in answers.values() if answer.evidence is not None]
+    spreads = [answer.spread for answer in answers.values() if answer.spread is not None]
+    spread = np.mean(spreads, axis=0) / (stars.size or 1) if spreads else None
+    return MemberOutputs(tuple(columns), table, np.hstack([table[:, :0], *evidence]), spread)

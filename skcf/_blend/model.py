@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skcf._base.members import as_member, is_native
 from skcf._base.model import Model
 from skcf._blend.boosting import Trees
-from skcf._blend.inputs import MemberOutputs, Members, ask_members
+from skcf._blend.inputs import PROCESS, MemberOutputs, Members, side_by_side
+from skcf._blend.process import FactorProcess
 from skcf._blend.profiles import RatingProfiles
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Stars
+from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._factorization.bayesian.posterior import Posterior
 from skcf._kernels.sessions import N_RESIDUALS, NEVER, SECONDS_SINCE, SECONDS_UNTIL
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Workers, blocks
@@ -66,7 +70,8 @@ class Combiner(Record):
 
     def weights(self) -> pd.Series:
         """The weights, then the intercept in rating units."""
-        at_zero = self.linear.predict(self.stars.of(np.zeros((1, len(self.names)))))
+        zeros = self.stars.of(np.zeros((1, len(self.names)))) * (np.array(self.names) != PROCESS)
+        at_zero = self.linear.predict(zeros)
         values = np.append(self.linear.weights, self.stars.to_ratings(at_zero))
         return pd.Series(values, [*self.names, "intercept"], name="weight")
 
@@ -105,14 +110,27 @@ def context_of(
     return np.column_stack([blend, spread, disagreement, outputs.evidence, features])
 
 
+def factor_member(members: Members) -> str | None:
+    """The member whose factors a Gaussian process would use."""
+    bayesian = (n for n, m in members if isinstance(m, BayesianFactorization) and is_native(m))
+    return next(bayesian, None)
+
+
+def posterior_of(members: Members) -> Posterior:
+    return dict(members)[factor_member(members) or ""]._state.model
+
+
 class BlendModel(Model):
     layout: Layout  # names the columns for foreign members
     members: Members
     combiner: Combiner
+    process: FactorProcess | None = None
 
     def __post_init__(self) -> None:
         require(self.members, "members")
         require(self.combiner.sessions is None or self.ratings.times is not None, "times")
+        if self.process is not None:
+            self.process.check(posterior_of(self.members))
 
     @cached_property
     def profiles(self) -> RatingProfiles:
@@ -122,9 +140,7 @@ class BlendModel(Model):
         (stars, spreads), combiner = np.empty((2, len(queries.users))), self.combiner
         for block in blocks(len(stars), cost=4):
             part = queries.select(block)
-            outputs = ask_members(
-                self.members, self.layout, part, combiner.stars, combiner.by_component, workers
-            )
+            outputs = self._outputs(part, workers)
             require(outputs.names == combiner.names, "members that match the weights")
             blend = combiner.linear.predict(outputs.columns)
             context = context_of(blend, outputs, self.profiles, part.users, part.items)
@@ -139,3 +155,14 @@ class BlendModel(Model):
                     spreads[block][is_new] *= rule.spread_stretch
         predictions = self.ratings.clip(combiner.stars.to_ratings(stars))
         return Answers(predictions, spreads * combiner.stars.size)
+
+    def _outputs(self, queries: Queries, workers: Workers) -> MemberOutputs:
+        detail: Detail = "components" if self.combiner.by_component else "spread"
+        answers = {
+            name: as_member(member, self.layout)._answer(queries, workers, detail)
+            for name, member in self.members
+        }
+        correction = None
+        if self.process is not None:
+            correction = self.process.predict(posterior_of(self.members), queries, workers)
+        return side_by_side(answers, correction, self.combiner.stars)

@@ -33,7 +33,7 @@ def whitening(vectors: np.ndarray, floor: float = 0.0) -> np.ndarray:
     """The map that makes columns orthonormal, strongest first, and drops dependent ones."""
     vectors = vectors.astype(np.float64)
     strengths, directions = np.linalg.eigh(product(vectors.T, vectors))
-    is_kept = strengths > _NEGLIGIBLE * max(strengths.max(), floor)
+    is_kept = strengths > _NEGLIGIBLE * max(strengths.max(initial=0), floor)
     return (directions[:, is_kept] / np.sqrt(strengths[is_kept]))[:, ::-1]
 
 

@@ -39,6 +39,8 @@ def _from_version_1(node: Any) -> Any:
         fields["baseline_weight"] = 0
     elif name == "UVFactorization":
         fields["alpha_power"] = 0
+    elif name == "BlendedCF":
+        fields["gaussian_process"] = False
     elif name == "UVModel":
         fields["user_rows"], fields["item_rows"] = fields.pop("rows")["tuple"]
     elif name == "Posterior":
@@ -47,7 +49,7 @@ def _from_version_1(node: Any) -> Any:
     elif name == "Combiner":
         for old, new in ("scale", "stars"), ("in_parts", "by_component"), ("moods", "sessions"):
             fields[new] = fields.pop(old)
-    elif name in ("BlendedCF", "Recommender") and "fitted" in node:
+    if name in ("BlendedCF", "Recommender") and "fitted" in node:
         _migrate_owner(fields, node["fitted"]["with"])
     if name in _RECORDS_OF_VERSION_1:
         return {"record": _RECORDS_OF_VERSION_1[name], "with": fields}

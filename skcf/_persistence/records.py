@@ -14,6 +14,7 @@ from skcf._base.model import Fitted
 from skcf._blend.boosting import Trees
 from skcf._blend.estimator import BlendedCF
 from skcf._blend.model import BlendModel, Combiner, Linear, NewIdBlend
+from skcf._blend.process import FactorProcess
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings, Stars
 from skcf._factorization.als import Objective, UVModel
@@ -90,7 +91,8 @@ FORMS = {
         "factors power precision trend effects",
         lambda summary: summary.n_factors + 2,
     ),
-    "blend": Form(BlendModel, "ratings layout members combiner"),
+    "blend": Form(BlendModel, "ratings layout members combiner process"),
+    "process": Form(FactorProcess, "centre directions vectors duals"),
     "combiner": Form(
         Combiner,
         "stars names by_component linear trees sessions time_trees error_quantiles "

@@ -50,7 +50,8 @@ class Encoder:
             return self._encode_record(_RECORD_NAMES[cls], value)
         if PUBLIC_CLASSES.get(cls.__name__) is not cls:
             raise _cannot_store(value)
-        names = inspect.signature(cls).parameters
+        # A cache folder belongs to one machine, and its files are pickles.
+        names = [name for name in inspect.signature(cls).parameters if name != "memory"]
         node = {"class": cls.__name__, "with": {n: self._encode(getattr(value, n)) for n in names}}
         if cls in MODEL_OF and value.__sklearn_is_fitted__():
             node["fitted"] = self._encode(value._fitted)
@@ -121,6 +122,7 @@ class Decoder:
         return form.cls(**values)
 
     def _build(self, cls: Any, nodes: dict[str, Any], fitted_node: Any) -> Any:
+        require("memory" not in nodes, "no cache folder")
         built = cls(**{name: self.decode(node) for name, node in nodes.items()})
         if fitted_node is not None:
             fitted = self.decode(fitted_node)

@@ -25,12 +25,12 @@ def measure(train, test):
     plain, *errors = (rmse(model.predict(test), actual) for model in models)
     mean, deviation = blend.named_estimators_.bayes.predict(test, return_std=True)
     coverage = actual.between(*blend.predict_interval(test).T).mean()
-    return max(errors) / plain, coverage, rmse((actual - mean) / deviation, 0)
+    return *np.divide(errors, plain), coverage, rmse((actual - mean) / deviation, 0)
 
 
 def assert_sound(*splits):
-    worst_error, coverage, error_per_deviation = np.mean([measure(*split) for split in splits], 0)
-    assert worst_error < 1.01
+    *errors, coverage, error_per_deviation = np.mean([measure(*split) for split in splits], 0)
+    assert max(errors) < 1.01
     assert coverage > 0.87
     assert 0.7 < error_per_deviation < 1.3
 

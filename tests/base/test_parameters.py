@@ -50,7 +50,12 @@ CHANGES = {
     },
     "bayes": {"n_factors": 2, "max_iter": 9, "random_state": 1},
     # `boost` and `time_col` need larger data: see test_blend.py.
-    "blend": {"estimators": [("one", skcf.BaselineCF())], "cv": 3, "random_state": 1},
+    "blend": {
+        "estimators": [("one", skcf.BaselineCF())],
+        "cv": 3,
+        "gaussian_process": False,
+        "random_state": 1,
+    },
 }
 
 
@@ -58,7 +63,7 @@ CHANGES = {
 def test_every_modelling_parameter_has_an_effect(name, ratings, queries):
     make = MAKERS[name]
     untried = make().get_params(deep=False).keys() - CHANGES[name].keys() - NOT_MODELLING
-    assert untried <= {"boost", "time_col"}
+    assert untried <= {"boost", "memory", "time_col"}
     before = make().fit(*ratings).predict(queries)
     for key, value in CHANGES[name].items():
         after = make().set_params(**{key: value}).fit(*ratings).predict(queries)
@@ -86,7 +91,9 @@ def test_predictors_ignore_what_the_docstrings_say(model, ignored, ratings, quer
 @for_every_estimator
 def test_a_bad_parameter_is_named_at_fit(make, ratings):
     for name in make().get_params(deep=False):
-        for value in "nonsense", -1.5, float("nan"), [{}]:
+        for value in ["nonsense", -1.5, float("nan"), [{}]][
+            name == "memory" :
+        ]:  # Text is a folder.
             model = make().set_params(**{name: value})
             with pytest.raises((ValueError, TypeError), match=name):
                 model.fit(*ratings)

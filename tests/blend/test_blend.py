@@ -35,7 +35,7 @@ class Spy(RegressorMixin, BaseEstimator):
 
 def test_weights_reproduce_the_prediction(ratings, queries):
     blend, queries = (
-        quick_blend(boost=False).fit(*ratings),
+        quick_blend(boost=False, gaussian_process=False).fit(*ratings),
         queries.query("user < 80 and item < 50"),
     )
     members, weights = blend.named_estimators_, blend.weights_
@@ -55,7 +55,7 @@ def test_weights_come_from_unseen_pairs(cv, ratings):
 
 
 def test_large_data_costs_two_fits(ratings, monkeypatch):
-    monkeypatch.setattr("skcf._blend.training.ENOUGH_HELD_OUT", 250)
+    monkeypatch.setattr("skcf._blend.folds.ENOUGH_HELD_OUT", 250)
     monkeypatch.setattr(Spy, "sizes", [])
     BlendedCF([("spy", Spy())]).fit(*ratings)
     assert Spy.sizes == [1250, 1500]

@@ -8,6 +8,7 @@ import numpy as np
 from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
 from skcf._data.columns import Column
+from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
 from skcf._factorization.bayesian.fold_in import fold_in
 from skcf._factorization.bayesian.gibbs import sample_posterior
@@ -35,10 +36,11 @@ class BayesianFactorization(FactorEstimator[Posterior]):
     Parameters
     ----------
     n_factors : int or "auto", default="auto"
-        The length of each vector. "auto" grows with the data, from 14 to 126. With the two
+        The length of each vector. "auto" grows with the data, from 14 to 62. With the two
         biases, those sizes fill the processor's vectors.
-    max_iter : int, default=300
-        The number of sweeps. The first tenth are discarded. The model's size does not grow with it.
+    max_iter : int or "auto", default="auto"
+        The number of sweeps. "auto" is 300 up to two million ratings, and falls to 90 on larger
+        data. The first tenth are discarded. The model's size does not grow with it.
     {random_state}
     {rating_range}
     {columns}
@@ -57,7 +59,7 @@ class BayesianFactorization(FactorEstimator[Posterior]):
         self,
         *,
         n_factors: int | str = "auto",
-        max_iter: int = 300,
+        max_iter: int | str = "auto",
         random_state: int | np.random.RandomState | None = None,
         rating_range: tuple[float, float] | None = None,
         user_col: Column | None = None,
@@ -105,14 +107,17 @@ class BayesianFactorization(FactorEstimator[Posterior]):
         return (answers.mean, answers.spread) if return_std else answers.mean
 
     def _item_vectors(self, model: Posterior) -> np.ndarray:
-        return model.items.factors[:-1, :, : model.n_factors].reshape(len(model.ratings.items), -1)
+        return model.item_factors(slice(None))
 
     def _learn(self, data: TrainingSet, workers: Workers) -> Posterior:
         if is_auto(self.n_factors):
-            n_factors = _auto_factors(len(data.ratings))
+            n_factors = _auto_factors(data.ratings)
         else:
             n_factors = check_count('n_factors, unless "auto",', self.n_factors, most=MOST_FACTORS)
-        n_sweeps = check_count("max_iter", self.max_iter)
+        if is_auto(self.max_iter):
+            n_sweeps = auto_sweeps(data.ratings)
+        else:
+            n_sweeps = check_count('max_iter, unless "auto",', self.max_iter)
         seed = draw_seed(self.random_state)
         sample = partial(sample_posterior, n_factors=n_factors, seed=seed, workers=workers)
         guards = guard_noise(data.ratings, partial(sample, n_sweeps=min(n_sweeps, _PILOT_SWEEPS)))
@@ -122,7 +127,13 @@ class BayesianFactorization(FactorEstimator[Posterior]):
         return fold_in(state.model, update, workers)
 
 
-def _auto_factors(n_ratings: int) -> int:
-    """Twice the width for every twentyfold growth in ratings."""
-    doublings = sum(n_ratings >= size for size in (20_000, 400_000, 8_000_000))
+def _auto_factors(ratings: Ratings) -> int:
+    """More factors pay only with more ratings, in all and for each row."""
+    per_row = len(ratings) / sum(ratings.shape)
+    doublings = sum(len(ratings) >= n and per_row >= k for n, k in ((20_000, 6), (400_000, 20)))
     return 16 * 2**doublings - 2
+
+
+def auto_sweeps(ratings: Ratings) -> int:
+    """The gain from more sweeps falls as 1 / sweeps, and their cost grows with the ratings."""
+    return int(np.clip(300 * (2e6 / len(ratings)) ** 0.5, 90, 300))

@@ -110,6 +110,11 @@ class Posterior(Model):
         )
         return users, items
 
+    def item_factors(self, codes: np.ndarray | slice) -> np.ndarray:
+        """All blocks side by side, without the biases."""
+        factors = self.items.factors[:-1][codes][:, :, : self.n_factors]
+        return factors.reshape(len(factors), factors.shape[1] * self.n_factors)
+
     def row_variances(self, side: int, counts: np.ndarray) -> np.ndarray:
         """What rows with so many ratings add to a prediction's variance, in the mean field."""
         own, other = self.sides[side], self.sides[1 - side]

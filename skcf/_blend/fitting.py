@@ -1,0 +1,140 @@
+"""Fit a blend's members: once for each fold, and then on everything."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+
+from skcf._base.members import as_member, is_native
+from skcf._blend.folds import ENOUGH_HELD_OUT, Fold
+from skcf._blend.inputs import MemberOutputs, Members, side_by_side
+from skcf._blend.process import FactorProcess
+from skcf._blend.profiles import RatingProfiles
+from skcf._data.queries import Answers, Queries
+from skcf._data.ratings import Ratings
+from skcf._data.training import TrainingSet, Update
+from skcf._factorization.bayesian.estimator import BayesianFactorization, auto_sweeps
+from skcf._utils.checks import is_auto
+from skcf._utils.parallel import Workers
+from skcf._utils.records import Record
+from skcf._utils.version import __version__
+
+_FOLD_SWEEP_SHARE = 1 / 3  # Weights need far less precision than the final predictions do.
+_SMALL_SHARE = 0.02  # Held-out ratings that are fewer than this are added, with no second fit.
+
+
+class HeldOut(NamedTuple):
+    """One fold's test ratings, as the members fitted on the rest see them."""
+
+    outputs: MemberOutputs
+    profiles: RatingProfiles
+    users: np.ndarray
+    items: np.ndarray
+    stars: np.ndarray
+    sessions: np.ndarray | None = None
+    as_if_new: tuple["HeldOut", ...] = ()  # the same with the users unknown, and with the items
+
+
+class Trial(NamedTuple):
+    """What one member gives in one fold."""
+
+    answers: list[Answers]
+    correction: np.ndarray | None  # by the Gaussian process
+    finished: Any  # the member with the held-out ratings added, if that spares a second fit
+
+
+class MemberFitter(Record):
+    data: TrainingSet
+    members: Members
+    process_member: str | None  # the one whose factors the Gaussian process uses
+    memory: Any
+    workers: Workers
+
+    def hold_out(self, fold: Fold) -> tuple[HeldOut, dict[str, Any]]:
+        """Also return any members that are finished."""
+        ratings, stars = self.data.ratings, self.data.ratings.stars
+        seen, unseen = ratings.subset(np.flatnonzero(fold.is_seen)), ratings.subset(fold.held_out)
+        queries = [Queries.encode(seen, unseen.user_ids(), unseen.item_ids(), unseen.times)]
+        # Hiding a test rating's user or item holds that id out whole, at no cost in training rows.
+        if all(is_native(member) for _, member in self.members):
+            nobody = np.full_like(queries[0].users, -1)
+            queries += [queries[0]._replace(users=nobody), queries[0]._replace(items=nobody)]
+        trials = {
+            name: self._remembered(self._try, name, member, fold, unkeyed=(queries,))
+            for name, member in self.members
+        }
+        profiles, actual, cases = RatingProfiles(seen, stars), stars.of(unseen.values), []
+        for case, asked in enumerate(queries):
+            correction = trials[self.process_member].correction if self.process_member else None
+            answers = {name: trial.answers[case] for name, trial in trials.items()}
+            outputs = side_by_side(
+                answers, None if correction is None else correction * (case == 0), stars
+            )
+            cases.append(HeldOut(outputs, profiles, asked.users, asked.items, actual))
+        has_times = self.data.layout.time is not None
+        sessions = profiles.sessions(queries[0], self.workers) if has_times else None
+        finished = {name: trial.finished for name, trial in trials.items() if trial.finished}
+        return cases[0]._replace(sessions=sessions, as_if_new=tuple(cases[1:])), finished
+
+    def fit_all(self, finished: dict[str, Any]) -> tuple[Members, FactorProcess | None]:
+        members, process = {}, None
+        for name, member in self.members:
+            fitted, own = self._remembered(
+                self._finish, name, member, unkeyed=(finished.get(name),)
+            )
+            members[name], process = self._sharing_ratings(fitted), own or process
+        return tuple(members.items()), process
+
+    def _try(self, name: str, member: Any, fold: Fold, queries: list[Queries]) -> Trial:
+        (ratings, layout, *_), seen, workers = self.data, queries[0].ratings, self.workers
+        is_final = is_native(member) and ENOUGH_HELD_OUT <= len(ratings) - len(
+            seen
+        ) <= _SMALL_SHARE * len(ratings)
+        if isinstance(member, BayesianFactorization) and is_auto(member.max_iter) and not is_final:
+            member = clone(member).set_params(max_iter=int(_FOLD_SWEEP_SHARE * auto_sweeps(seen)))
+        fitted = as_member(member, layout)._fitted_copy(self.data._replace(ratings=seen), workers)
+        answers = [as_member(fitted, layout)._answer(q, workers, "components") for q in queries]
+        correction = finished = None
+        if name == self.process_member:
+            posterior, users = fitted._state.model, queries[0].users
+            process = FactorProcess.learn(posterior, np.unique(users[users >= 0]), workers)
+            correction = process.predict(posterior, queries[0], workers)
+        if is_final:
+            added = ratings.subset(np.flatnonzero(~fold.is_seen))
+            finished = fitted._updated_copy(Update(seen, ratings, added), workers)
+        return Trial(answers, correction, finished)
+
+    def _finish(self, name: str, member: Any, fitted: Any) -> tuple[Any, FactorProcess | None]:
+        fitted = fitted or as_member(member, self.data.layout)._fitted_copy(self.data, self.workers)
+        if name != self.process_member:
+            return fitted, None
+        everyone = np.arange(len(self.data.ratings.users))
+        return fitted, FactorProcess.learn(fitted._state.model, everyone, self.workers)
+
+    def _remembered(self, step: Callable[..., Any], *keyed: Any, unkeyed: tuple[Any, ...]) -> Any:
+        """The step's result, from `memory` if it is there. `unkeyed` follow from the rest."""
+        if self.memory is None:
+            return step(*keyed, *unkeyed)
+        key = joblib.hash([__version__, self._data_key, self.process_member, step.__name__, keyed])
+        return self.memory.cache(_run, ignore=["step"])(key, lambda: step(*keyed, *unkeyed))
+
+    @cached_property
+    def _data_key(self) -> str:
+        return joblib.hash(self.data)
+
+    def _sharing_ratings(self, fitted: Any) -> Any:
+        """One that comes from a cache or a cluster brings its own copy of them."""
+        if is_native(fitted) and fitted._state.model.ratings.values is not self.data.ratings.values:
+            ratings: Ratings = self.data.ratings.within(fitted._rating_range())
+            fitted._fitted = replace(
+                fitted._state, model=replace(fitted._state.model, ratings=ratings)
+            )
+        return fitted
+
+
+def _run(key: str, step: Callable[[], Any]) -> Any:
+    return step()

@@ -1,0 +1,129 @@
+"""A Gaussian process over learnt item factors (after Paterek 2007), for each user.
+
+A factorization makes a user's taste linear in the items' factors. This learns what that leaves:
+the user's residuals on the items that lie nearest to the one asked about.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from skcf._data.ids import look_up
+from skcf._data.queries import Queries
+from skcf._data.ratings import Ratings
+from skcf._data.sparse import row_codes, row_entries
+from skcf._factorization.bayesian.posterior import Posterior
+from skcf._factorization.spectrum import product, whitening
+from skcf._kernels.process import MOST_RATINGS, new_work, predict_residuals, solve_duals
+from skcf._kernels.rows import Rows
+from skcf._kernels.simd import aligned_zeros
+from skcf._utils.checks import require, require_array
+from skcf._utils.parallel import ONE_THREAD, Workers, sweep_chunks
+from skcf._utils.records import Record
+
+WIDTH = 64
+_FLATTENING = -0.15  # Weak directions tell close items apart, so they are stretched a little.
+_MOST_ITEMS = 1000  # that the directions are learnt from
+_SECONDS_PER_CELL, _SECONDS_PER_RATING = 3e-9, 1e-8
+
+
+class FactorProcess(Record):
+    """It works in the posterior's standardized ratings."""
+
+    centre: np.ndarray  # of the items' factors, with all blocks side by side
+    directions: np.ndarray  # from those to the vectors
+    vectors: np.ndarray  # of length 1, for each item
+    duals: np.ndarray  # beside the ratings
+
+    def check(self, posterior: Posterior) -> None:
+        size = len(posterior.items.precision) * posterior.n_factors
+        require_array("a centre of factors", self.centre, np.float32, size)
+        require_array("directions", self.directions, np.float32, size, None)
+        require_array("item vectors", self.vectors, np.float32, len(posterior.ratings.items), WIDTH)
+        require_array("duals", self.duals, np.float32, len(posterior.ratings))
+        require(
+            self.directions.shape[1] <= WIDTH and np.abs(self.vectors).max() < 1.001, "unit vectors"
+        )
+
+    @classmethod
+    def learn(cls, posterior: Posterior, users: np.ndarray, workers: Workers) -> "FactorProcess":
+        """For the given users. It predicts 0 for all others."""
+        ratings = posterior.ratings
+        centre = posterior.items.factors[:-1, :, : posterior.n_factors].mean(axis=0).ravel()
+        popular = np.argsort(-ratings.item_counts, kind="stable")[:_MOST_ITEMS]
+        weights = np.sqrt(ratings.item_counts[popular, None] / len(ratings)).astype(np.float32)
+        sample = _unit_rows(posterior.item_factors(popular) - centre) * weights
+        directions, vectors = _main_directions(sample), aligned_zeros(len(ratings.items), WIDTH)
+        blank = cls(centre, directions, vectors, np.zeros(len(ratings), np.float32))
+        return blank._filled(posterior, users, np.arange(len(ratings.items)), workers)
+
+    def updated(
+        self, before: Ratings, posterior: Posterior, changed: Ratings, workers: Workers
+    ) -> "FactorProcess":
+        """Solve again for the users in `changed`, and place its items again."""
+        after = posterior.ratings
+        vectors = aligned_zeros(len(after.items), self.vectors.shape[1])
+        vectors[:] = self.vectors[look_up(before.items, after.items)]
+        is_kept = [look_up(changed.users, part.users) < 0 for part in (before, after)]
+        duals = np.zeros(len(after), np.float32)
+        kept = self.duals[np.repeat(is_kept[0], before.user_counts)]
+        duals[np.repeat(is_kept[1], after.user_counts)] = kept
+        items = np.flatnonzero(look_up(changed.items, after.items) >= 0)
+        draft = replace(self, vectors=vectors, duals=duals)
+        return draft._filled(posterior, np.flatnonzero(~is_kept[1]), items, workers)
+
+    def predict(self, posterior: Posterior, queries: Queries, workers: Workers) -> np.ndarray:
+        """What to add to the posterior's predictions, in rating units."""
+        ratings = posterior.ratings
+        queries = queries.in_codes_of(ratings)
+        lengths = np.minimum(ratings.user_counts[queries.users], MOST_RATINGS)
+        chunks = workers.split(lengths * _SECONDS_PER_RATING)
+        pairs = [(queries.users[chunk], queries.items[chunk]) for chunk in chunks]
+        model = ratings.by_user(self.duals), self.vectors
+        return posterior.unit * np.concatenate(workers.map(_predict, model, pairs, "predict"))
+
+    def _filled(
+        self, posterior: Posterior, users: np.ndarray, items: np.ndarray, workers: Workers
+    ) -> "FactorProcess":
+        """Fill in the arrays of a draft."""
+        placed = product(posterior.item_factors(items) - self.centre, self.directions)
+        self.vectors[items, : placed.shape[1]] = _unit_rows(placed)
+        ratings, scale = posterior.ratings, posterior.scale
+
+        def solve(codes: np.ndarray) -> None:
+            starts, entries = row_entries(ratings.starts, codes)
+            columns, duals = ratings.item_codes[entries], np.zeros(len(entries), np.float32)
+            pairs = codes[row_codes(starts)].astype(np.int32), columns.view(np.int32)
+            expected = scale.standardize(posterior.predict(*pairs, ONE_THREAD))
+            rows = Rows(starts, columns, scale.standardize(ratings.values[entries]) - expected)
+            solve_duals(rows, self.vectors, new_work(rows, self.vectors.shape[1]), duals)
+            self.duals[entries] = duals
+
+        counts = ratings.user_counts[users]
+        costs = (np.minimum(counts, MOST_RATINGS) ** 2 + 40 * counts) * _SECONDS_PER_CELL
+        with workers.threads() as run:
+            run(partial(solve, users[part]) for part in (sweep_chunks(costs) if len(users) else ()))
+        return self
+
+
+def _predict(model: tuple[Rows, np.ndarray], pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    residuals = np.zeros(len(pairs[0]))
+    predict_residuals(*model, *pairs, residuals)
+    return residuals
+
+
+def _main_directions(rows: np.ndarray) -> np.ndarray:
+    """Two rounds of subspace iteration, from the first columns."""
+    places = rows[:, :WIDTH]
+    for _ in range(2):
+        basis = product(rows.T, places)
+        basis = product(basis, whitening(basis).astype(np.float32))
+        places = product(rows, basis)
+    turn = whitening(places)
+    strengths = np.linalg.norm(turn, axis=0) ** -2
+    return product(basis, turn * strengths ** (0.5 + _FLATTENING)).astype(np.float32)
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
