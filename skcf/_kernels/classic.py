@@ -3,7 +3,7 @@
 import numpy as np
 
 from skcf._kernels.compile import inlined_step, kernel
-from skcf._kernels.overlap import SHARED, XX, XY, YY, Overlap, X, Y, end_of_run, measure_overlap
+from skcf._kernels.overlap import SHARED, XX, XY, YY, X, Y, end_of_run, measure_overlap
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.select import keep_smallest, position_of, ranking_key
 
@@ -11,20 +11,20 @@ from skcf._kernels.select import keep_smallest, position_of, ranking_key
 _NEGLIGIBLE = 1e-12
 
 
-@kernel(writes="overlap out")
+@kernel(writes="sums out")
 def slope_one(
     by_user: Rows,
     by_item: Rows,
     users: np.ndarray,
     items: np.ndarray,
-    overlap: Overlap,
+    sums: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """avg{c(j): r(u,j) + dev(j)} and Σ c(j), for queries sorted by item that have terms."""
-    sums, start = overlap.sums, 0
+    start = 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
-        measure_overlap(by_user, by_item, item, users[start:stop], overlap)
+        measure_overlap(by_user, by_item, item, users[start:stop], sums)
         sums[item, SHARED] = sums[item, X] = sums[item, Y] = 0  # not its own neighbour
         for query in range(start, stop):
             others, ratings = row_of(by_user, users[query])
@@ -49,7 +49,7 @@ def correlation(sums: np.ndarray, j: int, shrinkage: float) -> float:
     return similarity if min(x_spread, y_spread, abs(covariance)) > noise else 0.0
 
 
-@kernel(writes="overlap keys out")
+@kernel(writes="sums keys out")
 def pearson(
     by_user: Rows,
     by_item: Rows,
@@ -58,7 +58,7 @@ def pearson(
     shrinkage: float,
     users: np.ndarray,
     items: np.ndarray,
-    overlap: Overlap,
+    sums: np.ndarray,
     keys: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -66,18 +66,18 @@ def pearson(
     start = 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
-        measure_overlap(by_user, by_item, item, users[start:stop], overlap)
+        measure_overlap(by_user, by_item, item, users[start:stop], sums)
         for query in range(start, stop):
             others, ratings = row_of(by_user, users[query])
             count = 0
             for entry in range(len(others)):
-                strength = abs(correlation(overlap.sums, others[entry], shrinkage))
+                strength = abs(correlation(sums, others[entry], shrinkage))
                 keys[count] = ranking_key(1 / strength, entry)
                 count += (strength > 0) & (others[entry] != item)
             weighted = weight = 0.0
             for key in keys[: keep_smallest(keys, count, n_neighbors)]:
                 j, rating = others[position_of(key)], ratings[position_of(key)]
-                similarity = correlation(overlap.sums, j, shrinkage)
+                similarity = correlation(sums, j, shrinkage)
                 weighted += similarity * (rating - item_means[j])
                 weight += abs(similarity)
             out[query, 0] = item_means[item] + (weighted / weight if weight > 0 else 0.0)

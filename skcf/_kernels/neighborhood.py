@@ -1,181 +1,304 @@
-"""The seven predictors on a query's neighbourhood. The symbols are those of docs/algorithms.md.
+"""The seven predictors on a query's neighbourhood. The symbols are those of docs/algorithms.md."""
 
-Ratings are in stars, 1 to 5, so 0 can mark an empty cell.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
 from skcf._kernels.compile import kernel, step
-from skcf._kernels.neighbors import (
-    Neighbors,
-    Settings,
-    Side,
-    Workspace,
-    index_raters,
-    lay_out_query_users,
-    similar_items,
-    similar_users,
+from skcf._kernels.neighbors import SimilarItems, neighbor_weight
+from skcf._kernels.overlap import end_of_run
+from skcf._kernels.raters import (
+    COLUMN,
+    COSINE,
+    DISTANCE,
+    MEAN,
+    RATER_FIELDS,
+    SCALE,
+    SHARED,
+    Cosines,
+    Pool,
+    UserRule,
+    fill_columns,
+    measure_cosines,
+    measure_distances,
+    reserve_columns,
 )
-from skcf._kernels.overlap import end_of_run, measure_overlap
-from skcf._kernels.rows import row_of
-from skcf._kernels.simd import LANES
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.select import keep_smallest, position_of, ranking_key
+from skcf._kernels.simd import (
+    LANES,
+    LANES64,
+    aligned_zeros,
+    clip,
+    load,
+    padded,
+    sqrt,
+    store,
+    total,
+    where_positive,
+    zero64,
+)
 
 OUTPUTS = (
     *("one_item", "one_user", "items", "users", "item_slope", "user_slope", "off_axis"),
     *("item_weight", "user_weight"),  # the neighbours' total weights
 )
-ONE_ITEM, ONE_USER, ITEMS, USERS, ITEM_SLOPE, USER_SLOPE, OFF_AXIS, ITEM_WEIGHT, USER_WEIGHT = (
-    range(len(OUTPUTS))
-)
+# Each of the users' outputs follows the items'.
+NEAREST, AVERAGE, WITH_SLOPES, OFF_AXIS, ITEM_WEIGHT = 0, 2, 4, 6, 7
+
+# The rows of a table with a column for each neighbour. The rating is by the query user, or of the
+# query item, and gain·r + shift is a neighbour's rating r in the query's terms.
+FIELDS = CODE, RANK, RATING, WEIGHT, GAIN, SHIFT, SLOPE = range(7)
+
+_POOL_CELLS = 2**21
+_ZERO_COSINE = 2e-7  # Anything smaller is rounding error.
+
+
+class Terms(NamedTuple):
+    n_users: int  # M; 0 skips the user stage
+    prior_weight: float  # above 0
+    with_user_slopes: bool  # False skips the two predictors that need them
+    lowest: float
+    highest: float
+
+
+class Workspace(NamedTuple):
+    items: np.ndarray  # Weights are 0 after the last neighbour, to the end of a vector.
+    users: np.ndarray
+    local: np.ndarray  # similar items × similar users
+    columns: np.ndarray
+    raters: np.ndarray
+    keys: np.ndarray
+    dense: np.ndarray  # zeros, one for each item
+
+
+def new_workspace(
+    shape: tuple[int, int], n_items: int, n_users: int, most_raters: int, n_queries: int
+) -> tuple[Workspace, Pool]:
+    stride, width = padded(most_raters + 1), padded(n_users + LANES64)
+    spare = min(_POOL_CELLS, min(shape[1], n_items * (n_queries - 1)) * stride)
+    work = Workspace(
+        np.zeros((len(FIELDS), padded(n_items + LANES64))),
+        np.zeros((len(FIELDS), width)),
+        np.zeros((n_items, width)),
+        np.zeros(n_items, COLUMN),
+        aligned_zeros(len(RATER_FIELDS), stride),
+        np.zeros(stride, np.int64),
+        np.zeros(shape[1], np.int64),
+    )
+    cells, (starts, items) = (
+        aligned_zeros(spare + (n_items + 1) * stride),
+        np.zeros((2, shape[1]), np.uint32),
+    )
+    return work, Pool(cells, starts, items, np.zeros(shape[0], np.uint32))
 
 
 @step
-def clip_term(term: float, settings: Settings) -> float:
-    return min(max(term, settings.lowest_term), settings.highest_term)
-
-
-@step
-def carry(neighbors: Neighbors, n: int, rating: float) -> float:
-    """A rating of (or by) neighbour n, in the query's terms."""
-    return neighbors.gain[n] * rating + neighbors.shift[n]
-
-
-@step
-def nearest(neighbors: Neighbors, count: int) -> float:
-    best = 0
-    for n in range(count):
-        if neighbors.key[n] < neighbors.key[best]:
-            best = n
-    return carry(neighbors, best, neighbors.rating[best])
+def set_neighbor(
+    table: np.ndarray,
+    n: int,
+    summaries: np.ndarray,
+    query: int,
+    code: int,
+    key: int,
+    rating: float,
+    signed_weight: float,
+) -> None:
+    own, other = summaries[query], summaries[code]
+    gain = (other.scale if signed_weight > 0 else -other.scale) / own.scale
+    table[CODE, n], table[RANK, n], table[RATING, n] = code, key >> 32, rating
+    table[WEIGHT, n], table[GAIN, n] = abs(signed_weight), gain
+    table[SHIFT, n] = own.mean - gain * other.mean
 
 
 @step
 def weighted_average(
-    neighbors: Neighbors, count: int, slope_share: float, settings: Settings
+    table: np.ndarray, count: int, slope_share: float, terms: Terms
 ) -> tuple[float, float]:
-    weighted = weight = 0.0
+    weighted = weights = zero64()
+    for n in range(0, count, LANES64):
+        term = load(table, (GAIN, n)) * load(table, (RATING, n)) + load(table, (SHIFT, n))
+        term += slope_share * load(table, (SLOPE, n))
+        weighted += load(table, (WEIGHT, n)) * clip(term, terms.lowest, terms.highest)
+        weights += load(table, (WEIGHT, n))
+    return total(weighted) / total(weights), total(weights)
+
+
+@step
+def fill_averages(table: np.ndarray, count: int, terms: Terms, out: np.ndarray) -> None:
+    best = 0
     for n in range(count):
-        term = carry(neighbors, n, neighbors.rating[n]) + slope_share * neighbors.slope[n]
-        weighted += neighbors.weight[n] * clip_term(term, settings)
-        weight += neighbors.weight[n]
-    return weighted / weight, weight
+        gap = table[RANK, n] - table[RANK, best]
+        if gap < 0 or (gap == 0 and table[CODE, n] < table[CODE, best]):
+            best = n
+    out[NEAREST] = table[GAIN, best] * table[RATING, best] + table[SHIFT, best]
+    out[AVERAGE], out[ITEM_WEIGHT] = weighted_average(table, count, 0.0, terms)
 
 
 @step
-def item_slopes(work: Workspace, n_items: int, n_users: int, prior_weight: float) -> None:
+def item_slopes(
+    items: np.ndarray, users: np.ndarray, local: np.ndarray, n_users: int, prior_weight: float
+) -> None:
     """How far the local matrix moves each step(j) from the difference of the two means."""
-    items, users = work.items, work.users
-    for j in range(n_items):
-        cells, gain, shift = work.local[j], items.gain[j], items.shift[j]
-        weighted, weight = 0.0, prior_weight
-        for v in range(n_users):
-            known = users.weight[v] * (cells[v] > 0)
-            weighted += known * (users.rating[v] - (gain * cells[v] + shift))
-            weight += known
-        items.slope[j] = weighted / weight if weight > 0 else 0.0
+    for j in range(len(local)):
+        gain, shift = items[GAIN, j], items[SHIFT, j]
+        weighted = weights = zero64()
+        for v in range(0, n_users, LANES64):
+            cells = load(local, (j, v))
+            known = where_positive(cells, load(users, (WEIGHT, v)))
+            weighted += known * (load(users, (RATING, v)) - (gain * cells + shift))
+            weights += known
+        items[SLOPE, j] = total(weighted) / (total(weights) + prior_weight)
 
 
 @step
-def user_slopes(work: Workspace, n_items: int, n_users: int, prior_weight: float) -> None:
-    items, users, user_weights = work.items, work.users, work.user_slope_weights
-    for v in range(n_users):
-        users.slope[v], user_weights[v] = 0.0, prior_weight
-    for j in range(n_items):
-        cells, item_weight, own_rating = work.local[j], items.weight[j], items.rating[j]
-        for v in range(n_users):
-            known = item_weight * (cells[v] > 0)
-            users.slope[v] += known * (own_rating - (users.gain[v] * cells[v] + users.shift[v]))
-            user_weights[v] += known
-    for v in range(n_users):
-        users.slope[v] /= user_weights[v]
-        work.user_roots[v] = np.sqrt(users.weight[v])
+def user_slopes_and_off_axis(
+    items: np.ndarray, users: np.ndarray, local: np.ndarray, n_users: int, terms: Terms
+) -> float:
+    off_axis = off_axis_weights = zero64()
+    for v in range(0, n_users, LANES64):
+        gain, shift = load(users, (GAIN, v)), load(users, (SHIFT, v))
+        weighted = weights = zero64()
+        for j in range(len(local)):
+            cells = load(local, (j, v))
+            known = where_positive(cells, items[WEIGHT, j])
+            weighted += known * (items[RATING, j] - (gain * cells + shift))
+            weights += known
+        slope, roots = weighted / (weights + terms.prior_weight), sqrt(load(users, (WEIGHT, v)))
+        store(users, (SLOPE, v), slope)
+        for j in range(len(local)):
+            cells = load(local, (j, v))
+            at_item = items[GAIN, j] * cells + (items[SHIFT, j] + items[SLOPE, j])
+            known = where_positive(cells, np.sqrt(items[WEIGHT, j]) * roots)
+            off_axis += known * clip(gain * at_item + (shift + slope), terms.lowest, terms.highest)
+            off_axis_weights += known
+    return total(off_axis) / total(off_axis_weights)
 
 
 @step
-def off_axis(work: Workspace, n_items: int, n_users: int, settings: Settings) -> float:
-    items, users = work.items, work.users
-    weighted = weight = 0.0
-    for j in range(n_items):
-        cells, root = work.local[j], np.sqrt(items.weight[j])
-        gain, shift = items.gain[j], items.shift[j] + items.slope[j]
-        for v in range(n_users):
-            term = users.gain[v] * (gain * cells[v] + shift) + users.shift[v] + users.slope[v]
-            known = root * work.user_roots[v] * (cells[v] > 0)
-            weighted += known * clip_term(term, settings)
-            weight += known
-    return weighted / weight
+def nearest_raters(
+    raters: np.ndarray, codes: np.ndarray, user: int, wanted: int, keys: np.ndarray
+) -> int:
+    count = np.int64(0)
+    for place in range(len(codes)):
+        keys[np.uint64(count)] = ranking_key(np.float64(raters[DISTANCE, place]), place)
+        count += (raters[SHARED, place] > 0) & (codes[place] != user)
+    return keep_smallest(keys, count, wanted)
 
 
 @step
-def fill_item_components(work: Workspace, settings: Settings, result: np.ndarray) -> None:
-    result[ONE_ITEM] = nearest(work.items, work.found[0])
-    result[ITEMS], result[ITEM_WEIGHT] = weighted_average(work.items, work.found[0], 0.0, settings)
+def keep_similar_users(
+    raters: np.ndarray,
+    codes: np.ndarray,
+    ratings: np.ndarray,
+    summaries: np.ndarray,
+    user: int,
+    rule: UserRule,
+    keys: np.ndarray,
+    users: np.ndarray,
+) -> int:
+    """Put the raters whose cosine counts in `users`, and move their keys to the front."""
+    kept = np.int64(0)
+    for key in keys:
+        cosine = raters[COSINE, np.uint32(key)]
+        keys[kept] = key
+        kept += (abs(cosine) if rule.bipolar else cosine) > _ZERO_COSINE
+    for v in range(kept):
+        place = np.uint32(keys[v])
+        distance, shared = raters[DISTANCE, place] + 2.0, np.float64(raters[SHARED, place])
+        weight = neighbor_weight(
+            np.float64(raters[COSINE, place]), distance, shared, rule.weighting
+        )
+        set_neighbor(users, v, summaries, user, codes[place], keys[v], ratings[place], weight)
+    store(users, (WEIGHT, kept), zero64())
+    return int(kept)
 
 
 @step
-def fill_other_components(work: Workspace, settings: Settings, result: np.ndarray) -> None:
-    n_items, n_users = work.found[0], work.found[1]
-    item_slopes(work, n_items, n_users, settings.slope_prior_weight)
-    result[ITEM_SLOPE] = weighted_average(work.items, n_items, 1.0, settings)[0]
-    if n_users:
-        result[ONE_USER] = nearest(work.users, n_users)
-        result[USERS], result[USER_WEIGHT] = weighted_average(work.users, n_users, 0.0, settings)
-    if n_users and settings.with_user_slopes:
-        user_slopes(work, n_items, n_users, settings.slope_prior_weight)
-        result[USER_SLOPE] = weighted_average(work.users, n_users, 1.0, settings)[0]
-        result[OFF_AXIS] = off_axis(work, n_items, n_users, settings)
+def fill_local(columns: np.ndarray, cells: np.ndarray, keys: np.ndarray, local: np.ndarray) -> None:
+    for j in range(len(columns)):
+        start = np.uint64(columns[j].start)
+        for v in range(len(keys)):
+            local[j, v] = cells[start + np.uint32(keys[v])]
 
 
-@kernel(writes="work out")
+@kernel(writes="work pool out")
 def components(
-    user_side: Side,
-    item_side: Side,
-    settings: Settings,
+    by_user: Rows,
+    by_item: Rows,
+    units: np.ndarray,
+    user_summaries: np.ndarray,
+    item_summaries: np.ndarray,
+    rule: UserRule,
+    terms: Terms,
     users: np.ndarray,
     items: np.ndarray,
+    similar: SimilarItems,
+    cosines: Cosines,
     work: Workspace,
+    pool: Pool,
     out: np.ndarray,
 ) -> None:
-    """Fill in OUTPUTS for queries sorted by item. A component with no terms keeps its value.
+    """Fill in OUTPUTS, fastest for queries sorted by item. One with no terms keeps its value.
 
-    Afterwards `work` holds the last query's neighbourhood.
+    `units` stand beside `by_user`. Afterwards `work` holds the last query's neighbourhood.
     """
-    start, found = 0, work.found
-    while start < len(items):
-        item, stop = items[start], end_of_run(items, start)
-        measure_overlap(user_side.rows, item_side.rows, item, users[start:stop], work.overlap)
-        if settings.n_users:
-            index_raters(user_side, item_side, item, work)
-        for first in range(start, stop, LANES):
-            query_users = users[first : min(first + LANES, stop)]
-            if settings.n_users:
-                lay_out_query_users(user_side, query_users, 1.0, work)
-            for lane in range(len(query_users)):
-                user, result = query_users[lane], out[first + lane]
-                rated, ratings = row_of(user_side.rows, user)
-                found[0] = similar_items(item_side, item, rated, ratings, settings, work)
-                found[1] = 0
-                if found[0]:
-                    fill_item_components(work, settings, result)
-                if found[0] and settings.n_users:
-                    found[1] = similar_users(
-                        user_side, item_side, user, lane, item, found[0], settings, work
-                    )
-                    fill_other_components(work, settings, result)
-            if settings.n_users:
-                lay_out_query_users(user_side, query_users, 0.0, work)
-        start = stop
+    item_table, user_table, _, _, raters, keys, _ = work
+    unit_rows = Rows(by_user.starts, by_user.columns, units)
+    laid_out = n_columns = np.int64(0)
+    for query in range(len(items)):
+        user, item, n_items, result = users[query], items[query], similar.counts[query], out[query]
+        if n_items == 0:
+            continue
+        columns, local, own = work.columns[:n_items], work.local[:n_items], user_summaries[user]
+        for n in range(n_items):
+            key, weight, column = similar.keys[query, n], similar.weights[query, n], columns[n]
+            entry = by_user.starts[user] + position_of(key)
+            code, rating = by_user.columns[entry], by_user.values[entry]
+            set_neighbor(item_table, n, item_summaries, item, code, key, rating, weight)
+            column.own, column.weight = (rating - own.mean) * own.scale, abs(weight)
+        store(item_table, (WEIGHT, n_items), zero64())
+        fill_averages(item_table, n_items, terms, result)
+        if terms.n_users == 0:
+            continue
 
+        codes, ratings = row_of(by_item, item)
+        if query >= laid_out:
+            for j in pool.items[:n_columns]:
+                pool.starts[j] = 0
+            stride, stop = (len(codes) // LANES + 1) * LANES, end_of_run(items, query)
+            laid_out, n_columns = reserve_columns(
+                by_user, users, similar, query, stop, stride, pool
+            )
+            fill_columns(by_user, by_item, codes, n_columns, stride, pool)
+            for place in range(len(codes)):
+                summary = user_summaries[codes[place]]
+                raters[MEAN, place], raters[SCALE, place] = summary.mean, summary.scale
+        for n in range(n_items):
+            columns[n].start = pool.starts[np.uint32(item_table[CODE, n])]
+        if rule.bipolar:  # An opposite's distance is that of its flipped ratings.
+            for place in range(len(codes)):
+                keys[place] = place
+            measure_cosines(
+                unit_rows, user, codes, keys[: len(codes)], cosines, work.dense, raters[COSINE]
+            )
+            for place in range(len(codes)):
+                scale = abs(raters[SCALE, place])
+                raters[SCALE, place] = -scale if raters[COSINE, place] < -_ZERO_COSINE else scale
+        measure_distances(columns, pool.cells, len(codes), rule, raters)
+        near = keys[: nearest_raters(raters, codes, user, terms.n_users, keys)]
+        measure_cosines(unit_rows, user, codes, near, cosines, work.dense, raters[COSINE])
+        n_users = keep_similar_users(
+            raters, codes, ratings, user_summaries, user, rule, near, user_table
+        )
 
-@kernel(writes="work")
-def compare_with_all(
-    user_side: Side,
-    item_side: Side,
-    settings: Settings,
-    item: int,
-    every_item: np.ndarray,
-    work: Workspace,
-) -> None:
-    """Leave an item's neighbours in the whole catalogue in `work`, which must be new."""
-    measure_overlap(user_side.rows, item_side.rows, item, every_item[:0], work.overlap)
-    work.found[0] = similar_items(item_side, item, every_item, item_side.mean, settings, work)
+        fill_local(columns, pool.cells, keys[:n_users], local)
+        item_slopes(item_table, user_table, local, n_users, terms.prior_weight)
+        result[WITH_SLOPES] = weighted_average(item_table, n_items, 1.0, terms)[0]
+        if n_users:
+            fill_averages(user_table, n_users, terms, result[1:])
+        if n_users and terms.with_user_slopes:
+            result[OFF_AXIS] = user_slopes_and_off_axis(
+                item_table, user_table, local, n_users, terms
+            )
+            result[WITH_SLOPES + 1] = weighted_average(user_table, n_users, 1.0, terms)[0]

@@ -1,68 +1,90 @@
-"""Compare one item with all others, over the users who rated both, in a single walk.
+"""Compare an item with others, over the users who rated both.
 
 With x the item's rating and y the other's, six sums are enough for the cosine, the distance,
 Pearson's correlation and Slope One's deviation. Swap the two matrices to compare users.
-"""
 
-from typing import NamedTuple
+There are two ways to the sums. They add the same terms in the same order, so they agree exactly.
+"""
 
 import numpy as np
 
 from skcf._kernels.compile import step
-from skcf._kernels.rows import Rows, row_of
-from skcf._kernels.simd import aligned_zeros, load, prefetch, store
+from skcf._kernels.rows import Rows
+from skcf._kernels.simd import (
+    LANES64,
+    aligned_zeros,
+    load,
+    prefetch,
+    store,
+    vector_of,
+    where_positive,
+    zero64,
+)
 
-SHARED, X, XX, Y, XY, YY = range(6)
-_WIDTH = 8
+# Those without y come first, so that half of the vector stays the same along a rater's row.
+SHARED, X, XX, SPARE, Y, XY, YY, OTHER_SPARE = range(LANES64)
 
 
-class Overlap(NamedTuple):
-    sums: np.ndarray  # one vector for each other item
-    terms: np.ndarray  # what a rater adds to it: terms[0] + terms[1]·y + terms[2]·y²
-
-
-def new_overlap(n_items: int) -> Overlap:
-    terms = aligned_zeros(3, _WIDTH, dtype=np.float64)
-    terms[0, SHARED] = terms[1, Y] = terms[2, YY] = 1
-    return Overlap(aligned_zeros(n_items, _WIDTH, dtype=np.float64), terms)
+def new_sums(n_items: int) -> np.ndarray:
+    return aligned_zeros(n_items, LANES64, dtype=np.float64)
 
 
 @step
-def end_of_run(items: np.ndarray, start: int) -> int:
-    stop = start
-    while stop < len(items) and items[stop] == items[start]:
+def end_of_run(codes: np.ndarray, start: int) -> int:
+    stop = start + 1
+    while stop < len(codes) and codes[stop] == codes[start]:
         stop += 1
     return stop
 
 
 @step
 def measure_overlap(
-    by_user: Rows, by_item: Rows, item: int, query_users: np.ndarray, overlap: Overlap
-) -> None:
-    """Fill in the sums. They hold only for items that one of `query_users` rated."""
-    sums, terms = overlap
-    nothing = load(terms, 0) * 0.0
+    by_user: Rows, by_item: Rows, item: int, query_users: np.ndarray, sums: np.ndarray
+) -> bool:
+    """Fill in the sums by one walk over the rows of the item's raters.
+
+    They hold for the items that `query_users` rated. Return whether they hold for all items.
+    """
+    starts, others, values = by_user
     n_needed = 0
     for user in query_users:
-        n_needed += by_user.starts[user + 1] - by_user.starts[user]
-    if n_needed >= len(sums):
+        n_needed += starts[user + 1] - starts[user]
+    is_whole = n_needed >= len(sums)
+    if is_whole:
         for other in range(len(sums)):
-            store(sums, other * _WIDTH, nothing)
+            store(sums, (other, 0), zero64())
     else:  # Always clearing every item would cost items² on a large catalogue.
         for user in query_users:
-            for needed in row_of(by_user, user)[0]:
-                store(sums, needed * _WIDTH, nothing)
+            for entry in range(starts[user], starts[user + 1]):
+                store(sums, others[entry] * LANES64, zero64())
 
-    raters, ratings = row_of(by_item, item)
-    for rater in range(len(raters)):
-        x = ratings[rater]
-        terms[0, X], terms[0, XX], terms[1, XY] = x, x * x, x
-        constant, linear, square = load(terms, 0), load(terms, _WIDTH), load(terms, 2 * _WIDTH)
-        others, values = row_of(by_user, raters[rater])
-        next_row = by_user.starts[raters[min(rater + 1, len(raters) - 1)]]
-        for entry in range(len(others)):
-            if entry % 8 == 0:
-                prefetch(by_user.columns, next_row + entry)
-                prefetch(by_user.values, next_row + entry)
-            y, place = values[entry], others[entry] * _WIDTH
-            store(sums, place, load(sums, place) + (constant + (linear + square * y) * y))
+    last = by_item.starts[item + 1] - 1
+    for place in range(by_item.starts[item], last + 1):
+        x, rater = by_item.values[place], by_item.columns[place]
+        ahead = starts[by_item.columns[min(place + 1, last)]]
+        for entry in range(ahead, ahead + 32, LANES64):
+            prefetch(others, entry)
+            prefetch(values, entry)
+        for cell in range(np.uint64(starts[rater]), np.uint64(starts[rater + 1])):
+            y, at = values[cell], others[cell] * LANES64
+            left = vector_of((1.0, x, x, 0.0, 1.0, x, y, 0.0))
+            store(sums, at, load(sums, at) + left * vector_of((1.0, 1.0, x, 0.0, y, y, y, y)))
+    return is_whole
+
+
+@step
+def measure_overlap_in_lanes(by_item: Rows, other: int, lanes: np.ndarray, out: np.ndarray) -> None:
+    """The sums of several items with one other, by a walk over the raters of that one.
+
+    `lanes` has each user's ratings of those items, or 0. `out` gets a row for each kind of sum.
+    """
+    shared = sum_x = sum_xx = sum_y = sum_xy = sum_yy = zero64()
+    for cell in range(np.uint64(by_item.starts[other]), np.uint64(by_item.starts[other + 1])):
+        x = load(lanes, by_item.columns[cell] * LANES64)
+        y = where_positive(x, by_item.values[cell])
+        shared, sum_x, sum_xx = shared + where_positive(x, 1.0), sum_x + x, sum_xx + x * x
+        sum_y, sum_xy, sum_yy = sum_y + y, sum_xy + x * y, sum_yy + y * y
+    for kind, sums in (SHARED, shared), (X, sum_x), (XX, sum_xx):
+        store(out, (kind, 0), sums)
+    for kind, sums in (Y, sum_y), (XY, sum_xy), (YY, sum_yy):
+        store(out, (kind, 0), sums)

@@ -2,7 +2,8 @@
 
 Rows of ratings are short, and the loops that LLVM vectorizes by itself spend most of their time
 on set-up and remainders. LLVM lowers these vectors to whatever instructions the processor has.
-Positions count elements from the start of a C-contiguous array of any shape.
+Positions count elements from the start of a C-contiguous array of any shape. `load` and `store`
+also take a pair (row, column).
 """
 
 import math
@@ -14,13 +15,15 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.core.typing import templates
+from numba.extending import lower_builtin, models, register_model
 
 # An intrinsic is called without its first argument, which its type hints cannot say.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 VECTOR_BYTES = 64
 LANES = 16  # of float32
+LANES64 = 8
 
 
 def padded(length: int) -> int:
@@ -62,12 +65,22 @@ def _checked_address(
     context: Any, builder: Any, array_type: Any, array: Any, position: Any, n_lanes: int = 0
 ) -> Any:
     """Under NUMBA_BOUNDSCHECK=1, raise IndexError unless the whole vector is inside the array."""
+    if isinstance(position.type, ir.ArrayType):
+        width = builder.extract_value(
+            context.make_array(array_type)(context, builder, array).shape, 1
+        )
+        row, column = cgutils.unpack_tuple(builder, position)
+        position = builder.add(builder.mul(row, width), column)
     if context.enable_boundscheck:
         size = context.make_array(array_type)(context, builder, array).nitems
         for lane in 0, (n_lanes or _llvm_type(array_type.dtype).count) - 1:
             index = builder.add(position, position.type(lane))
             cgutils.do_boundscheck(context, builder, index, size)
     return _address(context, builder, array_type, array, position)
+
+
+def _position_type(given: Any) -> Any:
+    return types.UniTuple(types.intp, 2) if isinstance(given, types.BaseTuple) else types.intp
 
 
 def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
@@ -91,11 +104,16 @@ def zero(_: Any) -> Any:
 
 
 @intrinsic
+def zero64(_: Any) -> Any:
+    return Vector(types.float64)(), lambda *_: _llvm_type(types.float64)(None)
+
+
+@intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_checked_address(context, builder, array, *args), align=4)
 
-    return Vector(array.dtype)(array, types.intp), generate
+    return Vector(array.dtype)(array, _position_type(position)), generate
 
 
 @intrinsic
@@ -103,7 +121,7 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _checked_address(context, builder, array, *args[:2]), align=4)
 
-    return types.none(array, types.intp, Vector(array.dtype)), generate
+    return types.none(array, _position_type(position), Vector(array.dtype)), generate
 
 
 @intrinsic
@@ -137,14 +155,42 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def is_positive(_: Any, vector: Any) -> Any:
-    """1 in the lanes above zero, 0 in the rest."""
+def where_positive(_: Any, vector: Any, value: Any) -> Any:
+    """The value, a vector or a number, in the lanes where `vector` is above zero; 0 in the rest."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        zeros, values = (
+            args[0].type(None),
+            _as_vector(context, builder, args[1], value, vector.dtype),
+        )
+        return builder.select(builder.fcmp_ordered(">", args[0], zeros), values, zeros)
+
+    return vector(vector, value), generate
+
+
+@intrinsic
+def vector_of(_: Any, numbers: Any) -> Any:
+    """From a tuple of eight float64."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        kind = args[0].type
-        return builder.uitofp(builder.fcmp_ordered(">", args[0], kind(None)), kind)
+        result = _llvm_type(types.float64)(None)
+        for lane, number in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            result = builder.insert_element(result, number, ir.IntType(32)(lane))
+        return result
 
-    return vector(vector), generate
+    return Vector(types.float64)(types.UniTuple(types.float64, LANES64)), generate
+
+
+@intrinsic
+def clip(_: Any, vector: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        result = args[0]
+        for is_inside, value, given in (">", args[1], low), ("<", args[2], high):
+            bound = _as_vector(context, builder, value, given, vector.dtype)
+            result = builder.select(builder.fcmp_ordered(is_inside, result, bound), result, bound)
+        return result
+
+    return vector(vector, low, high), generate
 
 
 @intrinsic
@@ -201,25 +247,22 @@ def load_columns(_: Any, array: Any, row_starts: Any, column: Any) -> Any:
 def _define_arithmetic(operators: list[Any], instruction: str) -> None:
     """Define a lane-wise operator between vectors, or a vector and a number."""
 
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        vector = left if isinstance(left, Vector) else right
+    class Typing(templates.AbstractTemplate):
+        def generic(self, args: Any, _: Any) -> Any:
+            return next((given(*args) for given in args if isinstance(given, Vector)), None)
 
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            operands = [
-                _as_vector(context, builder, value, given, vector.dtype)
-                for value, given in zip(args, signature.args, strict=True)
-            ]
-            return getattr(builder, instruction)(*operands, flags=["contract"])
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = [
+            _as_vector(context, builder, value, given, signature.return_type.dtype)
+            for value, given in zip(args, signature.args, strict=True)
+        ]
+        return getattr(builder, instruction)(*operands, flags=["contract"])
 
-        return vector(left, right), generate
-
-    def implement(left, right):  # type: ignore[no-untyped-def]  # Must match the lambda's.
-        if isinstance(left, Vector) or isinstance(right, Vector):
-            return lambda left, right: apply(left, right)
-
+    # `overload` would compile a function for each pair of types.
     for python_operator in operators:
-        overload(python_operator)(implement)
+        templates.infer_global(python_operator)(Typing)
+        for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(python_operator, *kinds)(generate)
 
 
 _define_arithmetic([operator.add, operator.iadd], "fadd")

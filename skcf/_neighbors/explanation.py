@@ -9,9 +9,8 @@ from scipy import sparse
 
 from skcf._data.ids import Ids
 from skcf._data.sparse import select_rows
-from skcf._kernels.neighbors import Neighbors
 from skcf._neighbors.baseline_weight import baseline_share
-from skcf._neighbors.model import NeighborhoodModel
+from skcf._neighbors.model import NeighborhoodModel, Neighbors
 from skcf._neighbors.plot import plot_explanation
 from skcf._utils.parallel import Workers
 
@@ -98,7 +97,7 @@ def explain(model: NeighborhoodModel, user_id: Ids, item_id: Ids) -> Explanation
     ratings, predictor = model.ratings, model.options.predictor
     query = user_id.codes_in(ratings.users), item_id.codes_in(ratings.items)
     (user,), (item,) = user_id.raw.tolist(), item_id.raw.tolist()
-    items, users = _neighbors(model, int(query[0][0]), int(query[1][0]))
+    items, users = model.neighbors(int(query[0][0]), int(query[1][0]))
     local = _local_matrix(model, np.append(query[0], users.code), np.append(query[1], items.code))
     user_ids = np.array([user, *ratings.users[users.code].tolist()], dtype=object)
     item_ids = np.array([item, *ratings.items[items.code].tolist()], dtype=object)
@@ -141,22 +140,6 @@ def explain(model: NeighborhoodModel, user_id: Ids, item_id: Ids) -> Explanation
     )
 
 
-def _neighbors(model: NeighborhoodModel, user: int, item: int) -> tuple[Neighbors, Neighbors]:
-    """The similar items and users, nearest first."""
-    nobody = Neighbors(*np.zeros((2, 0), np.int64), *np.zeros((5, 0)))
-    if user < 0 or item < 0:
-        return nobody, nobody
-    if model.options.predictor == "classic":
-        return _nearest_first(model.classic_neighbors(user, item)), nobody
-    work = model.neighborhood(user, item)
-    return _nearest_first(work.items, work.found[0]), _nearest_first(work.users, work.found[1])
-
-
-def _nearest_first(neighbors: Neighbors, count: int | None = None) -> Neighbors:
-    order = np.argsort(neighbors.key[:count], kind="stable")
-    return Neighbors(*(column[order] for column in neighbors))
-
-
 def _local_matrix(model: NeighborhoodModel, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     ratings = model.ratings
     rows = select_rows(ratings.by_user(ratings.values), np.maximum(users, 0))
@@ -184,5 +167,5 @@ def _terms(
         stars = (side.gain * side.rating + side.shift + side.slope * name.endswith("slope"))[used]
         weights = side.weight[used]
     if name != "classic":
-        stars = np.clip(stars, model.settings.lowest_term, model.settings.highest_term)
+        stars = np.clip(stars, model.search.terms.lowest, model.search.terms.highest)
     return source, rows, columns, stars, weights

@@ -1,20 +1,24 @@
 """The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skcf._base.model import Model
 from skcf._data.biases import Biases
 from skcf._data.queries import Answers, Detail, Queries
-from skcf._data.sparse import residuals_by_row, select_rows
+from skcf._data.sparse import part_of, residuals_by_row, row_codes, select_rows
 from skcf._kernels.classic import slope_one
-from skcf._kernels.neighborhood import ITEM_WEIGHT, OUTPUTS, compare_with_all, components
-from skcf._kernels.neighbors import WEIGHTINGS, Neighbors, Settings, Side, Workspace, new_workspace
-from skcf._kernels.overlap import SHARED, X, Y, new_overlap
+from skcf._kernels.neighborhood import FIELDS, ITEM_WEIGHT, OUTPUTS, WEIGHT, Terms
+from skcf._kernels.neighbors import SUMMARY, WEIGHTINGS, ItemRule
+from skcf._kernels.overlap import SHARED, X, Y, new_sums
+from skcf._kernels.raters import UNIT, UserRule
+from skcf._kernels.rows import Rows
+from skcf._kernels.select import unpack
 from skcf._neighbors.baseline_weight import pull_to_baseline
-from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_by_item
+from skcf._neighbors.search import Search
+from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.parallel import Workers, blocks_of_rows
 from skcf._utils.records import Record
@@ -25,6 +29,21 @@ COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
 
 # For each predictor that is averaged: its stars, and its neighbours' total weights.
 Estimates = dict[str, tuple[np.ndarray, np.ndarray]]
+
+_LARGEST_CONSTANT = 1e15  # Distances between users are float32, and must stay finite.
+_ZERO_NORM = 1e-9  # Anything smaller is rounding error.
+
+
+class Neighbors(NamedTuple):
+    """The kernel's FIELDS, by name."""
+
+    code: np.ndarray
+    rank: np.ndarray
+    rating: np.ndarray
+    weight: np.ndarray
+    gain: np.ndarray
+    shift: np.ndarray
+    slope: np.ndarray
 
 
 class NeighborhoodOptions(Record):
@@ -82,51 +101,54 @@ class NeighborhoodModel(Model):
     def matrix(self) -> StarMatrix:
         return StarMatrix(self.ratings, self.options.user_shrinkage, self.options.item_shrinkage)
 
-    @property
-    def axes(self) -> tuple[Axis, Axis]:
-        return self.matrix.users, self.matrix.items
-
     @cached_property
-    def sides(self) -> tuple[Side, Side]:
-        (users, items), options = self.axes, self.options
-        return (
-            self._side(users, items, options.user_shrinkage, _values32(users, users.means)),
-            self._side(items, users, options.item_shrinkage, _values32(items, 0 * items.means)),
-        )
-
-    @cached_property
-    def settings(self) -> Settings:
-        (users, items), options = self.axes, self.options
-        return Settings(
+    def search(self) -> Search:
+        matrix, options = self.matrix, self.options
+        users, items, weighting = matrix.users, matrix.items, WEIGHTINGS.index(options.weighting)
+        of_users = self._summaries(users, items, options.user_shrinkage)
+        return Search(
+            matrix,
+            (of_users, self._summaries(items, users, options.item_shrinkage)),
+            _units(matrix, of_users),
             min(options.n_item_neighbors, int(users.counts.max())),
-            options.item_unshared_penalty,
-            options.item_distance_offset,
-            min(options.n_user_neighbors, int(items.counts.max())),
-            options.user_unshared_penalty,
-            options.user_overlap_penalty,
-            options.user_min_overlap,
-            options.slope_prior_weight,
-            True,
-            WEIGHTINGS.index(options.weighting),
-            options.bipolar,
-            *((1.0, 5.0) if options.clip_terms else (-np.inf, np.inf)),
+            ItemRule(
+                options.item_unshared_penalty,
+                options.item_distance_offset,
+                weighting,
+                options.bipolar,
+            ),
+            UserRule(
+                min(options.user_unshared_penalty, _LARGEST_CONSTANT),
+                min(options.user_overlap_penalty, _LARGEST_CONSTANT),
+                min(options.user_min_overlap, _LARGEST_CONSTANT),
+                weighting,
+                options.bipolar,
+            ),
+            Terms(
+                min(options.n_user_neighbors, int(items.counts.max())),
+                max(options.slope_prior_weight, 1e-300),
+                True,
+                *((1.0, 5.0) if options.clip_terms else (-np.inf, np.inf)),
+            ),
         )
 
-    def _side(self, axis: Axis, other: Axis, shrinkage: float, values32: np.ndarray) -> Side:
+    def _summaries(self, axis: Axis, other: Axis, shrinkage: float) -> np.ndarray:
         squares = residuals_by_row(axis.rows, axis.means, np.zeros(len(other.counts)))[1]
         deviations = np.ones(len(squares))
         if self.options.remove_scale and (variance := self.matrix.users.rows.values.var()):
             relative = np.sqrt((squares / variance + shrinkage) / (axis.counts + shrinkage))
             deviations = np.where(relative > 1e-6, relative, 1.0)
-        return Side(axis.rows, axis.means, np.sqrt(squares), 1 / deviations, values32)
+        fields = axis.means, np.sqrt(squares), 1 / deviations, axis.counts
+        return np.column_stack(fields).view(SUMMARY)[:, 0]
 
     @property
-    def least_work(self) -> Settings:
-        """The settings, less the stages that the chosen predictor does not need."""
-        predictor = self.options.predictor
-        if predictor in ("one_item", "items"):
-            return self.settings._replace(n_users=0)
-        return self.settings._replace(with_user_slopes=predictor in ("user_slope", "off_axis"))
+    def least_work(self) -> Search:
+        """The search, less the stages that the chosen predictor does not need."""
+        predictor, terms = self.options.predictor, self.search.terms
+        n_users = 0 if predictor in ("one_item", "items") else terms.n_users
+        with_slopes = predictor in ("user_slope", "off_axis")
+        terms = terms._replace(n_users=n_users, with_user_slopes=with_slopes)
+        return self.search._replace(terms=terms)
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         return self.combine(self.estimates(users, items, workers), users, items)
@@ -135,7 +157,8 @@ class NeighborhoodModel(Model):
         if self.options.predictor != "classic":
             return self._chosen(self._outputs(users, items, workers, self.least_work))
         queries = users, items, self.matrix.blank_answers(users, items)
-        found = answer_by_item(NeighborhoodModel._classic, self, self.axes, queries, workers)
+        plan = plan_by_item((self.matrix.users, self.matrix.items), users, items)
+        found = answer_in_chunks(NeighborhoodModel._classic, self, queries, plan, workers)
         return {"classic": (found[:, 0], found[:, 1])}
 
     def _chosen(self, outputs: np.ndarray) -> Estimates:
@@ -159,7 +182,7 @@ class NeighborhoodModel(Model):
         if detail != "components" or predictor in MEAN_PREDICTORS:
             return super().answer(queries, workers, detail)
         pairs = queries.users, queries.items
-        outputs = self._outputs(*pairs, workers, self.settings)
+        outputs = self._outputs(*pairs, workers, self.search)
         user_means, item_means = self.matrix.means(*pairs)
         stars = np.vstack([outputs[:, :ITEM_WEIGHT].T, item_means, user_means])
         parts = dict(zip(COMPONENTS, ratings.clip(ratings.stars.to_ratings(stars)), strict=True))
@@ -169,71 +192,66 @@ class NeighborhoodModel(Model):
             mean = ratings.clip(self.combine(self._chosen(outputs), *pairs))
         return Answers(mean, None, parts, outputs[:, ITEM_WEIGHT:])
 
-    def neighborhood(self, user: int, item: int) -> Workspace:
-        """The kernel's work space, as one query leaves it."""
-        query = np.array([user], np.int32), np.array([item], np.int32), np.zeros((1, len(OUTPUTS)))
-        return _run(self.sides, self.least_work, query)[1]
+    def neighbors(self, user: int, item: int) -> tuple[Neighbors, Neighbors]:
+        """A query's similar items and users, nearest first."""
+        tables = [np.zeros((len(FIELDS), 0))] * 2
+        if min(user, item) >= 0 and self.options.predictor == "classic":
+            tables[0] = self._classic_neighbors(user, item)
+        elif min(user, item) >= 0:
+            work = self.least_work.neighborhood(user, item)
+            tables = [table[:, table[WEIGHT] > 0] for table in (work.items, work.users)]
+        items, users = (table[:, np.lexsort(table[:2])] for table in tables)
+        return Neighbors(items[0].astype(int), *items[1:]), Neighbors(
+            users[0].astype(int), *users[1:]
+        )
 
-    def classic_neighbors(self, user: int, item: int) -> Neighbors:
+    def _classic_neighbors(self, user: int, item: int) -> np.ndarray:
         """The terms of classic Slope One: the weight is c(j), and the shift is dev(j)."""
-        users, overlap = np.array([user], np.int32), new_overlap(len(self.ratings.items))
+        users, overlap = np.array([user], np.int32), new_sums(len(self.ratings.items))
         rows = self.matrix.users.rows, self.matrix.items.rows
         slope_one(*rows, users, np.array([item], np.int32), overlap, np.zeros((1, 2)))
         _, codes, stars = select_rows(rows[0], users)
-        is_used = overlap.sums[codes, SHARED] > 0
-        codes, stars, sums = codes[is_used], stars[is_used], overlap.sums[codes[is_used]].T
+        is_used = overlap[codes, SHARED] > 0
+        codes, stars, sums = codes[is_used], stars[is_used], overlap[codes[is_used]].T
         shared, deviations = sums[SHARED], (sums[X] - sums[Y]) / sums[SHARED]
         ones = np.ones(len(codes))
-        return Neighbors(codes, -shared, stars, shared, ones, deviations, 0 * ones)
+        return np.array([codes, -shared, stars, shared, ones, deviations, 0 * ones])
 
     def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
         """The codes and weights W of all the items that agree with this one."""
-        n_items = len(self.ratings.items)
-        settings = self.settings._replace(n_items=n_items, n_users=0, bipolar=False)
-        work = new_workspace(0, n_items, settings)
-        compare_with_all(*self.sides, settings, item, np.arange(n_items, dtype=np.uint32), work)
-        return work.items.code[: work.found[0]], work.items.weight[: work.found[0]]
+        rule = self.search.item_rule._replace(bipolar=False)
+        search = self.search._replace(n_items=len(self.ratings.items), item_rule=rule)
+        found = search.similar_items(np.array([-1], np.int32), np.array([item], np.int32))
+        return unpack(found.keys[0, : found.counts[0]])[1], found.weights[0, : found.counts[0]]
 
     def _outputs(
-        self, users: np.ndarray, items: np.ndarray, workers: Workers, settings: Settings
+        self, users: np.ndarray, items: np.ndarray, workers: Workers, search: Search
     ) -> np.ndarray:
         outputs = np.zeros((len(users), len(OUTPUTS)))
         outputs[:, :ITEM_WEIGHT] = self.matrix.fallback(users, items)[:, None]
-        cells_per_rater = settings.n_items * (settings.n_users > 0) * (4 if settings.bipolar else 1)
-        queries = users, items, outputs
-        answer_by_item(
-            _predict_batch, (self.sides, settings), self.axes, queries, workers, cells_per_rater
-        )
+        search.improve((users, items, outputs), workers)
         np.clip(outputs[:, :ITEM_WEIGHT], 1, 5, out=outputs[:, :ITEM_WEIGHT])
         return outputs
 
     def _classic(self, batch: Batch) -> np.ndarray:
         users, items, stars = batch[0], batch[1], np.array(batch[2])
-        overlap = new_overlap(len(self.ratings.items))
+        overlap = new_sums(len(self.ratings.items))
         slope_one(self.matrix.users.rows, self.matrix.items.rows, users, items, overlap, stars)
         return stars
 
 
-def _values32(axis: Axis, offsets: np.ndarray) -> np.ndarray:
-    """The ratings less their row's offset, as float32."""
-    values32, starts = np.empty(len(axis.rows.values), np.float32), axis.rows.starts
-    for part in blocks_of_rows(starts):
-        entries = slice(starts[part.start], starts[part.stop])
-        repeated = np.repeat(offsets[part], axis.counts[part])
-        np.subtract(axis.rows.values[entries], repeated, out=values32[entries])
-    return values32
+def _units(matrix: StarMatrix, summaries: np.ndarray) -> tuple[Rows, Rows]:
+    """Each user's centred ratings, as integers whose norm is UNIT, by user and by item."""
+    norms, means = summaries["norm"], matrix.users.means
+    factors = np.divide(UNIT, norms, np.zeros(len(norms)), where=norms > _ZERO_NORM)
 
+    def scaled(rows: Rows, is_by_user: bool) -> Rows:
+        units = np.empty(len(rows.values), np.int32)
+        for part in blocks_of_rows(rows.starts, cost=16):
+            starts, columns, stars = part_of(rows, part)
+            users = row_codes(starts) + np.int64(part.start) if is_by_user else columns.astype(int)
+            entries = slice(rows.starts[part.start], rows.starts[part.stop])
+            units[entries] = (stars - means.take(users)) * factors.take(users)
+        return rows._replace(values=units)
 
-def _predict_batch(task: tuple[tuple[Side, Side], Settings], batch: Batch) -> np.ndarray:
-    return _run(*task, batch)[0]
-
-
-def _run(
-    sides: tuple[Side, Side], settings: Settings, batch: Batch
-) -> tuple[np.ndarray, Workspace]:
-    users, items, outputs = batch[0], batch[1], np.array(batch[2])
-    starts = sides[1].rows.starts
-    most_raters = int((starts[items + 1] - starts[items]).max()) if settings.n_users else 0
-    work = new_workspace(len(sides[0].mean), len(sides[1].mean), settings, most_raters)
-    components(*sides, settings, users, items, work, outputs)
-    return outputs, work
+    return scaled(matrix.users.rows, True), scaled(matrix.items.rows, False)

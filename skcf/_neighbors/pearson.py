@@ -10,9 +10,9 @@ from skcf._data.biases import Biases
 from skcf._data.columns import Column
 from skcf._data.training import TrainingSet
 from skcf._kernels.classic import pearson
-from skcf._kernels.overlap import new_overlap
+from skcf._kernels.overlap import new_sums
 from skcf._neighbors.baseline_weight import pull_to_baseline, resolve_baseline_weight
-from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_by_item
+from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
@@ -50,7 +50,8 @@ class PearsonModel(Model):
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         codes = (users, items) if self.kind == "item" else (items, users)
         queries = (*codes, self.matrix.blank_answers(users, items))
-        found = answer_by_item(PearsonModel._predict_batch, self, self.axes, queries, workers)
+        plan = plan_by_item(self.axes, *codes)
+        found = answer_in_chunks(PearsonModel._predict_batch, self, queries, plan, workers)
         baseline = self.biases.predict(users, items)
         stars = pull_to_baseline(found[:, 0], found[:, 1], baseline, self.baseline_weight)
         return self.ratings.stars.to_ratings(stars)
@@ -59,7 +60,7 @@ class PearsonModel(Model):
         (shared, compared), (users, items, fallbacks) = self.axes, batch
         stars, size = np.array(fallbacks), len(compared.counts)
         data = shared.rows, compared.rows, compared.sums / compared.counts
-        work = new_overlap(size), np.empty(size, np.int64)
+        work = new_sums(size), np.empty(size, np.int64)
         pearson(*data, self.n_neighbors, self.shrinkage, users, items, *work, stars)
         return stars
 

@@ -1,7 +1,7 @@
 """What all neighbour methods start from: ratings in stars, shrunk means and batched queries."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from skcf._utils.parallel import Workers
 
 ITEM_SHRINKAGE, USER_SHRINKAGE = 12.5, 25
 
-_SECONDS_PER_CELL = 2e-9
-_SECONDS_PER_CANDIDATE = 1e-8
+SECONDS_PER_CELL = 2e-9
+_CELLS_PER_CANDIDATE = 4
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -30,6 +30,8 @@ class Axis:
         self.means = (self.sums + shrinkage * global_mean) / (self.counts + shrinkage)
         # The cells visited in comparing a row with all the others.
         self.walks = residuals_by_row(rows, zeros, -other_counts)[0] - self.sums
+        # The length of the row that a rating picked at random is in.
+        self.typical_count = float(np.square(self.counts).sum() / len(rows.values))
 
 
 class StarMatrix:
@@ -57,29 +59,33 @@ class StarMatrix:
         return np.column_stack([self.fallback(users, items), np.zeros(len(users))])
 
 
-def answer_by_item(
+class Plan(NamedTuple):
+    order: np.ndarray  # the queries whose ids are both known, as a kernel wants them
+    seconds: np.ndarray  # a rough cost for each
+
+
+def plan_by_item(axes: tuple[Axis, Axis], users: np.ndarray, items: np.ndarray) -> Plan:
+    """One walk over an item's raters serves all of its queries."""
+    known = np.flatnonzero((users >= 0) & (items >= 0))
+    order = np.sort(items[known].astype(np.int64) << 32 | known) & 0xFFFFFFFF
+    items = items[order]
+    cells = axes[1].walks[items]
+    cells[1:] *= items[1:] != items[:-1]
+    cells += _CELLS_PER_CANDIDATE * axes[0].counts[users[order]]
+    return Plan(order, cells * SECONDS_PER_CELL)
+
+
+def answer_in_chunks(
     function: Callable[[Any, Batch], np.ndarray],
     model: object,
-    axes: tuple[Axis, Axis],
     queries: Batch,
+    plan: Plan,
     workers: Workers,
-    cells_per_rater: int = 0,
 ) -> np.ndarray:
-    """Improve on the queries' fallbacks, in place, wherever both ids are known.
-
-    `function(model, (users, items, fallbacks))` gets chunks sorted by item, as one walk over an
-    item's raters serves all of its queries.
-    """
-    (user_axis, item_axis), (users, items, answers) = axes, queries
-    known = np.flatnonzero((users >= 0) & (items >= 0))
-    order = known[np.argsort(items[known].astype(np.int64) << 32 | known)]
-    users, items = users[order], items[order]
-    cells = item_axis.walks[items] * (np.diff(items, prepend=-1) != 0)
-    cells += cells_per_rater * (item_axis.counts[items] + 200)
-    chunks = workers.split(
-        cells * _SECONDS_PER_CELL + user_axis.counts[users] * _SECONDS_PER_CANDIDATE
-    )
-    batches = [(users[chunk], items[chunk], answers.take(order[chunk], 0)) for chunk in chunks]
+    """Improve on the fallbacks, in place, by `function(model, (users, items, fallbacks))`."""
+    users, items, answers = queries
+    chunks = [plan.order[chunk] for chunk in workers.split(plan.seconds)]
+    batches = [(users[chunk], items[chunk], answers.take(chunk, 0)) for chunk in chunks]
     for chunk, result in zip(chunks, workers.map(function, model, batches, "predict"), strict=True):
-        answers[order[chunk]] = result
+        answers[chunk] = result
     return answers

@@ -1,0 +1,51 @@
+"""Every route to a neighbourhood gives the same bits."""
+
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+
+from skcf import SlopeOneCF
+from skcf._neighbors import search
+from skcf.datasets import make_ratings
+
+
+@pytest.mark.parametrize("options", [{}, {"bipolar": True, "remove_scale": True}])
+@pytest.mark.parametrize(
+    ("settings", "route"),
+    [
+        ({"_LANE_COST": 0, "_MOST_COSINES": 0}, "by user"),
+        ({"_LANE_COST": 1e9, "_MOST_COSINES": 800}, "rows"),
+        ({"_LANE_COST": 1e9}, "triangle"),
+    ],
+)
+def test_routes_agree_exactly(settings, route, options, monkeypatch):
+    model = SlopeOneCF(**options).fit(*make_ratings(80, 50, 1500, step=None, random_state=0))
+    pairs = np.random.default_rng(0).integers(0, 82, (3000, 2))
+    pairs[:, 1] %= 51
+    routes, answer = [], search._answer
+
+    def watched(task, batch):
+        _, is_by_user, cosines = task
+        kind = "triangle" if cosines.is_triangle else "rows" if len(cosines.table) else "plain"
+        routes.append("by user" if is_by_user else kind)
+        return answer(task, batch)
+
+    monkeypatch.setattr(search, "_answer", watched)
+    monkeypatch.setattr(search, "_LEAST_SAVING", np.inf)
+    expected = model.predict_components(pairs)
+    for name, value in (settings | {"_LEAST_SAVING": 0}).items():
+        monkeypatch.setattr(search, name, value)
+    assert_frame_equal(model.predict_components(pairs), expected, check_exact=True)
+    assert (routes[0], routes[-1]) == ("plain", route)
+
+
+def test_a_pair_alone_gets_what_it_gets_in_a_batch(ratings, queries):
+    model = SlopeOneCF().fit(*ratings)
+    alone = [model.predict([pair])[0] for pair in queries[:60].to_numpy()]
+    assert alone == model.predict(queries)[:60].tolist()
+
+
+def test_huge_penalties_stay_finite(ratings, queries):
+    names = "user_unshared_penalty", "user_overlap_penalty", "user_min_overlap"
+    model = SlopeOneCF(slope_prior_weight=0, **dict.fromkeys(names, 1e300)).fit(*ratings)
+    assert np.isfinite(model.predict_components(queries)).all(axis=None)
