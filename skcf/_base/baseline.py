@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from skcf._base.estimator import RatingEstimator
+from skcf._base.estimator import WeightedEstimator
 from skcf._base.model import Model
-from skcf._data.biases import Biases, fit_biases
+from skcf._data.biases import Biases
 from skcf._data.columns import Column
 from skcf._data.training import TrainingSet
 from skcf._utils.checks import check_number, require_array
@@ -29,7 +29,7 @@ class BaselineModel(Model):
 
 
 @with_shared_docs
-class BaselineCF(RatingEstimator[BaselineModel]):
+class BaselineCF(WeightedEstimator[BaselineModel]):
     """Predict the global mean plus a shrunk bias for the user and one for the item.
 
     This is the score to beat, and on very sparse data it is hard to beat.
@@ -92,6 +92,4 @@ class BaselineCF(RatingEstimator[BaselineModel]):
     def _learn(self, data: TrainingSet, workers: Workers) -> BaselineModel:
         user_shrinkage = check_number("user_shrinkage", self.user_shrinkage)
         item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)
-        ratings = data.ratings
-        biases = fit_biases(ratings.in_stars(), len(ratings.items), user_shrinkage, item_shrinkage)
-        return BaselineModel(ratings, *biases)
+        return BaselineModel(data.ratings, *data.ratings.fit_biases(user_shrinkage, item_shrinkage))

@@ -147,9 +147,9 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _needs_given_rows(self) -> bool:
         return False
 
-    def _read_target(self, y: Any, n_rows: int, held: Ratings | None) -> np.ndarray:
+    def _read_target(self, y: Any, n_rows: int, weights: Any, held: Ratings | None) -> np.ndarray:
         earlier = np.empty(0) if held is None else held.values
-        return read_target(y, n_rows, self._rating_range(), earlier)
+        return read_target(y, n_rows, self._rating_range(), earlier, weights)
 
     def _missing_time(self) -> float:
         """For rows that are added without times to a model that has them."""
@@ -161,7 +161,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     # As a member of a blend or a recommender, whose ratings it shares.
 
     def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Self:
-        fitted, ratings = copy.copy(self), data.ratings.within(self._rating_range())
+        fitted, ratings = copy.copy(self), self._view_of(data.ratings)
         layout = data.layout.of_frame(with_time=getattr(self, "time_col", None) is not None)
         fitted._fit(data._replace(ratings=ratings, layout=layout), self._workers(workers))
         return fitted
@@ -169,11 +169,16 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _updated_copy(self, update: Update, workers: Workers) -> Self:
         updated, held = copy.copy(self), self._state.model.ratings
         if held.values is update.before.values:
-            update = update._replace(merged=update.merged.within(self._rating_range()))
+            update = update._replace(merged=self._view_of(update.merged))
         else:  # A search's best estimator was fitted on a table, so it has a matrix of its own.
-            update = Update.of(held, update.new, self._rating_range(), update.rows)
+            update = Update.of(held, self._view_of(update.new), self._rating_range(), update.rows)
         updated._add(update, self._workers(workers))
         return updated
+
+    def _view_of(self, ratings: Ratings) -> Ratings:
+        """The owner's arrays, on this estimator's range and without weights that it ignores."""
+        shared = ratings if isinstance(self, WeightedEstimator) else ratings.without_weights
+        return shared.within(self._rating_range())
 
     def _answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         model = self._state.model
@@ -218,7 +223,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         self, layout: Layout, table: Table, y: Any, weights: Any, held: Ratings | None = None
     ) -> TrainingSet:
         users, items = layout.ids(table, None if held is None else self)
-        values, column = self._read_target(y, table.n_rows, held), layout.times(table)
+        values, column = self._read_target(y, table.n_rows, weights, held), layout.times(table)
         seconds = None if column is None else read_times(column)
         if column is None and layout.time is not None:
             seconds = np.full(table.n_rows, self._missing_time())
@@ -231,7 +236,13 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             latest = 0 if held is None or held.times is None else held.times.max()
             times = latest + np.arange(1.0, len(rows.values) + 1)
         ratings = Ratings.build(
-            rows.users, rows.items, rows.values, self._rating_range(), times, self._workers()
+            rows.users,
+            rows.items,
+            rows.values,
+            self._rating_range(),
+            times,
+            self._workers(),
+            rows.weights,
         )
         return TrainingSet(ratings, layout, rows if self._needs_given_rows() else None)
 
@@ -254,6 +265,51 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         queries = Queries.encode(state.model.ratings, *ids, times)
         warn_if_mostly_unknown(queries)
         return state.model.answer(queries, self._workers(), detail)
+
+
+class WeightedEstimator(RatingEstimator[AnyModel]):
+    """An estimator whose model heeds the weights in its `Ratings`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from ratings.
+
+        Parameters
+        ----------
+        X : table, array or list of shape (n_ratings, n_columns)
+            A user id and an item id in each row: integers or strings. Other columns are ignored.
+        y : array-like of shape (n_ratings,)
+            The ratings, on any scale. Of a repeated pair, the last row counts, or the latest if
+            the estimator uses times.
+        sample_weight : array-like of shape (n_ratings,), optional
+            How much each rating counts beside the others, in any unit. 0 leaves the row out.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit_table(X, y, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add or change ratings, users and items. On an unfitted estimator this is `fit`.
+
+        Once the ratings have more than doubled since the last full fit, it makes another. If it
+        fails, the estimator stays as it was. Calls from several threads take turns.
+
+        Parameters
+        ----------
+        X : table, array or list of shape (n_ratings, n_columns)
+            The pairs that are new or have changed.
+        y : array-like of shape (n_ratings,)
+            Their ratings.
+        sample_weight : array-like of shape (n_ratings,), optional
+            In the unit of the earlier weights, which are 1 if none were given. 0 leaves the row
+            out, so any earlier rating of its pair stays. By default, the typical weight.
+
+        Returns
+        -------
+        self
+        """
+        return self._add_table(X, y, sample_weight)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -1,14 +1,17 @@
 """How a blend or a recommender fits, updates and asks the estimators inside it."""
 
 import copy
+import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from skcf._base.cold_start import inner_call
 from skcf._base.estimator import RatingEstimator, splits_in_order
@@ -50,14 +53,11 @@ class Foreign(NamedTuple):
     layout: Layout
 
     def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Any:
-        with _calling(workers):
-            return clone(self.estimator).fit(*self._table(data.rows, data.ratings))
+        return self._teach(clone(self.estimator), "fit", data.rows, data.ratings, workers)
 
     def _updated_copy(self, update: Update, workers: Workers) -> Any:
         updated = copy.deepcopy(self.estimator)
-        with _calling(workers):
-            updated.partial_fit(*self._table(update.rows, update.new))
-        return updated
+        return self._teach(updated, "partial_fit", update.rows, update.new, workers)
 
     def _answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         estimator = self.estimator
@@ -70,22 +70,46 @@ class Foreign(NamedTuple):
                 components = {str(name): self._finite(column) for name, column in table.items()}
             return Answers(self._finite(estimator.predict(pairs)), components=components)
 
-    def _table(self, rows: GivenRows | None, ratings: Ratings) -> tuple[pd.DataFrame, np.ndarray]:
+    def _teach(
+        self, learner: Any, method: str, rows: GivenRows | None, ratings: Ratings, workers: Workers
+    ) -> Any:
         order: Any = slice(None)
         if rows is None:  # The matrix is sorted by user, and a search may not shuffle its folds.
             rows = GivenRows(ratings.user_ids(), ratings.item_ids(), ratings.values, ratings.times)
+            rows = rows._replace(weights=ratings.weights)
             order = ratings.shuffled(np.random.default_rng(0), splits_in_order(self.estimator))
         times = (
             rows.times[order] if rows.times is not None and needs_times(self.estimator) else None
         )
         pairs = self.layout.frame(rows.users.raw[order], rows.items.raw[order], times)
-        return pairs, rows.values[order].copy()
+        name = None if rows.weights is None else _weight_parameter(learner, method)
+        weights = {name: rows.weights[order].copy()} if name and rows.weights is not None else {}
+        # A member gets the weights that it can take, whether or not it has asked for them.
+        routing = config_context(enable_metadata_routing=False) if weights else nullcontext()
+        with _calling(workers), routing:
+            getattr(learner, method)(pairs, rows.values[order].copy(), **weights)
+        return learner
 
     def _finite(self, predictions: Any) -> np.ndarray:
         predictions = np.ravel(np.asarray(predictions, dtype=np.float64))
         if not np.isfinite(predictions).all():
             raise ValueError(f"{type(self.estimator).__name__} predicted NaN or infinity.")
         return predictions
+
+
+def _weight_parameter(estimator: Any, method: str) -> str | None:
+    """The name under which this method takes weights, if it does."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        name = _weight_parameter(last, method)
+        return name and f"{step}__{name}"
+    parameters = inspect.signature(getattr(estimator, method)).parameters
+    if "sample_weight" in parameters:
+        return "sample_weight"
+    # Searches and target transformers hand their keywords on.
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return _weight_parameter(inner, method) if takes_any and hasattr(inner, method) else None
 
 
 @contextmanager

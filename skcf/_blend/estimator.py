@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
-from skcf._base.estimator import RatingEstimator
+from skcf._base.estimator import WeightedEstimator
 from skcf._base.members import as_member
 from skcf._base.model import Fitted
 from skcf._base.nesting import (
@@ -45,7 +45,7 @@ def _members_can_update(blend: "BlendedCF") -> bool:
 
 
 @with_shared_docs
-class BlendedCF(RatingEstimator[BlendModel]):
+class BlendedCF(WeightedEstimator[BlendModel]):
     """Combine several estimators, with weights learnt on ratings that they did not see.
 
     This is the most accurate estimator, and it needs no tuning. The members' predictions are
@@ -159,13 +159,13 @@ class BlendedCF(RatingEstimator[BlendModel]):
         return super().set_params(**params)
 
     @available_if(_members_can_update)
-    def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add or change ratings in the members, and keep the weights.
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add or change ratings in the members, and keep the members' `weights_`.
 
         Once the ratings have more than doubled since the last full fit, it makes another.
-        See `fit` for X and y.
+        `sample_weight` is in the unit of that given to `fit`, and is the typical one by default.
         """
-        return super().partial_fit(X, y)
+        return super().partial_fit(X, y, sample_weight)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Give a range that holds the actual rating with the chosen probability.

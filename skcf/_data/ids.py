@@ -76,7 +76,7 @@ class Ids:
         """A fitted vocabulary, extended by this column's ids."""
         self.check_type(vocabulary)
         new = self.vocabulary[look_up(vocabulary, self.vocabulary) < 0]
-        return np.sort(np.concatenate([vocabulary, new]), kind="stable")
+        return np.sort(np.concatenate([vocabulary, new]), kind="stable") if len(new) else vocabulary
 
     def check_type(self, vocabulary: np.ndarray) -> None:
         if len(self.codes) and _holds_text(self.vocabulary) != _holds_text(vocabulary):

@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from skcf._data.biases import Biases, column_sums, fit_biases, user_deviations
+from skcf._data.biases import Biases, Sides, fit_biases, margins, user_deviations
 from skcf._data.ids import Ids, look_up, require_vocabulary
 from skcf._data.sparse import (
     count_codes,
+    find_cells,
+    inserted,
     last_of_each_cell,
     latest_of_each_cell,
     row_codes,
+    row_entries,
     transpose,
 )
+from skcf._data.weights import relative_weights, typical_weight, weighted
 from skcf._kernels.rows import Rows
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import ONE_THREAD, Workers, blocks
@@ -53,6 +57,7 @@ class Ratings(Record):
     times: np.ndarray | None
     low: float
     high: float
+    weights: np.ndarray | None = None  # as they were given
 
     def __post_init__(self) -> None:
         require_vocabulary(self.users)
@@ -62,6 +67,9 @@ class Ratings(Record):
         require_array("row starts", self.starts, np.int64, len(self.users) + 1)
         if self.times is not None:
             require_array("times", self.times, np.float64, len(self))
+        if self.weights is not None:
+            require_array("weights", self.weights, np.float64, len(self))
+            require(self.weights.min() > 0, "positive weights")
         starts, codes = self.starts, self.item_codes
         require(starts[0] == 0 and starts[-1] == len(self), "rows that cover the ratings")
         require((starts[:-1] < starts[1:]).all(), "a rating for each user")
@@ -79,44 +87,53 @@ class Ratings(Record):
         rating_range: tuple[float, float] | None = None,
         times: np.ndarray | None = None,
         workers: Workers = ONE_THREAD,
+        weights: np.ndarray | None = None,
     ) -> "Ratings":
         """Sort rows into a matrix. Of a repeated pair the latest wins, and then the last row."""
         if len(values) > MOST_RATINGS:
             raise ValueError(f"skcf takes up to {MOST_RATINGS:,} ratings, got {len(values):,}.")
         cells, shape = (users.codes, items.codes), (len(users.vocabulary), len(items.vocabulary))
-        if times is None:
+        if times is None and weights is None:
             starts, codes, values = last_of_each_cell((*cells, values), shape, workers)
         else:
             starts, codes, rows = latest_of_each_cell(cells, times, shape, workers)
-            values, times = values[rows], times[rows]
+            values, times, weights = values[rows], _at(times, rows), _at(weights, rows)
         low, high = rating_range or (float(values.min()), float(values.max()))
-        return cls(users.vocabulary, items.vocabulary, starts, codes, values, times, low, high)
+        ids = users.vocabulary, items.vocabulary
+        return cls(*ids, starts, codes, values, times, low, high, weights)
 
     def merged(self, new: "Ratings") -> tuple["Ratings", np.ndarray]:
         """These ratings with the `new` ones, unless those are older; and where those now are."""
         users = new.user_ids().added_to(self.users)
         items = new.item_ids().added_to(self.items)
-
-        def cells(part: Ratings) -> np.ndarray:
-            rows = look_up(users, part.users).astype(np.int64) << 32
-            return np.repeat(rows, part.user_counts) | look_up(items, part.items)[part.item_codes]
-
-        old_cells, new_cells = cells(self), cells(new)
-        places = np.searchsorted(old_cells, new_cells)
-        is_added = old_cells[np.minimum(places, len(self) - 1)] != new_cells
-        all_cells = np.insert(old_cells, places[is_added], new_cells[is_added])
-        entries = np.searchsorted(all_cells, new_cells)
-
-        values, times = np.insert(self.values, places[is_added], 0), None
-        wins = np.ones(len(new), bool)
+        counts, codes = np.zeros(len(users), np.int64), self.item_codes
+        counts[look_up(users, self.users)] = self.user_counts
+        if len(items) > len(self.items):
+            codes = look_up(items, self.items).view(np.uint32).take(codes)
+        rows = new.user_ids().codes_in(users)
+        columns = new.item_ids().codes_in(items).view(np.uint32)
+        places, is_held = find_cells(np.append(0, np.cumsum(counts)), codes, rows, columns)
+        is_added = ~is_held
+        entries, wins = places + np.cumsum(is_added) - is_added, np.ones(len(new), bool)
         if self.times is not None and new.times is not None:
-            times = np.insert(self.times, places[is_added], -np.inf)
-            wins = new.times >= times[entries]
-            times[entries[wins]] = new.times[wins]
-        values[entries[wins]] = new.values[wins]
-        starts = np.searchsorted(all_cells, np.arange(len(users) + 1, dtype=np.int64) << 32)
-        codes, low, high = all_cells.astype(np.uint32), float(values.min()), float(values.max())
-        return Ratings(users, items, starts, codes, values, times, low, high), entries
+            wins[is_held] = new.times[is_held] >= self.times[places[is_held]]
+
+        def joined(held: np.ndarray, given: np.ndarray) -> np.ndarray:
+            whole = inserted(held, places[is_added], given[is_added])
+            whole[entries[wins]] = given[wins]
+            return whole
+
+        values, times, weights = joined(self.values, new.values), None, None
+        if self.times is not None and new.times is not None:
+            times = joined(self.times, new.times)
+        if self.weights is not None or new.weights is not None:
+            weights = joined(
+                np.ones(len(self)) if self.weights is None else self.weights,
+                np.full(len(new), self.typical_weight) if new.weights is None else new.weights,
+            )
+        starts = np.append(0, np.cumsum(counts + count_codes(rows[is_added], len(users))))
+        codes, low, high = joined(codes, columns), float(values.min()), float(values.max())
+        return Ratings(users, items, starts, codes, values, times, low, high, weights), entries
 
     def within(self, rating_range: tuple[float, float] | None, what: str = "Ratings") -> "Ratings":
         """The same arrays, on a given range."""
@@ -144,9 +161,10 @@ class Ratings(Record):
             np.append(0, np.cumsum(count_codes(users.codes, len(users.vocabulary)))),
             items.codes.view(np.uint32),
             self.values[entries],
-            None if self.times is None else self.times[entries],
+            _at(self.times, entries),
             self.low,
             self.high,
+            _at(self.weights, entries),
         )
 
     def __len__(self) -> int:
@@ -169,10 +187,32 @@ class Ratings(Record):
         return self.user_counts, self.item_counts
 
     @cached_property
-    def sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of each user's and each item's ratings, in stars."""
-        rows = self.in_stars()
-        return np.add.reduceat(rows.values, rows.starts[:-1]), column_sums(rows, len(self.items))
+    def typical_weight(self) -> float:
+        return 1.0 if self.weights is None else typical_weight(self.weights)
+
+    @cached_property
+    def relative_weights(self) -> np.ndarray:
+        return relative_weights(self.weights, self.typical_weight)
+
+    @property
+    def without_weights(self) -> "Ratings":
+        return self if self.weights is None else self._unweighted_twin
+
+    @cached_property
+    def _unweighted_twin(self) -> "Ratings":
+        return replace(self, weights=None)
+
+    @cached_property
+    def totals(self) -> Sides:
+        """The counts, with each rating at its relative weight."""
+        weights = self.relative_weights
+        return margins(self.by_user(weights), len(self.items)) if len(weights) else self.counts
+
+    @cached_property
+    def sums(self) -> Sides:
+        """Of each user's and each item's weighted ratings, in stars."""
+        terms = weighted(self.in_stars().values, self.relative_weights)
+        return margins(self.by_user(terms), len(self.items))
 
     @cached_property
     def are_all_equal(self) -> bool:
@@ -211,12 +251,16 @@ class Ratings(Record):
     @cached_property
     def biases(self) -> Biases:
         """Those of the default `BaselineCF`, in stars."""
-        return fit_biases(self.in_stars(), len(self.items))
+        return self.fit_biases()
+
+    def fit_biases(self, *shrinkages: float, **options: int) -> Biases:
+        weights = self.by_user(self.relative_weights)
+        return fit_biases(weights, self.totals, self.sums, *shrinkages, **options)
 
     @cached_property
     def user_deviations(self) -> np.ndarray:
         """How far each user's ratings stray from `biases`, in stars. Unknown users come last."""
-        return user_deviations(self.in_stars(), self.biases)
+        return user_deviations(self.in_stars(), self.relative_weights, self.biases)
 
     def in_stars(self) -> Rows:
         is_in_stars = (self.low, self.high) == (1, 5)
@@ -228,15 +272,23 @@ class Ratings(Record):
     def by_user(self, values: np.ndarray) -> Rows:
         return Rows(self.starts, self.item_codes, values)
 
-    def of_items(self, codes: np.ndarray) -> Rows:
-        """The rows of a few items, in the order given, without transposing all of the matrix."""
+    def rows_of(self, side: int, codes: np.ndarray) -> Rows:
+        """The rows of a few users (0) or items (1), in the order given. The values are entries."""
+        if side == 0:
+            starts, entries = row_entries(self.starts, codes)
+            return Rows(starts, self.item_codes[entries], entries)
         places = np.full(len(self.items), -1, np.int32)
         places[codes] = np.arange(len(codes))
-        entries = np.flatnonzero((places >= 0)[self.item_codes])
+        entries = np.flatnonzero((places >= 0).take(self.item_codes))
         columns = places[self.item_codes[entries]].view(np.uint32)
-        part = Rows(np.searchsorted(entries, self.starts), columns, self.values[entries])
-        return transpose(part, len(codes), ONE_THREAD)
+        part = Rows(np.searchsorted(entries, self.starts), columns, entries.astype(np.float64))
+        rows = transpose(part, len(codes), ONE_THREAD)
+        return rows._replace(values=rows.values.astype(np.int64))
 
     def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
         """Values that stand beside the ratings, by user and by item."""
         return self.by_user(values), transpose(self.by_user(values), len(self.items), workers)
+
+
+def _at(column: np.ndarray | None, entries: np.ndarray) -> np.ndarray | None:
+    return None if column is None else column[entries]

@@ -10,6 +10,7 @@ from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums
 from skcf._utils.parallel import Workers, blocks, blocks_of_rows
 
 _ENTRIES_PER_THREAD = 2**17
+_LONG_STRETCH = 200
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns and values
 
@@ -22,14 +23,14 @@ def last_of_each_cell(entries: Entries, shape: tuple[int, int], workers: Workers
 
 def latest_of_each_cell(
     cells: tuple[np.ndarray, np.ndarray],
-    times: np.ndarray,
+    times: np.ndarray | None,
     shape: tuple[int, int],
     workers: Workers,
 ) -> Rows:
     """The same, but the last of the latest is kept, and the values are positions in `cells`."""
-    rows = _sort_into_cells((*cells, np.arange(len(times), dtype=np.float64)), shape, workers)
+    rows = _sort_into_cells((*cells, np.arange(len(cells[0]), dtype=np.float64)), shape, workers)
     positions, is_last = rows.values.astype(np.int64), _is_last_in_cell(rows)
-    if not is_last.all():
+    if times is not None and not is_last.all():
         cell_of = np.cumsum(is_last) - is_last
         repeats = np.flatnonzero(~is_last | ~np.append(True, is_last[:-1]))
         order = np.lexsort((times[positions[repeats]], cell_of[repeats]))
@@ -95,6 +96,27 @@ def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nd
     counts = starts[rows + 1] - starts[rows]
     new_starts = np.append(0, np.cumsum(counts))
     return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], counts)
+
+
+def find_cells(
+    starts: np.ndarray, held: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where cells are, or would go, among the `held` columns; and which of them are there."""
+    distinct, ranks = np.unique(rows, return_inverse=True)
+    near_starts, near = row_entries(starts, distinct)
+    keys = np.append(row_codes(near_starts).astype(np.int64) << 32 | held[near], 2**62)
+    wanted = ranks.astype(np.int64) << 32 | columns
+    found = np.searchsorted(keys, wanted)
+    return starts[rows] + found - near_starts[ranks], keys[found] == wanted
+
+
+def inserted(array: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`np.insert` for rising places. It copies whole stretches if those are long."""
+    if len(places) * _LONG_STRETCH > len(array):
+        return np.insert(array, places, values)
+    cuts, firsts = np.unique(places, return_index=True)
+    pairs = zip(np.split(values, firsts), np.split(array, cuts), strict=True)
+    return np.concatenate([part for pair in pairs for part in pair])
 
 
 def select_rows(rows: Rows, wanted: np.ndarray) -> Rows:

@@ -17,11 +17,13 @@ def read_target(
     n_rows: int,
     rating_range: tuple[float, float] | None = None,
     held: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """The ratings as finite float64.
 
     To learn from them, pass the ratings `held` so far, which are none at `fit`. Typos far outside
-    the scale are then refused, unless `rating_range` admits them.
+    the scale are then refused, unless `rating_range` admits them. Rows whose weight is 0 are
+    not checked.
     """
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -36,6 +38,9 @@ def read_target(
         raise ValueError(f"y must hold ratings, but it holds times ({given.dtype}).")
     numbers = given if given.dtype.kind in "biuf" else pd.to_numeric(given, errors="coerce")
     ratings = np.asarray(numbers, dtype=np.float64)
+    kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+    if kept is not None:
+        ratings = np.where(weights == 0, 0, ratings)
     if not (is_finite := np.isfinite(ratings)).all():
         row = int(is_finite.argmin())
         found = "missing (NaN)" if pd.isna(given[row]) else repr(given[row : row + 1].tolist()[0])
@@ -46,7 +51,7 @@ def read_target(
     if rating_range is not None:
         low, high = np.array(rating_range, given.dtype if given.dtype.kind == "f" else np.float64)
         is_outside = (ratings < low) | (ratings > high)
-        if is_outside.any():
+        if (is_outside := is_outside & (weights != 0)).any():
             row = int(is_outside.argmax())
             raise ValueError(
                 f"The rating in row {row} (counting from 0) is {ratings[row]:g}, outside "
@@ -54,7 +59,7 @@ def read_target(
             )
         ratings = np.clip(ratings, *rating_range)  # float32's 0.3 is a little over 0.3.
     elif held is not None:
-        _refuse_typos(ratings, held)
+        _refuse_typos(ratings if kept is None else ratings[kept], held, kept)
     return ratings
 
 
@@ -69,6 +74,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
             f"sample_weight needs one number for each of the {n_rows} rows, but has the shape "
             f"{given.shape}."
         )
+    if given.dtype.kind in "mMc":
+        raise ValueError(f"sample_weight must hold plain numbers, but it holds {given.dtype}.")
     numbers = given if given.dtype.kind in "biuf" else pd.to_numeric(given, errors="coerce")
     weights = np.asarray(numbers, dtype=np.float64)
     if not (is_fit := np.isfinite(weights) & (weights >= 0)).all():
@@ -82,7 +89,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def _refuse_typos(ratings: np.ndarray, held: np.ndarray) -> None:
+def _refuse_typos(ratings: np.ndarray, held: np.ndarray, rows: np.ndarray | None) -> None:
     """Raise if a handful of the new ratings lie far outside a scale that the others keep to."""
     if len(held) and held.min() <= ratings.min() and ratings.max() <= held.max():
         return
@@ -104,9 +111,10 @@ def _refuse_typos(ratings: np.ndarray, held: np.ndarray) -> None:
         if is_an_end and is_far[len(held) :].any():
             n_between = np.sum(is_beyond(values, end + sign * size)) - is_far.sum()
             if n_between < is_far.sum():
-                row = int(is_far[len(held) :].argmax())
+                place = int(is_far[len(held) :].argmax())
+                row, typo = place if rows is None else rows[place], ratings[place]
                 raise ValueError(
-                    f"The rating in row {row} (counting from 0) is {ratings[row]:g}, far outside "
+                    f"The rating in row {row} (counting from 0) is {typo:g}, far outside "
                     f"the scale of {low:g} to {high:g} that the others keep to. Drop or correct "
                     "that row or, if it is right, set a rating_range that includes it."
                 )

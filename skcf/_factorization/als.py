@@ -7,7 +7,8 @@ import numpy as np
 
 from skcf._base.model import Model
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import select_rows, slice_rows
+from skcf._data.sparse import slice_rows
+from skcf._data.weights import row_totals
 from skcf._factorization.factors import (
     ITEM,
     MOST_FACTORS,
@@ -47,20 +48,29 @@ class Objective(Record):
         return np.minimum(min(self.alpha, 1e12) * relative**self.alpha_power, 1e12)
 
     def half_sweep(
-        self, side: int, rows: Rows, own: np.ndarray, other: np.ndarray, solver: str
+        self,
+        side: int,
+        rows: Rows,
+        weights: np.ndarray,
+        own: np.ndarray,
+        other: np.ndarray,
+        solver: str,
     ) -> list[partial[None]]:
         """Tasks that together solve every row of `own`, and may run at once and repeatedly."""
         is_free = free_coordinates(self.n_factors, side, self.bias_alpha is not None)
         is_factor = free_coordinates(self.n_factors, side, with_bias=False)
         bias_penalty = (is_free - is_factor) * np.float32(min(self.bias_alpha or 0, 1e12))
-        alphas, width = self.alphas(np.diff(rows.starts)).astype(np.float32), len(is_free)
+        alphas, width = (
+            self.alphas(row_totals(rows.starts, weights)).astype(np.float32),
+            len(is_free),
+        )
         costs = (np.diff(rows.starts) + 10) * width * _SECONDS_PER_COORDINATE
         if solver == "cholesky":
             costs += (np.diff(rows.starts) + width) * width**2 * _SECONDS_PER_COORDINATE / 2
         solve = _solve_exactly if solver == "cholesky" else partial(_solve_roughly, self.n_factors)
         tasks = []
         for part in sweep_chunks(costs):
-            ridge = Ridge(alphas[part], is_factor, bias_penalty, is_free)
+            ridge = Ridge(alphas[part], is_factor, bias_penalty, is_free, weights)
             tasks.append(partial(solve, slice_rows(rows, part), other, ridge, own[part]))
         return tasks
 
@@ -88,7 +98,6 @@ class UVModel(Model):
 
     def __post_init__(self) -> None:
         n_factors = check_count("n_factors", self.objective.n_factors, most=MOST_FACTORS)
-        require(self.scale.unit > 0, "a scale")
         require(self.objective.typical_count > 0, "a typical count")
         for rows, count in zip(self.rows, self.ratings.shape, strict=True):
             require_array("factors", rows, np.float32, count + 1, row_width(n_factors))
@@ -113,7 +122,7 @@ class UVModel(Model):
 
     def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "UVModel":
         """Solve the rows of the users and items in `new`, and leave all others as they are."""
-        sides, matrix, touched = [], self.scale.matrix(merged, workers), []
+        sides, touched = [], []
         for side, old in enumerate(self.rows):
             rows = aligned_zeros(merged.shape[side] + 1, old.shape[1])
             rows[:] = old[-1]
@@ -122,16 +131,18 @@ class UVModel(Model):
             touched.append(moved_codes(new, merged, side))
         # With no new item, more rounds would only fit the old rows more closely than their peers.
         rounds = _UPDATE_ROUNDS if len(merged.items) > len(self.ratings.items) else 1
+        rated = [self.scale.rows(merged, side, touched[side]) for side in (USER, ITEM)]
         with workers.threads() as run:
             for side in (USER, ITEM) * rounds:
-                own, rated = sides[side][touched[side]], select_rows(matrix[side], touched[side])
-                run(self.objective.half_sweep(side, rated, own, sides[1 - side], "cholesky"))
+                own = sides[side][touched[side]]
+                run(self.objective.half_sweep(side, *rated[side], own, sides[1 - side], "cholesky"))
                 sides[side][touched[side]] = own
         return replace(self, ratings=merged, user_rows=sides[USER], item_rows=sides[ITEM])
 
 
 def alternate(
     matrix: tuple[Rows, Rows],
+    weights: tuple[np.ndarray, np.ndarray],
     objective: Objective,
     item_factors: np.ndarray,
     solver: str,
@@ -143,8 +154,8 @@ def alternate(
     n_factors = objective.n_factors
     users, items = (blank_rows(len(matrix[side].starts), n_factors, side) for side in (USER, ITEM))
     items[:-1, :n_factors] = item_factors
-    user_tasks = objective.half_sweep(USER, matrix[USER], users[:-1], items, solver)
-    item_tasks = objective.half_sweep(ITEM, matrix[ITEM], items[:-1], users, solver)
+    user_tasks = objective.half_sweep(USER, matrix[USER], weights[USER], users[:-1], items, solver)
+    item_tasks = objective.half_sweep(ITEM, matrix[ITEM], weights[ITEM], items[:-1], users, solver)
     n_iter = 0
     with workers.threads() as run:
         for _ in workers.progress(range(max_iter), max_iter, "fit"):
@@ -155,6 +166,7 @@ def alternate(
             if n_iter > 1 and change < tol**2 * np.square(before).sum():
                 break
     if objective.bias_alpha is None:  # Zero factors would give an unknown id the rating 0.
-        for rows, rated in zip((users, items), matrix, strict=True):
-            rows[-1] = np.average(rows[:-1], axis=0, weights=np.diff(rated.starts))
+        for side, rows in enumerate((users, items)):
+            totals = row_totals(matrix[side].starts, weights[side])
+            rows[-1] = np.average(rows[:-1], axis=0, weights=totals)
     return (users, items), n_iter

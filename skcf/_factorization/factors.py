@@ -8,9 +8,11 @@ import numpy as np
 
 from skcf._data.ids import look_up
 from skcf._data.ratings import Ratings
+from skcf._data.weights import relative_weights, weighted
 from skcf._kernels.als import pair_products
-from skcf._kernels.rows import Rows
+from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
 from skcf._kernels.simd import aligned_zeros, padded
+from skcf._utils.checks import require
 from skcf._utils.parallel import Workers, blocks
 from skcf._utils.records import Record
 
@@ -37,23 +39,32 @@ def free_coordinates(n_factors: int, side: int, with_bias: bool = True) -> np.nd
 
 
 class Scale(Record):
-    """Standardized ratings are `(rating − centre) / unit`, clipped to ± any `limit`."""
+    """Standardized ratings are `(rating − centre) / unit`, clipped to ± any `limit`.
+
+    Weights stay relative to the typical one at `fit`.
+    """
 
     centre: float
     unit: float
     limit: float | None = None
+    typical_weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(self.unit > 0 and self.typical_weight > 0, "a scale")
 
     @classmethod
     def of(cls, ratings: Ratings) -> "Scale":
         if ratings.are_all_equal:
-            return cls(float(ratings.values[0]), 1.0)
+            return cls(float(ratings.values[0]), 1.0, None, ratings.typical_weight)
         values, stars = ratings.values, ratings.stars  # Squares of the ratings could overflow.
-        parts = blocks(len(values))
-        mean = sum(stars.of(values[part]).sum() for part in parts) / len(values)
-        squares = sum(np.square(stars.of(values[part]) - mean).sum() for part in parts)
-        return cls(
-            float(stars.to_ratings(mean)), float(np.sqrt(squares / len(values)) * stars.size)
+        total, weights = ratings.totals[USER].sum(), ratings.relative_weights
+        mean = ratings.sums[USER].sum() / total
+        squares = sum(
+            weighted(np.square(stars.of(values[part]) - mean), weights[part]).sum()
+            for part in blocks(len(values))
         )
+        unit = float(np.sqrt(squares / total) * stars.size)
+        return cls(float(stars.to_ratings(mean)), unit, None, ratings.typical_weight)
 
     def standardize(self, values: np.ndarray) -> np.ndarray:
         standardized = values - self.centre
@@ -64,6 +75,23 @@ class Scale(Record):
 
     def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
         return ratings.matrix(self.standardize(ratings.values), workers)
+
+    def rows(self, ratings: Ratings, side: int, codes: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """A few users' or items' standardized ratings, and the weights of those."""
+        starts, columns, entries = ratings.rows_of(side, codes)
+        given = None if ratings.weights is None else ratings.weights[entries]
+        rows = Rows(starts, columns, self.standardize(ratings.values[entries]))
+        return rows, relative_weights(given, self.typical_weight)
+
+    def weights(self, ratings: Ratings, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+        """Beside the values of `matrix`."""
+        if not len(weights := relative_weights(ratings.weights, self.typical_weight)):
+            return EQUAL_WEIGHTS, EQUAL_WEIGHTS
+        return weights, ratings.matrix(weights, workers)[ITEM].values
+
+    def totals(self, ratings: Ratings, side: int) -> np.ndarray:
+        """How many ratings each user's or item's weights add up to."""
+        return ratings.totals[side] * min(ratings.typical_weight / self.typical_weight, 1e6)
 
 
 def vocabulary(ratings: Ratings, side: int) -> np.ndarray:

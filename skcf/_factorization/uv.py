@@ -1,19 +1,18 @@
 """Matrix factorization by alternating least squares."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
-from skcf._data.biases import fit_biases
 from skcf._data.columns import Column
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
 from skcf._factorization.als import COUNT_OFFSET, SOLVERS, Objective, UVModel, alternate
 from skcf._factorization.factors import ITEM, MOST_FACTORS, USER, Scale
-from skcf._kernels.rows import Rows
 from skcf._utils.checks import (
     check_count,
     check_flag,
@@ -165,16 +164,16 @@ class UVFactorization(FactorEstimator[UVModel]):
         ratings = data.ratings
         scale = Scale.of(ratings)
         if not has_biases:
-            scale = Scale(0.0, float(np.hypot(scale.centre, scale.unit)))
+            scale = replace(scale, centre=0.0, unit=float(np.hypot(scale.centre, scale.unit)))
         start = self._start(len(ratings.items), n_factors, scale, data.is_refit)
-        matrix = scale.matrix(ratings, workers)
+        matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
         if is_auto(self.alpha):
-            alpha = _auto_alpha(ratings, matrix[USER], bias_alpha, power)
+            alpha = _auto_alpha(ratings, bias_alpha, power) * ratings.stars.size / scale.unit
         else:
             alpha = check_number('alpha, unless "auto",', self.alpha) / scale.unit
-        typical = len(ratings) / math.sqrt(math.prod(ratings.shape))
+        typical = float(ratings.totals[USER].sum()) / math.sqrt(math.prod(ratings.shape))
         objective = Objective(n_factors, alpha, bias_alpha if has_biases else None, power, typical)
-        rows, n_iter = alternate(matrix, objective, start, solver, max_iter, tol, workers)
+        rows, n_iter = alternate(matrix, weights, objective, start, solver, max_iter, tol, workers)
         return UVModel(ratings, scale, objective, *rows, n_iter)
 
     def _update(self, state: Fitted[UVModel], update: Update, workers: Workers) -> UVModel:
@@ -204,10 +203,11 @@ class UVFactorization(FactorEstimator[UVModel]):
         return init / np.sqrt(scale.unit)
 
 
-def _auto_alpha(ratings: Ratings, by_user: Rows, bias_alpha: float, power: float) -> float:
-    biases = fit_biases(by_user, len(ratings.items), bias_alpha, bias_alpha, rounds=2)
-    deviation = math.sqrt(biases.squared_errors(by_user).sum() / len(ratings))
-    counts = len(ratings) / np.array(ratings.shape)
+def _auto_alpha(ratings: Ratings, bias_alpha: float, power: float) -> float:
+    """In stars. Noise in a rating pulls on its factors in proportion to its weight."""
+    biases, total = ratings.fit_biases(bias_alpha, bias_alpha, rounds=2), ratings.totals[USER].sum()
+    squares = biases.squared_errors(ratings.in_stars(), ratings.relative_weights**2)
+    deviation, counts = math.sqrt(squares.sum() / total), total / np.array(ratings.shape)
     if power == 0:  # The largest singular value of a matrix of noise.
         return float(deviation * np.sqrt(counts).sum())
     # Busy rows now pay more, so the typical one may pay less. Factors must not chase outliers.

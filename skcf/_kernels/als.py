@@ -10,7 +10,7 @@ import numpy as np
 
 from skcf._kernels.compile import inlined_step, kernel, step
 from skcf._kernels.gram import Gram, add_summed_errors, fill_gram, outweighs_rounding
-from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.rows import Rows, row_of, weights_of
 from skcf._kernels.simd import LANES, load, prefetch, store, total, zero
 
 CG_STEPS = 3
@@ -26,6 +26,7 @@ class Ridge(NamedTuple):
     is_factor: np.ndarray
     bias_penalty: np.ndarray  # 0 in the other coordinates
     is_free: np.ndarray
+    weights: np.ndarray  # beside the ratings
 
 
 @step
@@ -42,10 +43,11 @@ def add_errors(
     target_share: float,
     columns: np.ndarray,
     targets: np.ndarray,
+    weights: np.ndarray,
     other: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out += Σ (target_share·target − x·v)·v, over the rows v of `other` that were rated."""
+    """out += Σ weight·(target_share·target − x·v)·v, over the rows v of `other` that were rated."""
     width, last = len(x), len(columns) - 1
     for a in range(0, last + 1, 4):  # Four at once keep the processor's pipelines full.
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
@@ -66,6 +68,11 @@ def add_errors(
         error_b = target_share * np.float32(targets[np.uint64(b)]) - total(fit_b)
         error_c = target_share * np.float32(targets[np.uint64(c)]) - total(fit_c)
         error_d = target_share * np.float32(targets[np.uint64(d)]) - total(fit_d)
+        if len(weights):
+            error_a *= np.float32(weights[np.uint64(a)])
+            error_b *= np.float32(weights[np.uint64(b)])
+            error_c *= np.float32(weights[np.uint64(c)])
+            error_d *= np.float32(weights[np.uint64(d)])
         if a + 3 > last:  # Past the end, the last rating stood in.
             error_b *= np.float32(b > a)
             error_c *= np.float32(c > b)
@@ -80,7 +87,7 @@ def add_errors(
 def descent(
     x: np.ndarray,
     target_share: float,
-    rated: tuple[np.ndarray, np.ndarray],
+    rated: tuple[np.ndarray, np.ndarray, np.ndarray],
     other: np.ndarray,
     ridge: Ridge,
     alpha: float,
@@ -107,10 +114,10 @@ def conjugate_gradient(
     """Move each row of `own` a few steps towards its solution."""
     residual, direction, change = work[0], work[1], work[2]
     for row in range(len(own)):
-        x, rated, alpha = own[row], row_of(rows, row), ridge.alphas[row]
-        is_summed = False
-        if len(rated[0]) >= gram.least_ratings:
-            fill_gram(*rated, other, gram)
+        x, (columns, targets), alpha = own[row], row_of(rows, row), ridge.alphas[row]
+        rated, is_summed = (columns, targets, weights_of(rows, row, ridge.weights)), False
+        if len(columns) >= gram.least_ratings and not len(ridge.weights):
+            fill_gram(columns, targets, other, gram)
             is_summed = outweighs_rounding(alpha, gram)
         descent(x, np.float32(1), rated, other, ridge, alpha, gram, is_summed, residual)
         for k in range(0, len(x), LANES):
@@ -160,6 +167,7 @@ def cholesky(
     size = len(free)
     for row in range(len(own)):
         x, (columns, targets) = own[row], row_of(rows, row)
+        weights = weights_of(rows, row, ridge.weights)
         for k in range(size + 1):
             for m in range(k + 1):
                 gram[k, m] = 0.0
@@ -170,9 +178,10 @@ def cholesky(
             length = min(TILE, len(columns) - start)
             for entry in range(length):
                 v = other[columns[start + entry]]
-                tile[size, entry] = targets[start + entry] - dot(x, v)
+                root = np.sqrt(weights[start + entry]) if len(weights) else 1.0
+                tile[size, entry] = root * (targets[start + entry] - dot(x, v))
                 for k in range(size):
-                    tile[k, entry] = v[free[k]]
+                    tile[k, entry] = root * v[free[k]]
             for k in range(size + 1):
                 for m in range(k + 1):
                     gram[k, m] += inner(tile[k], tile[m], length)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._kernels.compile import inlined_step, kernel, step
-from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.rows import EQUAL_WEIGHTS, Rows, row_of, weights_of
 from skcf._kernels.simd import (
     LANES,
     aligned_zeros,
@@ -31,6 +31,7 @@ class Design(NamedTuple):
     factors: np.ndarray
     root_precision: np.ndarray  # √τ of each of its rows
     n_used: int  # coordinates before the padding
+    root_weights: np.ndarray = EQUAL_WEIGHTS  # beside the ratings
 
 
 class Conditional(NamedTuple):
@@ -58,7 +59,12 @@ def new_work(rows: Rows, width: int) -> Work:
 
 @step
 def gather(
-    rated: np.ndarray, targets: np.ndarray, x: np.ndarray, design: Design, work: Work
+    rated: np.ndarray,
+    targets: np.ndarray,
+    root_weights: np.ndarray,
+    x: np.ndarray,
+    design: Design,
+    work: Work,
 ) -> int:
     """Lay out the weighted factors of a row's ratings by coordinate, and its weighted errors.
 
@@ -74,6 +80,8 @@ def gather(
             j = rated[np.uint64(start + lane)]
             work.row_starts[lane], work.roots[lane] = j * width, design.root_precision[j]
             work.errors[np.uint64(start + lane)] = targets[np.uint64(start + lane)]
+        for lane in range(min(count, len(root_weights))):
+            work.roots[lane] *= root_weights[np.uint64(start + lane)]
         if factors.nbytes > _CACHED_BYTES:
             for j in rated[start + LANES : start + 2 * LANES]:
                 for k in range(0, width, LANES):
@@ -121,7 +129,7 @@ def sample_rows(
     columns, errors = work.columns, work.errors
     for row in range(len(own)):
         x, (rated, targets) = own[row], row_of(rows, row)
-        stride = gather(rated, targets, x, design, work)
+        stride = gather(rated, targets, weights_of(rows, row, design.root_weights), x, design, work)
         first, second, changed = np.float32(0), np.float32(0), 0
         for _ in range(n_passes):
             for k in range(0, design.n_used, 2):

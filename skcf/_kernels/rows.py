@@ -16,10 +16,19 @@ class Rows(NamedTuple):
     values: np.ndarray
 
 
+# Weights stand beside the values. An empty array means all ones, and needs no other signature.
+EQUAL_WEIGHTS = np.empty(0)
+
+
 @step
 def row_of(rows: Rows, row: int) -> tuple[np.ndarray, np.ndarray]:
     start, stop = rows.starts[row], rows.starts[row + 1]
     return rows.columns[start:stop], rows.values[start:stop]
+
+
+@step
+def weights_of(rows: Rows, row: int, weights: np.ndarray) -> np.ndarray:
+    return weights[rows.starts[row] : rows.starts[row + 1]]
 
 
 @kernel(writes="counts")
@@ -74,18 +83,25 @@ def residual_sums(
 @kernel(writes="row_biases column_sums")
 def solve_row_biases(
     rows: Rows,
-    mean: float,
+    row_sums: np.ndarray,
+    divisors: np.ndarray,
     column_biases: np.ndarray,
-    shrinkage: float,
     row_biases: np.ndarray,
     column_sums: np.ndarray,
 ) -> None:
-    """Give each row its shrunk mean residual, and add what that leaves to its columns' sums."""
+    """Give each row the bias that its columns' biases leave, and add it to those columns' sums.
+
+    The values of `rows` are weights.
+    """
     for row in range(len(row_biases)):
-        columns, values = row_of(rows, row)
-        row_sum = 0.0
+        columns, weights = row_of(rows, row)
+        explained = 0.0
+        if len(weights):
+            for entry in range(len(columns)):
+                explained += weights[entry] * column_biases[columns[entry]]
+        else:
+            for entry in range(len(columns)):
+                explained += column_biases[columns[entry]]
+        row_biases[row] = bias = (row_sums[row] - explained) / divisors[row]
         for entry in range(len(columns)):
-            row_sum += values[entry] - mean - column_biases[columns[entry]]
-        row_biases[row] = bias = row_sum / (len(columns) + shrinkage)
-        for entry in range(len(columns)):
-            column_sums[columns[entry]] += values[entry] - mean - bias
+            column_sums[columns[entry]] += bias * weights[entry] if len(weights) else bias

@@ -62,7 +62,7 @@ class Form(NamedTuple):
 FORMS = {
     "fitted": Form(Fitted, "layout model n_learnt"),
     "layout": Form(Layout, "names width user item time by_name was_given"),
-    "ratings": Form(Ratings, "users items starts item_codes values times low high"),
+    "ratings": Form(Ratings, "users items starts item_codes values times low high weights"),
     "stars": Form(Stars, "low size"),
     "baseline": Form(BaselineModel, "ratings mean user_biases item_biases"),
     "neighborhood": Form(NeighborhoodModel, "ratings options baseline_weight"),
@@ -73,7 +73,7 @@ FORMS = {
         "user_min_overlap weighting clip_terms remove_scale bipolar slope_prior_weight",
     ),
     "pearson": Form(PearsonModel, "ratings n_neighbors kind shrinkage baseline_weight"),
-    "scale": Form(Scale, "centre unit limit"),
+    "scale": Form(Scale, "centre unit limit typical_weight"),
     "objective": Form(Objective, "n_factors alpha bias_alpha alpha_power typical_count"),
     "uv": Form(
         UVModel,

@@ -11,7 +11,7 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skcf._base.estimator import RatingEstimator
+from skcf._base.estimator import RatingEstimator, WeightedEstimator
 from skcf._base.members import as_member, is_native
 from skcf._base.model import Fitted
 from skcf._base.nesting import (
@@ -53,7 +53,7 @@ def _has_ratings(recommender: "Recommender") -> bool:
 
 
 @with_shared_docs
-class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
+class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
     """Make top-N lists from clicks, purchases, plays or ratings.
 
     A user's interest in an item is learnt from who picked up what and, given times, from trends
@@ -127,6 +127,7 @@ class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
             The ratings. Of a repeated pair, the rating model gets the latest, or else the last.
         sample_weight : array-like of shape (n_events,), optional
             How many events each row stands for, such as a count of plays. 0 leaves the row out.
+            A rating model that takes `sample_weight` gets these too.
 
         Returns
         -------
@@ -262,7 +263,7 @@ class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
     def _predicts_with_times(self) -> bool:
         return False
 
-    def _read_target(self, y: Any, n_rows: int, held: Ratings | None) -> np.ndarray:
+    def _read_target(self, y: Any, n_rows: int, weights: Any, held: Ratings | None) -> np.ndarray:
         if held is not None and self._state.model.estimator is None:
             if y is not None:
                 raise ValueError("The model was fitted without y. To use ratings, call fit again.")
@@ -270,8 +271,9 @@ class Recommender(MetaEstimatorMixin, RatingEstimator[RankingModel]):
         if held is None and y is None and self.estimator is None:
             return np.ones(n_rows)
         if not isinstance(self.estimator, RatingEstimator | None):
-            return read_target(y, n_rows)  # It has no rating_range here to admit unusual ratings.
-        return super()._read_target(y, n_rows, held)
+            # It has no rating_range here to admit unusual ratings.
+            return read_target(y, n_rows, weights=weights)
+        return super()._read_target(y, n_rows, weights, held)
 
     def _missing_time(self) -> float:
         times = self._state.model.ratings.times

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import select_rows
 from skcf._data.training import Update
+from skcf._factorization.bayesian.noise import error_counts
 from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
 from skcf._factorization.bayesian.prior import effect_variances, set_weights, trend_features
 from skcf._factorization.bayesian.row_sampling import row_chunks, row_tasks
@@ -71,38 +71,37 @@ class _RowFitter:
     ) -> None:
         self.model, self.ratings, self.sides, self.run = model, ratings, sides, run
         self.counts = ratings.counts
+        self.totals = [model.scale.totals(ratings, side) for side in (USER, ITEM)]
 
     def fit(
         self, side: int, codes: np.ndarray, noise: np.ndarray | float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The most likely factors and noise of some rows, from a first guess at that noise."""
         model, own, other = self.model, self.sides[side], self.sides[1 - side]
-        rows, counts = self._rows(side, codes), self.counts[side][codes]
+        rows, weights = model.scale.rows(self.ratings, side, codes)
+        counts, totals = self.counts[side][codes], self.totals[side][codes]
         rated, columns = np.unique(rows.columns, return_inverse=True)
-        rows = Rows(rows.starts, columns.astype(np.uint32), model.scale.standardize(rows.values))
+        rows = rows._replace(columns=columns.astype(np.uint32))
         means = self._prior_means(side, rows, rated)
-        uncertainty = model.row_variances(1 - side, self.counts[1 - side][rated])
+        uncertainty = model.row_variances(1 - side, self.totals[1 - side][rated])
         roots = ((other.noise[rated] + uncertainty / model.noise) ** -0.5).astype(np.float32)
         noise_precision = np.full(len(codes), 1 / (model.noise * noise), np.float32)
 
         factors, squared_errors = np.empty_like(means), np.zeros(len(codes))
         chunks = row_chunks(counts * _PASSES, own.precision.shape[1])
         for block, precision in enumerate(own.precision):
-            design = Design(other.factors[rated, block], roots, model.n_factors + 2)
+            design = Design(
+                other.factors[rated, block], roots, model.n_factors + 2, np.sqrt(weights)
+            )
             prior_mean = means[:, block].copy()
             given = Conditional(prior_mean, precision, noise_precision, 0 * prior_mean, 1.0)
             fit, errors = prior_mean.copy(), np.zeros(len(codes), np.float32)
             self.run(row_tasks(rows, design, given, _PASSES, fit, errors, chunks))
             factors[:, block] = fit
             squared_errors += errors / len(own.precision)
-        expected = (squared_errors + counts * model.row_variances(side, counts)) / model.noise
-        shapes = NOISE_SHAPE + model.noise_evidence * counts
+        expected = (squared_errors + totals * model.row_variances(side, totals)) / model.noise
+        shapes = NOISE_SHAPE + model.noise_evidence * error_counts(rows, weights)
         return factors, (NOISE_SHAPE + model.noise_evidence * expected) / (shapes - 1)
-
-    def _rows(self, side: int, codes: np.ndarray) -> Rows:
-        if side == USER:
-            return select_rows(self.ratings.by_user(self.ratings.values), codes)
-        return self.ratings.of_items(codes)
 
     def _prior_means(self, side: int, rows: Rows, rated: np.ndarray) -> np.ndarray:
         """The learnt prior holds only for sets like those it was learnt on; others lean on less."""

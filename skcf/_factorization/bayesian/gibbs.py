@@ -4,7 +4,7 @@ import numpy as np
 
 from skcf._data.ratings import Ratings
 from skcf._factorization.bayesian.new_ids import NewIdRule
-from skcf._factorization.bayesian.noise import NoiseGuards
+from skcf._factorization.bayesian.noise import NoiseGuards, error_counts
 from skcf._factorization.bayesian.normals import Normals
 from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
 from skcf._factorization.bayesian.prior import RELAXATION, Prior
@@ -28,6 +28,7 @@ class Chain:
         self,
         side: int,
         matrix: tuple[Rows, Rows],
+        weights: np.ndarray,
         n_factors: int,
         random: np.random.Generator,
         normals: Normals,
@@ -35,6 +36,7 @@ class Chain:
     ) -> None:
         self.rows, self.n_factors, self.random = matrix[side], n_factors, random
         self.counts = np.diff(self.rows.starts)
+        self.root_weights, self.n_errors = np.sqrt(weights), error_counts(self.rows, weights)
         self.factors = blank_rows(len(self.counts), n_factors, side)
         start = random.standard_normal((len(self.counts), n_factors), np.float32)
         self.factors[:, :n_factors] = _START_DEVIATION * start
@@ -46,7 +48,8 @@ class Chain:
         self.totals: dict[str, np.ndarray] = {}
 
     def draw_factors(self, other: "Chain", precision: float, run: Run) -> None:
-        design = Design(other.factors, np.sqrt(other.noise_precision), self.n_factors + 2)
+        roots = np.sqrt(other.noise_precision)
+        design = Design(other.factors, roots, self.n_factors + 2, self.root_weights)
         given = Conditional(
             self.prior.mean,
             self.prior.precision * self.prior.is_free,
@@ -59,11 +62,11 @@ class Chain:
     def draw_noise(self, precision: float, evidence: float) -> float:
         """Redraw each row's noise precision, and return a new draw of the global one."""
         if evidence:
-            draws = self.random.standard_gamma(NOISE_SHAPE + evidence * self.counts)
+            draws = self.random.standard_gamma(NOISE_SHAPE + evidence * self.n_errors)
             rates = NOISE_SHAPE + evidence * precision * self.squared_errors
             self.noise_precision[:] = draws / rates
         squares = float((self.noise_precision * self.squared_errors).sum(dtype=np.float64))
-        return self.random.standard_gamma(1 + len(self.rows.values) / 2) / (1 + squares / 2)
+        return self.random.standard_gamma(1 + self.n_errors.sum() / 2) / (1 + squares / 2)
 
     def add_to_block(self) -> None:
         draws = {
@@ -102,7 +105,7 @@ def sample_posterior(
     workers: Workers,
 ) -> Posterior:
     scale = guards.scale
-    matrix = scale.matrix(ratings, workers)
+    matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
     kept = np.arange(int(_BURN_IN_SHARE * n_sweeps), n_sweeps)
     blocks = np.array_split(kept, min(N_BLOCKS, len(kept)))
     block_ending_at = {int(sweeps[-1]): block for block, sweeps in enumerate(blocks)}
@@ -113,7 +116,8 @@ def sample_posterior(
 
     with workers.threads() as run:
         users, items = chains = [
-            Chain(side, matrix, n_factors, streams[side], normals, run) for side in (USER, ITEM)
+            Chain(side, matrix, weights[side], n_factors, streams[side], normals, run)
+            for side in (USER, ITEM)
         ]
         for sweep in workers.progress(range(n_sweeps), n_sweeps, "sample"):
             for chain, other in ((users, items), (items, users)):

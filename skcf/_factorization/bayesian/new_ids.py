@@ -9,6 +9,7 @@ import numpy as np
 
 from skcf._data.biases import SHRINKAGE
 from skcf._data.ratings import Ratings
+from skcf._data.weights import weighted_mean, weights_at
 from skcf._factorization.factors import USER, Scale
 from skcf._factorization.spectrum import product
 from skcf._utils.checks import require, require_array
@@ -36,12 +37,13 @@ class NewIdRule(Record):
         rows, others = (users, items) if side == USER else (items, users)
         targets = (ratings.values[entries] - scale.centre) / scale.unit
         own_terms = np.ones(len(rows)), targets, targets - _biases(ratings, scale, 1 - side)[others]
-        table = _regressors(_totals(ratings, scale, side)[:, rows] - own_terms)
-        gram = product(table.T, table) + _PRIOR_EXAMPLES * np.eye(table.shape[1])
-        moments = product(table.T, targets[:, None])[:, 0] + _PRIOR_EXAMPLES * _PLAIN_BIAS
+        shares = weights_at(ratings.relative_weights, entries)
+        table = _regressors(_totals(ratings, scale, side)[:, rows] - shares * own_terms)
+        gram = product(table.T * shares, table) + _PRIOR_EXAMPLES * np.eye(table.shape[1])
+        moments = product(table.T * shares, targets[:, None])[:, 0] + _PRIOR_EXAMPLES * _PLAIN_BIAS
         weights = np.linalg.solve(gram, moments)
         squares = np.square(targets - (table * weights).sum(axis=1))
-        return cls(weights, max(float(np.mean(squares - noise[rows])), 0.0))
+        return cls(weights, max(weighted_mean(squares - noise[rows], shares), 0.0))
 
     def predict(self, ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
         """For each row, and then for an unknown one, where only the mean rating is left."""
@@ -54,7 +56,7 @@ def _biases(ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
 
 def _totals(ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
     """Each row's count, its sum of ratings, and that sum less the other side's biases."""
-    counts, sums = ratings.counts[side], ratings.sums[side]
+    counts, sums = ratings.totals[side], ratings.sums[side]
     centred = (sums - counts * ratings.stars.of(np.array([scale.centre]))) * ratings.stars.size
     unbiased = _biases(ratings, scale, side) * (counts + SHRINKAGE)
     return np.array([counts, centred / scale.unit, unbiased])

@@ -1,13 +1,16 @@
 """Ratings are taken to have normal noise. These guards keep that safe where they do not."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from skcf._base.model import Model
 from skcf._data.ratings import Ratings
+from skcf._data.weights import row_totals, weighted_mean, weights_at
 from skcf._factorization.factors import Scale
+from skcf._kernels.rows import Rows
 from skcf._utils.parallel import ONE_THREAD
 
 _SAMPLE = 200_000
@@ -23,6 +26,11 @@ class NoiseGuards(NamedTuple):
     floor: float = 1e-12  # of the global noise variance, in standardized ratings
 
 
+def error_counts(rows: Rows, weights: np.ndarray) -> np.ndarray:
+    """How many errors each row's noise is learnt from. A heavy rating still shows only one."""
+    return row_totals(rows.starts, np.minimum(weights, 1))
+
+
 def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]) -> NoiseGuards:
     """With lopsided or heavy-tailed ratings, the factors would fit the few large residuals.
 
@@ -32,12 +40,14 @@ def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]
     scale, entries = Scale.of(ratings), ratings.sample(_SAMPLE)
     expected = ratings.biases.predict(ratings.user_codes(entries), ratings.item_codes[entries])
     squares = np.square(ratings.stars.of(ratings.values[entries]) - expected)
-    if np.mean(squares**2) <= _ORDINARY_KURTOSIS * np.mean(squares) ** 2:
+    weights = weights_at(ratings.relative_weights, entries)
+    second, fourth = weighted_mean(squares, weights), weighted_mean(squares**2, weights)
+    if fourth <= _ORDINARY_KURTOSIS * second**2:
         return NoiseGuards(scale)
-    evidence = 0.5 * (_ORDINARY_KURTOSIS * np.mean(squares) ** 2 / np.mean(squares**2)) ** 2
+    evidence = 0.5 * (_ORDINARY_KURTOSIS * second**2 / fourth) ** 2
     sizes = np.abs(scale.standardize(ratings.values[entries]))
     if (sizes > _FAR_OUT).any():  # The median leaves the rare one of two values as it is.
-        scale = Scale(scale.centre, scale.unit, float(np.median(sizes[sizes > _FAR_OUT])))
+        scale = replace(scale, limit=float(np.median(sizes[sizes > _FAR_OUT])))
     floor = _FLOOR_SHARE * (ratings.user_deviations[-1] * ratings.stars.size / scale.unit) ** 2
     guards = NoiseGuards(scale, float(evidence), float(floor))
     if len(ratings) < _FEWEST_FOR_PILOT:
@@ -51,5 +61,6 @@ def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]
         seen.stars.to_ratings(seen.biases.predict(*codes)),
     )
     actual = scale.standardize(unseen.values)
-    ours, plain = (np.mean(np.square(actual - scale.standardize(p))) for p in predictions)
+    errors = (np.square(actual - scale.standardize(p)) for p in predictions)
+    ours, plain = (weighted_mean(squares, unseen.relative_weights) for squares in errors)
     return guards._replace(floor=guards.floor * float(min(ours / plain, 1) if plain else 1))

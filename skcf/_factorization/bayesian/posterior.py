@@ -85,7 +85,7 @@ class Posterior(Model):
             least = min(summary.precision.min(), summary.power.min())
             require(summary.noise.min() > 0 and least >= 0, "positive variances")
         require(0 <= self.noise_evidence <= 0.5, "at most normal evidence of noise")
-        require(shape[0] > 0 and self.noise > 0 and self.scale.unit > 0, "samples and a scale")
+        require(shape[0] > 0 and self.noise > 0, "samples and their noise")
 
     @property
     def n_factors(self) -> int:
@@ -104,7 +104,7 @@ class Posterior(Model):
         """For each row of each side, and then for an unknown id."""
         users, items = (
             self.row_variances(
-                side, np.append(self.ratings.counts[side] / self.sides[side].noise, 0)
+                side, np.append(self.scale.totals(self.ratings, side) / self.sides[side].noise, 0)
             )
             for side in (USER, ITEM)
         )

@@ -1,0 +1,40 @@
+"""The weights of ratings. Models use them relative to the typical one, so their unit is free."""
+
+import numpy as np
+
+from skcf._kernels.rows import EQUAL_WEIGHTS
+
+_WIDEST_RATIO = 1e6  # of a weight to the typical one, which keeps sums within float32
+
+
+def typical_weight(weights: np.ndarray) -> float:
+    """The geometric mean, in which each weight counts by its size.
+
+    Unlike the plain mean, it does not fall when rows with next to no weight are added.
+    """
+    shares = (weights / weights.max()).clip(1e-300)
+    return float(weights.max() * np.exp(np.average(np.log(shares), weights=shares)))
+
+
+def relative_weights(weights: np.ndarray | None, typical: float) -> np.ndarray:
+    """How many ratings each counts for; `EQUAL_WEIGHTS` if that is one for all."""
+    if weights is None or (weights == typical).all():
+        return EQUAL_WEIGHTS
+    return (np.minimum(weights, _WIDEST_RATIO * typical) / typical).clip(_WIDEST_RATIO**-2)
+
+
+def weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return values * weights if len(weights) else values
+
+
+def weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.average(values, weights=weights if len(weights) else None))
+
+
+def weights_at(weights: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    return weights[entries] if len(weights) else np.ones(len(entries))
+
+
+def row_totals(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weight of each row, none of which is empty."""
+    return np.add.reduceat(weights, starts[:-1]) if len(weights) else np.diff(starts)
