@@ -42,35 +42,45 @@ class Trees(Record):
 
 
 def boost_if_it_helps(
-    table: np.ndarray, residuals: np.ndarray, random: np.random.Generator, run: Run
+    table: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    random: np.random.Generator,
+    run: Run,
 ) -> Trees | None:
     """Trees that predict the residuals, or None unless they clearly do so on rows set aside."""
     if len(table) < _FEWEST_ROWS:
         return None
     is_checked = random.random(len(table)) < _CHECKED_SHARE
-    checked, before = table[is_checked], residuals[is_checked]
+    checked, before, shares = table[is_checked], residuals[is_checked], weights[is_checked]
     errors, best_errors, n_best = before.copy(), before, 0
-    trial = _Booster(table[~is_checked], residuals[~is_checked], random, run)
+    trial = _Booster(table[~is_checked], residuals[~is_checked], weights[~is_checked], random, run)
     for n_trees in range(1, _MOST_TREES + 1):
         features, thresholds, values = (part[None] for part in trial.grow())
         sum_trees(checked, features, thresholds, -values, errors)
-        if np.square(errors).sum() < np.square(best_errors).sum():
+        if (shares * errors**2).sum() < (shares * best_errors**2).sum():
             best_errors, n_best = errors.copy(), n_trees
         elif n_trees - n_best > _PATIENCE:
             break
-    gains = before**2 - best_errors**2
+    gains = shares * (before**2 - best_errors**2)
     if gains.mean() <= _SIGNIFICANCE * gains.std() / np.sqrt(len(gains)):
         return None
-    final = _Booster(table, residuals, random, run)
+    final = _Booster(table, residuals, weights, random, run)
     parts = zip(*(final.grow() for _ in range(n_best)), strict=True)
     return Trees(table.shape[1], *map(np.array, parts))
 
 
 class _Booster:
     def __init__(
-        self, table: np.ndarray, residuals: np.ndarray, random: np.random.Generator, run: Run
+        self,
+        table: np.ndarray,
+        residuals: np.ndarray,
+        weights: np.ndarray,
+        random: np.random.Generator,
+        run: Run,
     ):
-        self.residuals, self.random, self.run = residuals.copy(), random, run
+        self.residuals, self.weights = weights * residuals, weights
+        self.random, self.run = random, run
         self.n_tried = int(np.ceil(_FEATURE_SHARE * table.shape[1]))
         self.chunks = sweep_chunks(np.full(self.n_tried, len(table) * _SECONDS_PER_CELL))
         self.edges = np.quantile(table, np.arange(1, _N_BINS) / _N_BINS, axis=0).T
@@ -91,11 +101,12 @@ class _Booster:
             best, edge = divmod(int(gains.argmax()), _N_BINS - 1)
             features[level], thresholds[level] = tried[best], self.edges[tried[best], edge]
             leaves = 2 * leaves + (self.bins[tried[best]] > edge)
-        sums, counts = (np.bincount(leaves, w, 2**_DEPTH) for w in (self.residuals, None))
+        sums, counts = (np.bincount(leaves, w, 2**_DEPTH) for w in (self.residuals, self.weights))
         values = _LEARNING_RATE * sums / (counts + _LEAF_SHRINKAGE)
-        self.residuals -= values[leaves]
+        self.residuals -= self.weights * values[leaves]
         return features, thresholds, values
 
     def _weigh(self, tried: np.ndarray, leaves: np.ndarray, level: int, gains: np.ndarray) -> None:
         histogram = np.empty((2**level, _N_BINS), np.complex128)
-        split_gains(self.bins, tried, leaves, self.residuals, _LEAF_SHRINKAGE, histogram, gains)
+        terms = self.residuals, self.weights
+        split_gains(self.bins, tried, leaves, *terms, _LEAF_SHRINKAGE, histogram, gains)

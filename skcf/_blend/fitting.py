@@ -15,8 +15,8 @@ from skcf._blend.inputs import MemberOutputs, Members, side_by_side
 from skcf._blend.process import FactorProcess
 from skcf._blend.profiles import RatingProfiles
 from skcf._data.queries import Answers, Queries
-from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
+from skcf._data.weights import weights_at
 from skcf._factorization.bayesian.estimator import BayesianFactorization, auto_sweeps
 from skcf._utils.checks import is_auto
 from skcf._utils.parallel import Workers
@@ -35,6 +35,7 @@ class HeldOut(NamedTuple):
     users: np.ndarray
     items: np.ndarray
     stars: np.ndarray
+    weights: np.ndarray
     sessions: np.ndarray | None = None
     as_if_new: tuple["HeldOut", ...] = ()  # the same with the users unknown, and with the items
 
@@ -68,13 +69,14 @@ class MemberFitter(Record):
             for name, member in self.members
         }
         profiles, actual, cases = RatingProfiles(seen, stars), stars.of(unseen.values), []
+        weights = weights_at(ratings.relative_weights, fold.held_out)
         for case, asked in enumerate(queries):
             correction = trials[self.process_member].correction if self.process_member else None
             answers = {name: trial.answers[case] for name, trial in trials.items()}
             outputs = side_by_side(
                 answers, None if correction is None else correction * (case == 0), stars
             )
-            cases.append(HeldOut(outputs, profiles, asked.users, asked.items, actual))
+            cases.append(HeldOut(outputs, profiles, asked.users, asked.items, actual, weights))
         has_times = self.data.layout.time is not None
         sessions = profiles.sessions(queries[0], self.workers) if has_times else None
         finished = {name: trial.finished for name, trial in trials.items() if trial.finished}
@@ -129,7 +131,7 @@ class MemberFitter(Record):
     def _sharing_ratings(self, fitted: Any) -> Any:
         """One that comes from a cache or a cluster brings its own copy of them."""
         if is_native(fitted) and fitted._state.model.ratings.values is not self.data.ratings.values:
-            ratings: Ratings = self.data.ratings.within(fitted._rating_range())
+            ratings = fitted._view_of(self.data.ratings)
             fitted._fitted = replace(
                 fitted._state, model=replace(fitted._state.model, ratings=ratings)
             )

@@ -9,6 +9,7 @@ from skcf._blend.folds import FEWEST_HELD_OUT
 from skcf._blend.inputs import PROCESS
 from skcf._blend.model import Combiner, Linear, NewIdBlend, context_of, fills_a_gap, spread_of
 from skcf._data.ratings import Ratings, Stars
+from skcf._data.weights import weighted_quantile
 from skcf._kernels.sessions import N_RESIDUALS
 from skcf._utils.parallel import Workers
 
@@ -31,12 +32,13 @@ def learn_combiner(
     random: np.random.Generator,
     workers: Workers,
 ) -> Combiner:
-    def correction(table: np.ndarray, errors: np.ndarray) -> Trees | None:
+    def correction(table: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> Trees | None:
         with workers.threads() as run:
-            return boost_if_it_helps(table, errors, random, run) if boost else None
+            return boost_if_it_helps(table, errors, weights[rows], random, run) if boost else None
 
     stars = np.concatenate([part.stars for part in parts])
-    linear = _least_squares(np.vstack([part.outputs.columns for part in parts]), stars)
+    weights = np.concatenate([part.weights for part in parts])
+    linear = _least_squares(np.vstack([part.outputs.columns for part in parts]), stars, weights)
 
     blends = [linear.predict(part.outputs.columns) for part in parts]
     context = np.vstack(
@@ -48,20 +50,22 @@ def learn_combiner(
     residuals = stars - np.concatenate(blends)
     # Here an unknown id is a very rare one. In use it is any that has just come.
     is_known = np.concatenate([(part.users >= 0) & (part.items >= 0) for part in parts])
-    trees = correction(context[is_known], residuals[is_known])
+    trees = correction(context[is_known], residuals[is_known], is_known)
 
     by_session = time_trees = None
     if parts[0].sessions is not None:
         sessions = np.vstack([part.sessions for part in parts])  # type: ignore[misc]
         if (rows := fills_a_gap(sessions)).sum() >= FEWEST_HELD_OUT:
-            by_session = _least_squares(sessions[rows, :N_RESIDUALS], residuals[rows])
-            left = residuals[rows] - by_session.predict(sessions[rows, :N_RESIDUALS])
+            means = sessions[rows, :N_RESIDUALS]
+            by_session = _least_squares(means, residuals[rows], weights[rows])
+            left = residuals[rows] - by_session.predict(means)
             table = np.hstack([context[rows], sessions[rows]])
-            time_trees = correction(table, left)
+            time_trees = correction(table, left, rows)
 
     predicted = np.concatenate(blends) + (trees.predict(context) if trees else 0)
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
-    quantiles = np.quantile(np.abs(stars - np.clip(predicted, 1, 5)) / spreads, _LEVELS)
+    errors = np.abs(stars - np.clip(predicted, 1, 5)) / spreads
+    quantiles = weighted_quantile(errors, _LEVELS, weights)
     hidden = zip(*(part.as_if_new for part in parts), strict=True)
     new_ids = [
         _blend_for_new_ids(cases, counts, quantiles)
@@ -93,22 +97,26 @@ def _blend_for_new_ids(
     )
     start = usual_weights / max(usual_weights.sum(), 1)
     cluster = np.square(counts).sum() / counts.sum() * len(stars) / counts.sum()
-    change = _least_squares(columns, stars - Linear(start, 0.0).predict(columns), 1 + cluster)
+    left = stars - Linear(start, 0.0).predict(columns)
+    weights = np.concatenate([part.weights for part in parts])
+    change = _least_squares(columns, left, weights, 1 + cluster)
     linear = Linear(start + change.weights, change.intercept)
     errors = np.abs(stars - np.clip(linear.predict(columns), 1, 5)) / spreads
     # And the fewer ids hold most of the ratings, the less sure a quantile is.
     margin = (1 - _USUAL_COVERAGE) * np.linalg.norm(counts) / counts.sum()
-    own = np.quantile(errors, _USUAL_COVERAGE + margin)
+    own = weighted_quantile(errors, _USUAL_COVERAGE + margin, weights)
     usual = np.interp(_USUAL_COVERAGE, _LEVELS, quantiles)
     return NewIdBlend(linear, float(own / usual) if min(own, usual) > 0 else 1.0)
 
 
-def _least_squares(columns: np.ndarray, targets: np.ndarray, caution: float = 1) -> Linear:
-    means = columns.mean(axis=0)
-    table = np.column_stack([columns - means, targets - targets.mean()])
+def _least_squares(
+    columns: np.ndarray, targets: np.ndarray, shares: np.ndarray, caution: float = 1
+) -> Linear:
+    means, mean = np.average(columns, 0, shares), np.average(targets, 0, shares)
+    table = np.column_stack([columns - means, targets - mean]) * np.sqrt(shares)[:, None]
     products = np.einsum("ij,ik->jk", table, table)
     gram, moments, squares = products[:-1, :-1], products[:-1, -1], products[-1, -1]
-    error_variance = max(squares - moments @ np.linalg.lstsq(gram, moments)[0], 0) / len(targets)
+    error_variance = max(squares - moments @ np.linalg.lstsq(gram, moments)[0], 0) / shares.sum()
     penalty = np.eye(len(gram)) * (caution * error_variance / _WEIGHT_DEVIATION**2 + 1e-9)
     weights = np.linalg.lstsq(gram + penalty, moments)[0]
-    return Linear(weights, float(targets.mean() - means @ weights))
+    return Linear(weights, float(mean - means @ weights))

@@ -44,9 +44,9 @@ def fit_biases(
     weights: Rows,
     totals: Sides,
     sums: Sides,
-    user_shrinkage: float = SHRINKAGE,
-    item_shrinkage: float = SHRINKAGE,
-    rounds: int = 10,
+    user_shrinkage: float,
+    item_shrinkage: float,
+    rounds: int,
 ) -> Biases:
     """Alternate between the shrunk mean residuals of the items and of the users.
 

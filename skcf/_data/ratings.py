@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skcf._data.biases import Biases, Sides, fit_biases, margins, user_deviations
+from skcf._data.biases import SHRINKAGE, Biases, Sides, fit_biases, margins, user_deviations
 from skcf._data.ids import Ids, look_up, require_vocabulary
 from skcf._data.sparse import (
     count_codes,
@@ -251,11 +251,11 @@ class Ratings(Record):
     @cached_property
     def biases(self) -> Biases:
         """Those of the default `BaselineCF`, in stars."""
-        return self.fit_biases()
+        return self.fit_biases(SHRINKAGE, SHRINKAGE)
 
-    def fit_biases(self, *shrinkages: float, **options: int) -> Biases:
+    def fit_biases(self, user_shrinkage: float, item_shrinkage: float, rounds: int = 10) -> Biases:
         weights = self.by_user(self.relative_weights)
-        return fit_biases(weights, self.totals, self.sums, *shrinkages, **options)
+        return fit_biases(weights, self.totals, self.sums, user_shrinkage, item_shrinkage, rounds)
 
     @cached_property
     def user_deviations(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The weights of ratings. Models use them relative to the typical one, so their unit is free."""
 
+from typing import Any
+
 import numpy as np
 
 from skcf._kernels.rows import EQUAL_WEIGHTS
@@ -8,12 +10,13 @@ _WIDEST_RATIO = 1e6  # of a weight to the typical one, which keeps sums within f
 
 
 def typical_weight(weights: np.ndarray) -> float:
-    """The geometric mean, in which each weight counts by its size.
+    """(Σ w / Σ √w)².
 
-    Unlike the plain mean, it does not fall when rows with next to no weight are added.
+    Unlike the mean, it does not fall when rows with next to no weight are added. And a few heavy
+    rows hardly raise it.
     """
-    shares = (weights / weights.max()).clip(1e-300)
-    return float(weights.max() * np.exp(np.average(np.log(shares), weights=shares)))
+    shares = weights / weights.max()
+    return float(weights.max() * (shares.sum() / np.sqrt(shares).sum()) ** 2)
 
 
 def relative_weights(weights: np.ndarray | None, typical: float) -> np.ndarray:
@@ -29,6 +32,13 @@ def weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(values, weights=weights if len(weights) else None))
+
+
+def weighted_quantile(values: np.ndarray, levels: Any, weights: np.ndarray) -> Any:
+    """With equal weights, this is `np.quantile`."""
+    order = np.argsort(values)
+    middles = np.cumsum(weights[order]) - weights[order] / 2
+    return np.interp(middles[0] + levels * (middles[-1] - middles[0]), middles, values[order])
 
 
 def weights_at(weights: np.ndarray, entries: np.ndarray) -> np.ndarray:

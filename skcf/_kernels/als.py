@@ -10,7 +10,7 @@ import numpy as np
 
 from skcf._kernels.compile import inlined_step, kernel, step
 from skcf._kernels.gram import Gram, add_summed_errors, fill_gram, outweighs_rounding
-from skcf._kernels.rows import Rows, row_of, weights_of
+from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.simd import LANES, load, prefetch, store, total, zero
 
 CG_STEPS = 3
@@ -115,7 +115,8 @@ def conjugate_gradient(
     residual, direction, change = work[0], work[1], work[2]
     for row in range(len(own)):
         x, (columns, targets), alpha = own[row], row_of(rows, row), ridge.alphas[row]
-        rated, is_summed = (columns, targets, weights_of(rows, row, ridge.weights)), False
+        weights = ridge.weights[rows.starts[row] : rows.starts[row + 1]]
+        rated, is_summed = (columns, targets, weights), False
         if len(columns) >= gram.least_ratings and not len(ridge.weights):
             fill_gram(columns, targets, other, gram)
             is_summed = outweighs_rounding(alpha, gram)
@@ -167,7 +168,7 @@ def cholesky(
     size = len(free)
     for row in range(len(own)):
         x, (columns, targets) = own[row], row_of(rows, row)
-        weights = weights_of(rows, row, ridge.weights)
+        weights = ridge.weights[rows.starts[row] : rows.starts[row + 1]]
         for k in range(size + 1):
             for m in range(k + 1):
                 gram[k, m] = 0.0

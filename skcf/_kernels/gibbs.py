@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._kernels.compile import inlined_step, kernel, step
-from skcf._kernels.rows import EQUAL_WEIGHTS, Rows, row_of, weights_of
+from skcf._kernels.rows import EQUAL_WEIGHTS, Rows, row_of
 from skcf._kernels.simd import (
     LANES,
     aligned_zeros,
@@ -129,7 +129,8 @@ def sample_rows(
     columns, errors = work.columns, work.errors
     for row in range(len(own)):
         x, (rated, targets) = own[row], row_of(rows, row)
-        stride = gather(rated, targets, weights_of(rows, row, design.root_weights), x, design, work)
+        root_weights = design.root_weights[rows.starts[row] : rows.starts[row + 1]]
+        stride = gather(rated, targets, root_weights, x, design, work)
         first, second, changed = np.float32(0), np.float32(0), 0
         for _ in range(n_passes):
             for k in range(0, design.n_used, 2):

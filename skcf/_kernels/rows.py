@@ -26,11 +26,6 @@ def row_of(rows: Rows, row: int) -> tuple[np.ndarray, np.ndarray]:
     return rows.columns[start:stop], rows.values[start:stop]
 
 
-@step
-def weights_of(rows: Rows, row: int, weights: np.ndarray) -> np.ndarray:
-    return weights[rows.starts[row] : rows.starts[row + 1]]
-
-
 @kernel(writes="counts")
 def add_counts(codes: np.ndarray, counts: np.ndarray) -> None:
     for code in codes:

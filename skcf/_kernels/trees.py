@@ -11,13 +11,15 @@ def split_gains(
     features: np.ndarray,
     leaves: np.ndarray,
     residuals: np.ndarray,
+    weights: np.ndarray,
     shrinkage: float,
     histogram: np.ndarray,
     gains: np.ndarray,
 ) -> None:
     """For each of `features` and each bin, how much splitting all leaves above it would gain.
 
-    A cell of `histogram` is a sum of residuals and a count, as one complex number: one addition.
+    A cell of `histogram` is a sum of weighted `residuals` and a sum of `weights`, as one complex
+    number: one addition.
     """
     n_leaves, n_bins = histogram.shape
     for candidate in range(len(features)):
@@ -26,7 +28,7 @@ def split_gains(
             for b in range(n_bins):
                 histogram[leaf, b] = 0
         for row in range(len(residuals)):
-            histogram[leaves[row], column[row]] += complex(residuals[row], 1)
+            histogram[leaves[row], column[row]] += complex(residuals[row], weights[row])
         for leaf in range(n_leaves):
             below = above = 0j
             for b in range(n_bins):

@@ -22,6 +22,10 @@ from skcf import BaselineCF, Recommender, SlopeOneCF, UVFactorization
 from skcf.model_selection import PerUserKFold
 from tests.estimators import MAKERS, for_every_estimator, rmse
 
+UNFAIR = {
+    "check_sample_weight_equivalence_on_dense_data": "It repeats rows, and skcf merges repeats.",
+    "check_positive_only_tag_during_fit": "From scikit-learn 1.10, it passes fractions as ids.",
+}
 CV = PerUserKFold(3, random_state=0)
 WITH_RECOMMENDER = MAKERS | {"recommender": lambda: Recommender(BaselineCF())}
 for_every_model = pytest.mark.parametrize("make", WITH_RECOMMENDER.values(), ids=WITH_RECOMMENDER)
@@ -32,14 +36,10 @@ for_every_model = pytest.mark.parametrize("make", WITH_RECOMMENDER.values(), ids
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 def test_scikit_learn_checks(make):
     wide = {"check_sample_weight_equivalence_on_dense_data": "Its X is taken for a rating matrix."}
-    results = check_estimator(make(), expected_failed_checks=wide, on_skip=None, on_fail=None)
+    results = check_estimator(make(), expected_failed_checks=UNFAIR, on_skip=None)
     for result in results:
-        # From scikit-learn 1.10, this check passes fractions as categories, and they are no ids.
-        is_unfair = result["check_name"] == "check_positive_only_tag_during_fit" and (
-            "whole number" in str(getattr(result["exception"], "__cause__", ""))
-        )
-        if result["status"] == "failed" and not is_unfair:
-            raise result["exception"]
+        if result["status"] == "xfail" and "positive_only" in result["check_name"]:
+            assert "whole number" in str(result["exception"].__cause__)
     assert sum(result["status"] == "passed" for result in results) > 40
     check_dataframe_column_names_consistency(type(make()).__name__, make())
 

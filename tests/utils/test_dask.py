@@ -47,8 +47,9 @@ def test_a_grid_search(client, ratings):
 
 
 def test_a_blend_s_folds(client, ratings, queries):
-    blend = on_cluster(client, lambda: quick_blend().fit(*ratings))
-    assert_array_equal(blend.predict(queries), quick_blend().fit(*ratings).predict(queries))
+    data = *ratings, 1 + ratings[0]["item"] % 3  # with weights
+    blend = on_cluster(client, lambda: quick_blend().fit(*data))
+    assert_array_equal(blend.predict(queries), quick_blend().fit(*data).predict(queries))
 
 
 @pytest.mark.parametrize("make", [SlopeOneCF, UVFactorization, quick_blend])

@@ -138,12 +138,19 @@ class Posterior(Model):
         return Answers(super().answer(queries, workers, detail).mean, spread)
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        noise = self.noise * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
+        usual = self.noise * self._noise_share
+        noise = usual * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
         variance = self.posterior_variances[USER][users] + self.posterior_variances[ITEM][items]
         variance += noise
         for _, rule, is_new, rows in self._new_ids(users, items):
             variance[is_new] = np.where(rows < 0, 1, noise[is_new] + rule.variance)
         return np.sqrt(variance) * self.unit
+
+    @cached_property
+    def _noise_share(self) -> float:
+        """`noise` sums weighted errors over `error_counts`. This makes it their weighted mean."""
+        weights = self.ratings.relative_weights
+        return float(np.minimum(weights, 1).sum() / weights.sum()) if len(weights) else 1.0
 
     def _new_ids(
         self, users: np.ndarray, items: np.ndarray
