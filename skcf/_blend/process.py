@@ -14,6 +14,7 @@ from skcf._data.queries import Queries
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import row_codes, row_entries
 from skcf._factorization.bayesian.posterior import Posterior
+from skcf._factorization.factors import USER
 from skcf._factorization.spectrum import product, whitening
 from skcf._kernels.process import MOST_RATINGS, new_work, predict_residuals, solve_duals
 from skcf._kernels.rows import Rows
@@ -92,13 +93,16 @@ class FactorProcess(Record):
         ratings, scale = posterior.ratings, posterior.scale
 
         def solve(codes: np.ndarray) -> None:
-            starts, entries = row_entries(ratings.starts, codes)
-            columns, duals = ratings.item_codes[entries], np.zeros(len(entries), np.float32)
-            pairs = codes[row_codes(starts)].astype(np.int32), columns.view(np.int32)
+            rows, weights = scale.rows(ratings, USER, codes)
+            pairs = codes[row_codes(rows.starts)].astype(np.int32), rows.columns.view(np.int32)
             expected = scale.standardize(posterior.predict(*pairs, ONE_THREAD))
-            rows = Rows(starts, columns, scale.standardize(ratings.values[entries]) - expected)
-            solve_duals(rows, self.vectors, new_work(rows, self.vectors.shape[1]), duals)
-            self.duals[entries] = duals
+            rows, duals = (
+                rows._replace(values=rows.values - expected),
+                np.zeros(len(expected), np.float32),
+            )
+            roots = np.sqrt(np.minimum(weights, 1))  # The factors have already met a heavy rating.
+            solve_duals(rows, roots, self.vectors, new_work(rows, self.vectors.shape[1]), duals)
+            self.duals[row_entries(ratings.starts, codes)[1]] = duals
 
         counts = ratings.user_counts[users]
         costs = (np.minimum(counts, MOST_RATINGS) ** 2 + 40 * counts) * _SECONDS_PER_CELL

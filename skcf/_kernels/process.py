@@ -27,7 +27,7 @@ class Work(NamedTuple):
 def new_work(rows: Rows, width: int) -> Work:
     n = padded(min(int(np.diff(rows.starts).max()), MOST_RATINGS))
     entries, items, row_starts = np.zeros((3, n), np.int64)
-    space = aligned_zeros(width * LANES), aligned_zeros(n * n), aligned_zeros(4, n)
+    space = aligned_zeros(width * LANES), aligned_zeros(n * n), aligned_zeros(5, n)
     return Work(entries, items, row_starts, *space)
 
 
@@ -65,20 +65,29 @@ def fill_gram(vectors: np.ndarray, n: int, stride: int, work: Work) -> None:
 
 
 @kernel(writes="work duals")
-def solve_duals(residuals: Rows, vectors: np.ndarray, work: Work, duals: np.ndarray) -> None:
-    """Solve (K + RIDGE·I)·dual = residual for each row. Zeroed `duals` stand beside the entries."""
+def solve_duals(
+    residuals: Rows, root_weights: np.ndarray, vectors: np.ndarray, work: Work, duals: np.ndarray
+) -> None:
+    """Solve (K + RIDGE / weight)·dual = residual for each row. Zeroed `duals` are beside entries.
+
+    Both sides are scaled by the weights' roots, so that light ratings do not slow CG down.
+    """
     for row in range(len(residuals.starts) - 1):
         rated, targets = row_of(residuals, row)
         n = min(len(rated), MOST_RATINGS)
         stride, space = (n + LANES - 1) // LANES * LANES, work.vectors
         x, rest, direction = space[0, :stride], space[1, :stride], space[2, :stride]
-        change = space[3, :stride]
+        change, roots = space[3, :stride], space[4, :stride]
         for i in range(stride):
             work.entries[i] = entry = min(i, n - 1) * len(rated) // n
             work.items[i], work.row_starts[i] = rated[entry], rated[entry] * vectors.shape[1]
-            rest[i] = direction[i] = targets[entry] * (i < n)
+            roots[i] = root_weights[residuals.starts[row] + entry] if len(root_weights) else 1
+            rest[i] = direction[i] = roots[i] * targets[entry] * (i < n)
             x[i] = change[i] = 0
         fill_gram(vectors, n, stride, work)
+        for i in range(min(n, len(root_weights))):
+            for j in range(n):
+                work.gram[i * stride + j] *= roots[i] * roots[j]
         norm = dot(rest, rest)
         least_norm = np.float32(1e-5) * norm + np.float32(1e-20)
         for _ in range(CG_STEPS):
@@ -94,7 +103,7 @@ def solve_duals(residuals: Rows, vectors: np.ndarray, work: Work, duals: np.ndar
             for at in range(0, stride, LANES):
                 store(direction, at, load(rest, at) + load(direction, at) * (norm / previous))
         for i in range(n):
-            duals[residuals.starts[row] + work.entries[i]] = x[i]
+            duals[residuals.starts[row] + work.entries[i]] = roots[i] * x[i]
 
 
 @kernel(writes="out")

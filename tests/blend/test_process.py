@@ -11,20 +11,26 @@ from skcf.datasets import make_ratings
 from tests.estimators import quick_blend, rmse
 
 
-def test_the_kernels_solve_kernel_ridge_regression():
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_kernels_solve_kernel_ridge_regression(is_weighted):
     random, counts = np.random.default_rng(0), [1, 3, 16, 37, process.MOST_RATINGS + 90]
     vectors = random.standard_normal((1200, 16), np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     rated = [np.sort(random.permutation(1200)[:count]).astype(np.uint32) for count in counts]
     rows = Rows(np.cumsum([0, *counts]), np.concatenate(rated), random.normal(size=sum(counts)))
     duals = np.zeros(sum(counts), np.float32)
-    process.solve_duals(rows, vectors, process.new_work(rows, 16), duals)
+    roots = random.uniform(0.01, 1, len(duals)) if is_weighted else np.ones(len(duals))
+    process.solve_duals(
+        rows, roots if is_weighted else roots[:0], vectors, process.new_work(rows, 16), duals
+    )
 
     covariance = (1 + 7 * (vectors @ vectors.T - 1) / 16) ** 16
     for user, items in enumerate(rated):
         n = min(len(items), process.MOST_RATINGS)
         used = np.arange(n) * len(items) // n
-        gram = covariance[np.ix_(items[used], items[used])] + np.eye(n)
+        gram = covariance[np.ix_(items[used], items[used])] + np.diag(
+            roots[rows.starts[user] + used] ** -2
+        )
         weights = np.linalg.solve(gram, rows.values[rows.starts[user] + used])
         found, asked = np.zeros(50), (np.full(50, user, np.int32), np.arange(50, dtype=np.int32))
         process.predict_residuals(rows._replace(values=duals), vectors, *asked, found)
