@@ -35,7 +35,6 @@ for_every_model = pytest.mark.parametrize("make", WITH_RECOMMENDER.values(), ids
 @pytest.mark.filterwarnings("ignore::skcf.ColdStartWarning")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 def test_scikit_learn_checks(make):
-    wide = {"check_sample_weight_equivalence_on_dense_data": "Its X is taken for a rating matrix."}
     results = check_estimator(make(), expected_failed_checks=UNFAIR, on_skip=None)
     for result in results:
         if result["status"] == "xfail" and "positive_only" in result["check_name"]:
