@@ -1,12 +1,14 @@
-"""The ranking scorer."""
+"""The ranking scorer, and the report on lists."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.dummy import DummyRegressor
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.model_selection import GridSearchCV
 
-from skcf import BaselineCF, Recommender
-from skcf.metrics import ranking_scorer
+from skcf import BaselineCF, ColdStartWarning, Recommender
+from skcf.metrics import evaluate_lists, ranking_scorer
 from skcf.model_selection import LastNSplit, TimeSplit
 from tests.recommend.logs import shop
 
@@ -17,6 +19,8 @@ from tests.recommend.logs import shop
         ("precision", 2 / 3),
         ("recall", 2 / 4),
         ("map", (1 / 1 + 2 / 3) / 3),
+        ("mrr", 1),
+        ("hit_rate", 1),
         ("ndcg", (1 + 1 / 2) / (1 + 1 / np.log2(3) + 1 / 2)),
     ],
 )
@@ -50,3 +54,61 @@ def test_a_search_tunes_the_lists(cv, scoring):
     grid = {"rank_by": ["rating", "interest"]}
     search = GridSearchCV(Recommender(BaselineCF()), grid, cv=cv, scoring=scoring)
     assert search.fit(X, y).best_params_ == {"rank_by": "interest"}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X = shop(2000, 150)
+    train, test = X[:1600][lambda X: X["user"] >= 10], X[1600:]
+    return Recommender().fit(train), train, test
+
+
+def test_pairs_from_training_are_left_out(fitted):
+    model, train, test = fitted
+    test = test[["user", "item"]]
+    both = pd.concat([train[["user", "item"]], test])
+    assert ranking_scorer("recall")(model, both) == ranking_scorer("recall")(model, test)
+    assert model.score(both, sample_weight=np.arange(len(both)) < len(both) - 99) == model.score(
+        test[:-99]
+    )
+    with pytest.warns(UndefinedMetricWarning, match="in the training data"):
+        assert np.isnan(model.score(train))
+    with pytest.warns(UndefinedMetricWarning, match="in the training data"):
+        assert evaluate_lists(model, train)["ndcg"].isna().all()
+
+
+def test_a_score_of_mostly_new_users_warns(fitted):
+    model, _, test = fitted
+    with pytest.warns(ColdStartWarning, match="100% of the users"):
+        model.score(test.assign(user=test["user"] + 1000))
+
+
+def test_the_report_agrees_with_the_lists(fitted):
+    model, train, test = fitted
+    report = evaluate_lists(model, test, k=(10, 3))
+    assert len(report) == 3 * 2 * 3
+    for metric in "ndcg", "precision", "recall", "map", "mrr", "hit_rate":
+        expected = ranking_scorer(metric, k=3)(model, test)
+        assert report.loc[("all", 3, "model"), metric] == pytest.approx(expected)
+    assert report.loc[("new", 3, "model"), "n_users"] == test["user"][test["user"] < 10].nunique()
+    known = report.loc["known", 10]
+    assert known["ndcg"]["model"] > 2 * known["ndcg"]["popular"]
+
+    by_user = evaluate_lists(model, test, per_user=True).query("known and lists == 'model'")
+    assert known["ndcg_se"]["model"] == pytest.approx(by_user["ndcg"].sem())
+    top = model.recommend(by_user["user"], at=test.groupby("user")["time"].min())
+    shares = train.groupby("item")["user"].nunique() / train["user"].nunique()
+    assert known["novelty"]["model"] == pytest.approx(-np.log2(shares[top["item"]]).mean())
+    assert known["coverage"]["model"] == top["item"].nunique() / len(shares)
+
+
+def test_the_charts_are_of_each_user_s_moment():
+    rows = [(user, "old", user) for user in range(60)] + [(0, "early", 70)]
+    rows += [(user, "early", 100 + user) for user in range(1, 20)]
+    rows += [(user, "late", 200 + user) for user in range(20)]
+    model = Recommender().fit(pd.DataFrame(rows, columns=["user", "item", "time"]))
+    test = [(97, "old", 60), (98, "early", 150), (99, "late", 300), (59, "early", 150)]
+    test = pd.DataFrame(test, columns=["user", "item", "time"])
+    hits = evaluate_lists(model, test, k=1, per_user=True).set_index(["lists", "user"])["hit_rate"]
+    assert hits["trending"].to_dict() == {59: 1, 97: 1, 98: 1, 99: 1}
+    assert hits["popular"].to_dict() == {59: 1, 97: 1, 98: 0, 99: 0}

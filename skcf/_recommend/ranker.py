@@ -26,13 +26,13 @@ FIXED_MIX = {
     "follows, last": 0.3,
     "own, frequent": 0.3,
     "own, recent": 0.2,
-    "popularity": 0.2,
+    "popularity": 0.5,
     "volume": 0.3,
-    "trend, 2.5%": 0.4,
-    "trend, 10%": 0.2,
+    "trend, 2.5%": 0.3,
+    "trend, 10%": 0.3,
 }
 _IMPERSONAL = "popularity", "volume", "trend, 2.5%", "trend, 10%"
-_PENALTY = 10.0
+_PENALTY = 15.0
 _MOST_STEPS = 12
 _TOLERANCE = 3e-4
 

@@ -141,11 +141,12 @@ class Signals:
             np.float32
         )
         if self.trends is not None and profiles.moments is not None:
-            return signals | self.trends.signals(items, profiles.moments)
-        signals["popularity"] = np.log(self.counts[items])
-        if self.has_counts:
-            signals["volume"] = np.log(self.volumes[items] + 0.3, dtype=np.float32)
-        return signals
+            signals |= self.trends.signals(items, profiles.moments)
+        else:
+            signals["popularity"] = np.log(self.counts[items])
+            if self.has_counts:
+                signals["volume"] = np.log(self.volumes[items] + 1, dtype=np.float32)
+        return signals | _interactions(signals, is_shortlisted)
 
     def _personal(self, profiles: Profiles, items: np.ndarray) -> dict[str, np.ndarray]:
         tables, plain, counts = self.tables, profiles.views[""], self.counts[items]
@@ -164,6 +165,9 @@ class Signals:
             "broad taste": broad,
             "fine taste": broad + fine,
         }
+        if last := profiles.views.get("last"):
+            latest = kept(last, last.values == 1)
+            signals["follows, latest"] = through(latest, tables.followers.rows)
         for name, view in profiles.views.items():
             head = sum_vectors(in_head(view, self.head_places, head_size), tables.head_weights)
             found = {"links": through(view, self.links), "head": head.take(head_cells) * is_head}
@@ -185,9 +189,27 @@ def _links_from(links: Rows, counts: np.ndarray) -> Rows:
     return stacked([positive_rows(*largest_in(part, n_items, _MOST_LINKS)) for part in parts])
 
 
+def _interactions(
+    signals: dict[str, np.ndarray], is_shortlisted: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The same evidence means more for some items than for others."""
+    factors = {name: signals[name] for name in ("links", "head")}
+    for name in "popularity", "trend, 2.5%":
+        if name in signals:
+            factors[name] = signals[name] - _typical(signals[name], is_shortlisted)
+    traits = {"popularity": factors["popularity"] / 3}
+    if "newness" in signals:
+        traits["newness"] = signals["newness"]
+    return {f"{a} × {b}": x * y for a, x in factors.items() for b, y in traits.items()}
+
+
+def _typical(values: np.ndarray, is_shortlisted: np.ndarray) -> np.ndarray:
+    """The mean over each user's shortlist."""
+    sums = (values[..., : is_shortlisted.shape[1]] * is_shortlisted).sum(axis=-1, keepdims=True)
+    return sums / np.maximum(is_shortlisted.sum(axis=1, keepdims=True, dtype=np.float32), 1)
+
+
 def _squashed(values: np.ndarray, is_shortlisted: np.ndarray) -> np.ndarray:
     """The arcsinh of each value, in halves of its root mean square over the user's shortlist."""
-    squares = np.square(values[..., : is_shortlisted.shape[1]] * is_shortlisted).sum(axis=-1)
-    typical = np.sqrt(squares / np.maximum(is_shortlisted.sum(axis=1), 1), dtype=np.float32)
-    sizes = np.abs(values) * (2 / (typical[..., None] + 1e-6))
+    sizes = np.abs(values) * (2 / (np.sqrt(_typical(values * values, is_shortlisted)) + 1e-6))
     return np.copysign(np.log(sizes + np.sqrt(sizes * sizes + 1)), values)  # np.arcsinh is slower.

@@ -3,41 +3,42 @@
 The clock counts events, not seconds, so the same half-lives suit a week's log and a decade's.
 """
 
+import math
+
 import numpy as np
 
+from skcf._data.sparse import row_codes
 from skcf._kernels.products import add_up_with_decay
 from skcf._kernels.rows import Rows
 from skcf._recommend.products import starts_of
 
 # As shares of all events.
-HALF_LIVES = {
-    "trend, 0.5%": 0.005,
-    "trend, 2.5%": 0.025,
-    "trend, 10%": 0.1,
-    "popularity": np.inf,
-}
-_CHART_MIX = 0, 1, 0.25, 0.02
+HALF_LIVES = {"trend, 0.5%": 0.005, "trend, 2.5%": 0.025, "trend, 10%": 0.1, "popularity": np.inf}
+_OF_RETURNS = {f"{name}, on returns": HALF_LIVES[name] for name in list(HALF_LIVES)[1:]}
+_CHART_MIX = {"trend, 2.5%": 1, "trend, 10%": 0.25, "popularity": 0.02}
 _N_CHARTS = 64
-_FLOOR = 0.3
+_HOUR, _DAY = 3600, 86_400
 
 
 class Trends:
+    """Each item's decayed counts, as they stood after each of its events."""
+
     def __init__(self, events: Rows, times: np.ndarray, n_items: int) -> None:
         order = np.argsort(times, kind="stable")
         self.times, self.n_items = times[order], n_items
-        self.half_lives = np.maximum(np.array(list(HALF_LIVES.values())) * len(times), 1)
-        clock, items = np.searchsorted(self.times, self.times, "right"), events.columns[order]
-        # The key of item −1 comes first, so that every search finds an entry.
-        by_item = np.sort(items.astype(np.int64) << 32 | np.arange(len(items))) & 0xFFFFFFFF
-        clock, items = clock[by_item], items[by_item]
-        self.keys = np.append(-1, items.astype(np.int64) << 32 | clock)
+        shares = HALF_LIVES | _OF_RETURNS
+        self.half_lives = {name: max(share * len(times), 1) for name, share in shares.items()}
+        clock, items = self.clock(self.times), events.columns[order].astype(np.int64)
+        by_item = np.sort(items << 32 | np.arange(len(items))) & 0xFFFFFFFF
+        clock, items, order = clock[by_item], items[by_item], order[by_item]
+        self.keys = np.append(-1, items << 32 | clock)  # Entry 0 stands for no event yet.
         self.starts = starts_of(np.bincount(items, minlength=n_items)) + 1
-        self.counts = np.zeros((len(HALF_LIVES), len(self.keys)), np.float32)
-        waits = np.where(np.diff(self.keys >> 32) == 0, np.diff(clock, prepend=0), -1)
-        strengths = events.values[order[by_item]]
-        for counts, half_life in zip(self.counts, self.half_lives, strict=True):
-            sums = strengths.astype(np.float64)
-            add_up_with_decay(np.exp2(-waits / half_life) * (waits >= 0), sums)
+        self.counts = np.zeros((len(self.keys), len(shares)), np.float32)
+        waits, is_same = np.diff(clock, prepend=0).clip(0), np.diff(items, prepend=-1) == 0
+        strengths, returns = events.values[order], _return_weights(events, times)[order]
+        for counts, (name, half_life) in zip(self.counts.T, self.half_lives.items(), strict=True):
+            sums = np.multiply(strengths, returns if name in _OF_RETURNS else 1, dtype=np.float64)
+            add_up_with_decay(np.exp2(-waits / half_life) * is_same, sums)
             counts[1:] = sums
         self._charts: dict[int, np.ndarray] = {}
 
@@ -55,25 +56,17 @@ class Trends:
         between = self.clock(later) - self.clock(earlier) + beyond * len(self.times)
         return np.minimum(np.log1p(between) / np.log1p(len(self.times)), 1)
 
-    def _counts(self, items: np.ndarray, clock: np.ndarray) -> np.ndarray:
-        """Decayed counts, with the half-lives on a new first axis."""
-        keys = items.astype(np.int64) << 32 | clock
-        latest = self.starts[items + 1] - 1
-        is_later = self.keys[latest] > keys
-        latest[is_later] = np.searchsorted(self.keys, keys[is_later], "right") - 1
-        latest[latest < self.starts[items]] = 0
-        waits = (keys - self.keys[latest]).astype(np.float32)
-        rates = (-np.log(2) / self.half_lives).astype(np.float32)
-        decay = np.maximum(np.multiply.outer(rates, waits), -60)
-        return self.counts.take(latest, axis=1) * np.exp(decay)
-
     def signals(self, items: np.ndarray, moments: np.ndarray) -> dict[str, np.ndarray]:
         clock = self.clock(moments)[:, None]
         counts = self._counts(items, clock)
-        signals = dict(zip(HALF_LIVES, np.log(counts + _FLOOR), strict=True))
-        first = self.keys[np.minimum(self.starts[items], len(self.keys) - 1)] & 0xFFFFFFFF
-        age = np.where(counts[-1] > 0, clock - first, len(self.times)) / len(self.times)
-        return signals | {"item age": np.log(age.astype(np.float32) + 0.005)}
+        first = self.keys.take(self.starts[items], mode="clip") & 0xFFFFFFFF
+        ages = np.where(counts["popularity"] > 0, (clock - first) / len(self.times), 1)
+        ages = ages.astype(np.float32)
+        return {name: np.log(1 + count) for name, count in counts.items()} | {
+            "item age": 3 * ages,
+            "log item age": np.log(ages + 0.005),
+            "newness": np.exp(-10 * ages),
+        }
 
     def charts(self, moments: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """The latest charts that had been drawn up by these moments, and which is whose."""
@@ -84,8 +77,31 @@ class Trends:
     def _chart(self, number: int) -> np.ndarray:
         """All items, the most trending first."""
         if number not in self._charts:
-            clock = np.array(number * len(self.times) // _N_CHARTS)
+            clock = np.array(-(-number * len(self.times) // _N_CHARTS))
             counts = self._counts(np.arange(self.n_items), clock)
-            mix = sum(share * row for share, row in zip(_CHART_MIX, counts, strict=True))
+            mix = np.sum([share * counts[name] for name, share in _CHART_MIX.items()], axis=0)
             self._charts[number] = np.argsort(-mix, kind="stable").astype(np.uint32)
         return self._charts[number]
+
+    def _counts(self, items: np.ndarray, clock: np.ndarray) -> dict[str, np.ndarray]:
+        keys = items.astype(np.int64) << 32 | clock
+        latest = self.starts[items + 1] - 1
+        is_later = self.keys[latest] > keys
+        latest[is_later] = np.searchsorted(self.keys, keys[is_later], "right") - 1
+        latest[latest < self.starts[items]] = 0
+        waits, counts = (keys - self.keys[latest]).astype(np.float32), self.counts.take(latest, 0)
+        return {
+            name: counts[..., place] * np.exp(np.maximum(waits * (-math.log(2) / half_life), -60))
+            for place, (name, half_life) in enumerate(self.half_lives.items())
+        }
+
+
+def _return_weights(events: Rows, times: np.ndarray) -> np.ndarray:
+    """0 on a user's first day, and later less for each further event of a visit.
+
+    Newcomers work through the classics, so what returning users pick up is a trend of its own.
+    """
+    places, firsts = np.arange(len(times)), events.starts[row_codes(events.starts)]
+    opens_visit = (np.diff(times, prepend=-np.inf) > _HOUR) | (places == firsts)
+    n_in_visit = 1 + places - np.maximum.accumulate(places * opens_visit)
+    return (times - times[firsts] > _DAY) / np.sqrt(n_in_visit, dtype=np.float32)

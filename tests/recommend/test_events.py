@@ -1,0 +1,243 @@
+"""Lists from events alone: counts, times, trends, updates and files."""
+
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+
+import skcf
+from skcf import BaselineCF, Recommender
+from skcf._kernels import products as kernels
+from skcf.metrics import evaluate_lists
+from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
+from tests.recommend.logs import at_random, serials, shop
+
+IDS = ["user", "item"]
+
+
+@pytest.fixture(scope="module")
+def log():
+    return shop(4000, 300)
+
+
+@pytest.fixture(scope="module")
+def model(log):
+    return Recommender().fit(log)
+
+
+def burst(item, users, time):
+    return pd.DataFrame({"user": users, "item": item, "time": time})
+
+
+@pytest.mark.parametrize("columns", [IDS, [*IDS, "time"]])
+@pytest.mark.parametrize("n_events", [400, 4000], ids=["fixed mix", "learnt"])
+def test_lists_follow_each_user_s_taste(columns, n_events):
+    X = shop(n_events, n_events // 8)[columns]
+    top = Recommender().fit(X).recommend(n=3)
+    assert list(top) == ["user", "item", "rank", "score"]
+    assert top.merge(X).empty
+    assert (top["item"] // 40 == top["user"] % 5).mean() > 0.95
+
+
+def test_without_ratings_there_is_no_prediction(model, log):
+    assert not hasattr(model, "predict")
+    assert not hasattr(model, "estimator_")
+    with pytest.raises(ValueError, match="fitted without y"):
+        model.partial_fit(log[:2], [4, 5])
+    with pytest.raises(ValueError, match="requires y"):
+        Recommender(BaselineCF()).fit(log)
+    with pytest.raises(ValueError, match="requires y"):
+        Recommender().fit(log[:99], np.arange(99) % 5).partial_fit(log[:2])
+    for params in {"threshold": 1}, {"rank_by": "rating"}:
+        with pytest.raises(ValueError, match="need ratings"):
+            Recommender(**params).fit(log)
+
+
+def test_ratings_get_a_model_by_default(ratings):
+    first, second = (Recommender().fit(*ratings) for _ in range(2))
+    assert isinstance(first.estimator_, skcf.BayesianFactorization)
+    assert_frame_equal(first.recommend(), second.recommend(), check_exact=True)
+    assert {"links, liked", "links, disliked"} < set(first.signal_weights_.index)
+
+
+@pytest.mark.parametrize(
+    "rows", [[(1, 1, 5)], [(1, 1, 5), (1, 2, 5)], [(1, 1, 5), (2, 2, 6)] * 400]
+)
+def test_the_smallest_logs(rows):
+    X = pd.DataFrame(rows, columns=[*IDS, "time"])
+    for table in X, X[IDS], X.assign(time=np.arange(len(X))):
+        model = Recommender().fit(table)
+        assert set(model.recommend(99)["item"]) == set(X["item"])
+        assert model.recommend(exclude_seen=False)["score"].between(0, 1).all()
+
+
+def test_row_order_threads_and_batches_change_nothing(log, monkeypatch):
+    X = log.assign(time=log["time"] // 3600)
+    weights = pd.Series(np.random.default_rng(0).random(len(X)))
+    expected = Recommender().fit(X, sample_weight=weights).recommend()
+    monkeypatch.setattr("skcf._utils.parallel._SHORTEST_CHUNK", 1e-3)
+    X = X.sample(frac=1, random_state=0)
+    model = Recommender(n_jobs=2).fit(X, sample_weight=weights[X.index])
+    assert_frame_equal(model.recommend(), expected, check_exact=True)
+    alone = pd.concat([model.recommend(user) for user in range(20)], ignore_index=True)
+    assert_frame_equal(alone, expected[:200], check_exact=True)
+
+
+@pytest.mark.parametrize("columns", [IDS, [*IDS, "time"]])
+def test_a_weight_is_a_number_of_rows(columns):
+    X = shop()[columns]
+    counts = np.random.default_rng(0).integers(4, size=len(X)) * (X["user"] != 7)
+    weighted = Recommender().fit(X, sample_weight=counts)
+    repeated = Recommender().fit(X.loc[X.index.repeat(counts)])
+    assert_frame_equal(weighted.recommend(), repeated.recommend())
+    assert 7 not in weighted.users_
+    rescaled = Recommender().fit(X, sample_weight=1024 * counts)
+    assert_frame_equal(weighted.recommend(), rescaled.recommend())
+
+
+@pytest.mark.parametrize("weights", [[1, -1], [1, np.nan], [0, 0], [1], ["a", "b"]])
+def test_bad_weights_are_refused(weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        Recommender().fit([(1, 1), (1, 2)], sample_weight=weights)
+
+
+@pytest.mark.parametrize("columns", [IDS, [*IDS, "time"]])
+def test_repeated_events_count(columns):
+    once = [(user, item, user) for user in range(10) for item in "ab"]
+    for item in "ab":
+        again = [(user, item, 10 + user) for user in range(10)]
+        X = pd.DataFrame(once + again, columns=[*IDS, "time"])[columns]
+        assert Recommender().fit(X).recommend(99)["item"][0] == item
+
+
+def test_one_user_cannot_make_a_trend(log):
+    end = log["time"].max()
+    X = pd.concat([log, burst(900, 0, end + np.arange(200)), burst(901, range(40), end)])
+    top = Recommender().fit(X).recommend(999, n=300)["item"].tolist()
+    assert top.index(901) < top.index(900)
+
+
+def test_what_users_come_back_to_is_learnt():
+    X = shop(4000, 200)
+    habits = X.assign(item=1000 + X["user"] // 2, time=X["time"] + 1)[::2]
+    top = Recommender().fit(pd.concat([X, habits])).recommend(n=1, exclude_seen=False)
+    assert (top["item"] == 1000 + top["user"] // 2).mean() > 0.9
+
+
+def test_order_is_learnt():
+    X = serials()
+    model = Recommender().fit(X)
+    following = (X.groupby("user")["item"].last() + 1) % 100
+    assert np.mean(model.recommend(n=1)["item"] == following) > 0.95
+    weights = model.signal_weights_["base"]
+    assert weights["follows, last"] > weights["precedes, last"]
+    without_time = Recommender(time_col=False).fit(X)
+    assert_frame_equal(without_time.recommend(), Recommender().fit(X[IDS]).recommend())
+    assert np.mean(without_time.recommend(n=1)["item"] == following) < 0.7
+
+
+def test_lists_are_for_their_moment(log):
+    X = pd.concat([log, burst(900, range(150), 100_000), burst(901, range(150), 240_000)])
+    model = Recommender().fit(X)
+    assert model.recommend(999)["item"][0] == 901
+    assert model.recommend(999, at=100_000)["item"][0] == 900
+    assert {900, 901}.isdisjoint(model.recommend(999, n=100, at=99_999)["item"])
+    moments = pd.Series({998: 100_500, 5: 0})
+    assert model.recommend([999, 998], n=1, at=moments)["item"].tolist() == [901, 900]
+    assert_frame_equal(model.recommend(at=240_000), model.recommend())
+
+
+def test_times_may_be_dates(model, log):
+    dated = log.assign(time=pd.to_datetime(log["time"], unit="s")).rename(columns={"time": "date"})
+    expected, other = model.recommend(at=86_400), Recommender().fit(pl.from_pandas(dated))
+    for at in "1970-01-02", pd.Timestamp("1970-01-02 01:00+01:00"), np.datetime64("1970-01-02"):
+        assert_frame_equal(other.recommend(at=at), expected)
+
+
+def test_bad_moments_are_explained(model, log):
+    for at in "soon", pd.NaT, [1, 2], pd.Series([1, 2], [3, 3]), {12345: 1}:
+        with pytest.raises(ValueError, match="at="):
+            model.recommend(3, at=at)
+    with pytest.raises(ValueError, match="fitted with times"):
+        Recommender().fit(log[IDS][:50]).recommend(at=5)
+    with pytest.warns(UserWarning, match="ignore time.*to_datetime"):
+        Recommender().fit(log[:50].assign(time="noon"))
+    with pytest.raises(ValueError, match="to_datetime"):
+        Recommender(time_col="time").fit(log[:50].assign(time="noon"))
+
+
+@pytest.mark.parametrize("cv", [TimeSplit(0.2), LastNSplit(2), PerUserKFold(4, random_state=0)])
+def test_random_events_leak_nothing(cv):
+    X = at_random(12_000, 1500)
+    train, test = (X.iloc[rows] for rows in next(cv.split(X)))
+    scores = evaluate_lists(Recommender().fit(train), test, per_user=True)
+    scores = scores.pivot(index="user", columns="lists", values="ndcg")
+    gains = scores["model"] - scores["popular"]
+    assert gains.mean() < 2 * gains.sem()
+    assert scores["model"].mean() > 0.85 * scores["popular"].mean()
+
+
+@pytest.mark.parametrize("size", [100, 250, 1500], ids=["rows", "tables", "everything"])
+def test_an_update_follows_the_new_trend(size):
+    X = shop(4000 + size + 1000, 300)
+    old, day, test = X[:4000], X[4000:-1000], X[-1000:]
+    day = pd.concat([day, burst(-1, range(0, 300, 5), day["time"].max())])
+    updated, refit = (
+        Recommender().fit(old).partial_fit(day),
+        Recommender().fit(pd.concat([old, day])),
+    )
+    assert updated.recommend(999)["item"][0] == -1
+    assert updated.score(test) > 0.95 * refit.score(test)
+
+
+def test_a_small_update_links_a_new_item_to_its_fans(log):
+    model = Recommender().fit(log[IDS]).partial_fit([(user, -1) for user in range(5, 200, 5)])
+    top = model.recommend(range(200, 300), n=5)
+    assert set(top["user"][top["item"] == -1] % 5) == {0}
+
+
+def test_rows_without_times_are_added_at_the_latest(model, log):
+    new, end = pd.DataFrame({"user": 999, "item": [1, 2]}), log["time"].max()
+    first, second = (pickle.loads(pickle.dumps(model)) for _ in range(2))
+    expected = second.partial_fit(new.assign(time=end)).recommend()
+    assert_frame_equal(first.partial_fit(new).recommend(), expected)
+
+
+def test_it_is_saved_and_loaded(model, log):
+    skcf.save(model, file := io.BytesIO())
+    loaded = skcf.load(file)
+    for options in {}, {"at": 9000}, {"exclude_seen": False}:
+        assert_frame_equal(
+            loaded.recommend(**options), model.recommend(**options), check_exact=True
+        )
+    assert 999 in loaded.partial_fit(log[:1].assign(user=999)).users_
+
+
+def test_cross_validation_needs_no_y(model, log):
+    cv = TimeSplit(0.1, n_splits=2)
+    by_hand = [clone(model).fit(log.iloc[a]).score(log.iloc[b]) for a, b in cv.split(log)]
+    assert_allclose(cross_val_score(model, log, cv=cv), by_hand)
+    assert min(by_hand) > 0.2
+
+
+def test_a_user_who_has_everything_costs_no_more_than_linear_work(monkeypatch):
+    n_terms, largest_sums = [], kernels.largest_sums
+
+    def counting(rows, table, *others):
+        sources = rows.columns[rows.starts[0] : rows.starts[-1]]
+        n_terms[-1] += np.diff(table.starts)[sources].sum()
+        largest_sums(rows, table, *others)
+
+    monkeypatch.setattr(kernels, "largest_sums", counting)
+    monkeypatch.setattr("skcf._recommend.tables.HEAD_SIZE", 64)
+    for n_items in 1500, 6000:
+        n_terms.append(0)
+        Recommender().fit(pd.concat([shop(), burst(range(n_items), -1, 0)])[IDS])
+    assert n_terms[1] < 4.4 * n_terms[0]
