@@ -100,7 +100,7 @@ def after_a_new_day(table, n_jobs):
 
 def report(row, found):
     gains = found["Recommender()"] - found["Trending"]
-    figures = {name: round(scores.mean(), 4) for name, scores in found.items()}
+    figures = {name: round(float(scores.mean()), 4) for name, scores in found.items()}
     record(
         "events", row, {"lists": len(gains), **figures, "error of the gain": round(gains.sem(), 4)}
     )

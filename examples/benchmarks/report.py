@@ -83,9 +83,26 @@ def draw_chart():
 
 if __name__ == "__main__":
     tables = accuracy_tables() | speed_tables()
-    for name in "components", "latest_ratings", "future", "ranking", "added_users":
+    for name in (
+        "components",
+        "latest_ratings",
+        "future",
+        "ranking",
+        "added_users",
+        "events",
+        "new_day",
+    ):
         tables[name] = table(recorded(name), 4)
-    for name in "latency", "vectors", "scale", "iterations", "lists", "reading", "updating":
+    for name in (
+        "latency",
+        "vectors",
+        "scale",
+        "iterations",
+        "lists",
+        "clicks",
+        "reading",
+        "updating",
+    ):
         tables[name] = table(recorded(name))
     page = DOCS / "benchmarks.md"
     text = re.sub(

@@ -19,7 +19,6 @@ from protocol import record, timed
 from skcf import (
     NeighborhoodCF,
     PearsonCF,
-    Recommender,
     SlopeOneCF,
     UVFactorization,
 )
@@ -105,31 +104,12 @@ def time_iteration(path, n_ratings):
     return {"iteration, s": round(seconds, 3), "ns a rating": round(1e9 * seconds / n_ratings)}
 
 
-def recommend_to_all(path):
-    table = pd.DataFrame(dict(np.load(path)))
-    model = Recommender(UVFactorization(n_jobs=2), n_jobs=2)
-    model.fit(table[:1000], table["rating"][:1000]).recommend()
-    model.fit(table, table["rating"])
-    Path("/proc/self/clear_refs").write_text("5")  # Start this process's peak afresh.
-    before = gigabytes("VmRSS")
-    seconds, top = timed(model.recommend, n=10)
-    added = round(gigabytes("VmHWM") - before, 2)
-    memory = {"held, GB": round(before, 2), "added, GB": added}
-    return {"rows": len(top), "recommend, s": round(seconds, 1), **memory}
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=[*TABLES, "lists"])
+    parser.add_argument("tables", nargs="*", default=list(TABLES))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "ratings.npz"
         for name in parser.parse_args().tables:
-            if name == "lists":
-                for shape in (135_000, 4_600, 5_000_000), (100_000, 300_000, 6_000_000):
-                    in_new_process(write_table, path, shape, 0)
-                    label = "{:,} × {:,}, {:,} ratings".format(*shape)
-                    record("lists", label, in_new_process(recommend_to_all, path))
-                continue
             shape, jobs = TABLES[name]
             in_new_process(write_table, path, shape, max(n_queries for _, n_queries in jobs))
             for estimator, n_queries in jobs:

@@ -1,12 +1,15 @@
 """The ranker: a weighted sum of signals, whose weights depend on the user's situation."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
+from skcf._recommend.products import results_of
 from skcf._utils.checks import require, require_array
+from skcf._utils.parallel import Run
 from skcf._utils.records import Record
 
 CONTEXTS = "base", "long history", "long absence", "no history"
@@ -33,14 +36,14 @@ FIXED_MIX = {
 }
 _IMPERSONAL = "popularity", "volume", "trend, 2.5%", "trend, 10%"
 _PENALTY = 15.0
-_MOST_STEPS = 12
-_TOLERANCE = 3e-4
+_MOST_STEPS = 20
+_TOLERANCE = 1e-3
 
 
 class Examples(NamedTuple):
     """Shortlists that hold at least one held-out event."""
 
-    signals: np.ndarray  # lists × items × signals
+    signals: np.ndarray  # lists × signals × items
     contexts: np.ndarray  # lists × contexts
     is_listed: np.ndarray  # lists × items
     is_hit: np.ndarray
@@ -63,9 +66,9 @@ class Ranker(Record):
         return cls(tuple(names), weights)
 
     @classmethod
-    def learn(cls, names: Sequence[str], examples: Examples) -> "Ranker":
+    def learn(cls, names: Sequence[str], batches: Sequence[Examples], run: Run) -> "Ranker":
         """A softmax over each shortlist, by Newton's method, with a pull towards the fixed mix."""
-        weights = _fit_softmax(examples, cls.fixed(names).weights.astype(np.float64))
+        weights = _fit_softmax(batches, cls.fixed(names).weights.astype(np.float64), run)
         return cls(tuple(names), weights.astype(np.float32))
 
     def extended(self, names: Sequence[str]) -> "Ranker":
@@ -85,40 +88,38 @@ class Ranker(Record):
         return reduce(np.add, terms)
 
 
-def _fit_softmax(examples: Examples, prior: np.ndarray) -> np.ndarray:
-    signals, contexts, is_listed, is_hit = examples
-    n_hits = is_hit.sum(axis=1)
-    importance = np.sqrt(n_hits)  # One user's events are not independent.
-    shares = (is_hit / n_hits[:, None]).astype(np.float32)
-    signals -= shares[:, None] @ signals  # Each list's held-out events now score 0 on average.
-    closed = np.where(is_listed, np.float32(0), -np.inf)
-
+def _fit_softmax(batches: Sequence[Examples], prior: np.ndarray, run: Run) -> np.ndarray:
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        own = np.einsum("lc,cs->ls", contexts, weights).astype(np.float32)
-        scores = (signals @ own[..., None])[..., 0] + closed
-        highest = scores.max(axis=1, keepdims=True)
-        odds = np.exp(np.maximum(scores - highest, -40))
-        totals = odds.sum(axis=1, keepdims=True)
-        loss = np.sum(importance * (np.log(totals) + highest)[:, 0])
-        return loss + _PENALTY / 2 * np.square(weights - prior).sum(), odds / totals
+        """The loss, and Newton's step from there."""
+        parts = results_of([partial(_loss_and_slopes, batch, weights) for batch in batches], run)
+        loss, gradient, hessian = (reduce(np.add, terms) for terms in zip(*parts, strict=True))
+        gradient = (gradient + _PENALTY * (weights - prior)).ravel()
+        step = np.linalg.solve(hessian + _PENALTY * np.eye(prior.size), gradient)
+        return loss + _PENALTY / 2 * np.square(weights - prior).sum(), step.reshape(prior.shape)
 
-    weights, (loss, chances) = prior, evaluate(prior)
-    pairs = np.einsum("l,lc,ld->lcd", importance, contexts, contexts)
+    weights, (loss, step) = prior, evaluate(prior)
     for _ in range(_MOST_STEPS):
-        means = chances[:, None] @ signals
-        spreads = (signals * chances[..., None]).mT @ signals - means.mT * means
-        gradient = np.einsum("l,lc,ls->cs", importance, contexts, means[:, 0])
-        hessian = np.einsum("lcd,lst->cdst", pairs, spreads).swapaxes(1, 2).reshape(prior.size, -1)
-        gradient += _PENALTY * (weights - prior)
-        step = np.linalg.solve(hessian + _PENALTY * np.eye(prior.size), gradient.ravel())
-        for size in 0.5 ** np.arange(10):
-            trial = weights - size * step.reshape(prior.shape)
-            trial_loss, chances = evaluate(trial)
-            if trial_loss < loss:
-                break
-        else:
-            break
-        weights, loss, gain = trial, trial_loss, loss - trial_loss
-        if gain < _TOLERANCE * loss:
+        new_loss, new_step = evaluate(weights - step)
+        if not new_loss <= loss:
+            step = step / 3
+            continue
+        weights, loss, step, gain = weights - step, new_loss, new_step, loss - new_loss
+        if gain <= _TOLERANCE * loss:
             break
     return weights
+
+
+def _loss_and_slopes(batch: Examples, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The cross-entropy of the held-out events, its gradient and its Hessian."""
+    signals, contexts, is_listed, is_hit = batch
+    n_hits = is_hit.sum(axis=1, keepdims=True)
+    importance, shares = np.sqrt(n_hits), is_hit / n_hits  # A user's events are not independent.
+    scores = ((contexts @ weights).astype(np.float32)[:, None] @ signals)[:, 0]
+    log_chances = log_softmax(np.where(is_listed, scores, -1e30), axis=1)
+    chances = np.exp(np.maximum(log_chances, -40))
+    means = signals @ chances[..., None]
+    errors = (signals @ (chances - shares).astype(np.float32)[..., None])[..., 0]
+    covariances = (signals * chances[:, None]) @ signals.mT - means * means.mT
+    pairs = (importance * contexts)[..., None] * contexts[:, None]
+    hessian = np.tensordot(pairs, covariances, (0, 0)).swapaxes(1, 2).reshape(weights.size, -1)
+    return -np.sum(importance * shares * log_chances), (importance * contexts).T @ errors, hessian

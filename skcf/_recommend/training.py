@@ -47,14 +47,12 @@ def learn_rankers(
             batches = [users[start : start + BATCH] for start in range(0, len(users), BATCH)]
             found[exclude_seen] += results_of([partial(ask, batch) for batch in batches], run)
         del signals, matrix, histories, ask  # Else two sets of tables would be held at once.
-    return _ranker(found[True]), _ranker(found[False]) if has_repeats else None
+    return _ranker(found[True], run), _ranker(found[False], run) if has_repeats else None
 
 
-def _ranker(batches: list[tuple[tuple[str, ...], Examples]]) -> Ranker:
-    if not any(len(examples.contexts) for _, examples in batches):
-        return Ranker.fixed([])
-    fields = zip(*(examples for _, examples in batches), strict=True)
-    return Ranker.learn(batches[0][0], Examples(*map(np.concatenate, fields)))
+def _ranker(found: list[tuple[tuple[str, ...], Examples]], run: Run) -> Ranker:
+    batches = [examples for _, examples in found if len(examples.contexts)]
+    return Ranker.learn(found[0][0], batches, run) if batches else Ranker.fixed([])
 
 
 def _hold_outs(events: Events) -> Iterator[HoldOut]:
@@ -110,5 +108,5 @@ def _examples(
     cells = users[:, None] << 32 | items
     is_hit = is_listed & (hits[np.searchsorted(hits[:-1], cells)] == cells)
     rows = is_hit.any(axis=1)
-    stacked = np.stack([signal[rows] for signal in values.values()], axis=-1)
+    stacked = np.stack([signal[rows] for signal in values.values()], axis=1)
     return tuple(values), Examples(stacked, profiles.contexts[rows], is_listed[rows], is_hit[rows])

@@ -77,7 +77,8 @@ class Trends:
     def _chart(self, number: int) -> np.ndarray:
         """All items, the most trending first."""
         if number not in self._charts:
-            clock = np.array(-(-number * len(self.times) // _N_CHARTS))
+            n_events = -(-number * len(self.times) // _N_CHARTS)
+            clock = self.clock(self.times[n_events - 1]) * (number > 0)
             counts = self._counts(np.arange(self.n_items), clock)
             mix = np.sum([share * counts[name] for name, share in _CHART_MIX.items()], axis=0)
             self._charts[number] = np.argsort(-mix, kind="stable").astype(np.uint32)

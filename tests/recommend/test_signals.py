@@ -9,6 +9,7 @@ from scipy.special import softmax
 from skcf import Recommender
 from skcf._recommend.ranker import Examples, Ranker
 from skcf._recommend.trends import HALF_LIVES
+from skcf._utils.parallel import ONE_THREAD
 from tests import reference
 from tests.recommend.logs import shop
 
@@ -93,6 +94,7 @@ def test_the_ranker_finds_the_weights_behind_its_examples():
     is_listed = np.tile(np.arange(12) < 10, (6000, 1))
     chances = softmax(np.einsum("lis,ls->li", signals[:, :10], contexts @ weights), axis=1)
     is_hit = np.pad(random.multinomial(1, chances), [(0, 0), (0, 2)]) > 0
-    ranker = Ranker.learn(["a", "b"], Examples(signals, contexts, is_listed, is_hit))
+    with ONE_THREAD.threads() as run:
+        ranker = Ranker.learn(["a", "b"], [Examples(signals.mT, contexts, is_listed, is_hit)], run)
     assert_allclose(ranker.weights, weights, atol=0.06)
     assert_array_equal(ranker.extended(["b", "links"]).weights[:, 0], ranker.weights[:, 1])
