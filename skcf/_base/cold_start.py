@@ -7,10 +7,11 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from skcf._data.features.table import NO_FEATURES, Sides
 from skcf._data.queries import Queries
 
 SIZEABLE_BATCH = 50
-_is_inner_call = ContextVar("is_inner_call", default=False)
+_owner_features: ContextVar[Sides | None] = ContextVar("owner_features", default=None)
 
 
 class ColdStartWarning(UserWarning):
@@ -18,19 +19,30 @@ class ColdStartWarning(UserWarning):
 
 
 @contextmanager
-def inner_call() -> Iterator[None]:
-    """Keep a wrapped estimator from warning about pairs that the user did not choose."""
-    token = _is_inner_call.set(True)
+def inner_call(features: Sides | None = None) -> Iterator[None]:
+    """Keep a wrapped estimator from warning about pairs that the user did not choose.
+
+    It also gets its owner's present features, which may describe more ids than at its fit.
+    """
+    token = _owner_features.set(features or owner_features())
     try:
         yield
     finally:
-        _is_inner_call.reset(token)
+        _owner_features.reset(token)
+
+
+def owner_features() -> Sides:
+    return _owner_features.get() or NO_FEATURES
 
 
 def warn_if_mostly_unknown(queries: Queries) -> None:
-    if len(queries.users) < SIZEABLE_BATCH or _is_inner_call.get():
+    if len(queries.users) < SIZEABLE_BATCH or _owner_features.get():
         return
-    if (share := np.mean((queries.users < 0) | (queries.items < 0))) > 0.5:
+    is_unknown = [queries.users < 0, queries.items < 0]
+    for side, ids in enumerate([queries.user_ids, queries.item_ids]):
+        if (features := queries.features[side]) and is_unknown[side].any():
+            is_unknown[side] &= ids.codes_in(features.ids) < 0
+    if (share := np.mean(is_unknown[0] | is_unknown[1])) > 0.5:
         warnings.warn(
             f"{share:.0%} of these pairs have a user or an item that the model has not seen, so "
             "they get only a fallback. The usual causes are an unshuffled cv on sorted data "

@@ -1,6 +1,7 @@
 """The path that all estimators share: table → ids → rating matrix → model → answers."""
 
 import copy
+from dataclasses import replace
 from threading import RLock
 from typing import Any, Generic, Self
 from weakref import WeakKeyDictionary
@@ -14,6 +15,8 @@ from sklearn.utils import Tags
 from skcf._base.cold_start import warn_if_mostly_unknown
 from skcf._base.model import AnyModel, Fitted
 from skcf._data.columns import Column
+from skcf._data.features.table import NO_FEATURES, Sides, either
+from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
@@ -158,21 +161,38 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _predicts_with_times(self) -> bool:
         return hasattr(self, "time_col")
 
+    def _read_features(
+        self, layout: Layout, table: Table, ids: tuple[Ids, Ids], is_update: bool
+    ) -> Sides:
+        return NO_FEATURES
+
+    def _own_features(self, data: TrainingSet) -> Sides:
+        """Those that were set on a member itself."""
+        return NO_FEATURES
+
+    def _described(self, state: Fitted[AnyModel], table: Table, queries: Queries) -> Queries:
+        return queries
+
     # As a member of a blend or a recommender, whose ratings it shares.
 
     def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Self:
         fitted, ratings = copy.copy(self), self._view_of(data.ratings)
         layout = data.layout.of_frame(with_time=getattr(self, "time_col", None) is not None)
-        fitted._fit(data._replace(ratings=ratings, layout=layout), self._workers(workers))
+        own = self._own_features(data)
+        data = data._replace(ratings=ratings, layout=layout, features=either(own, data.features))
+        fitted._fit(data, self._workers(workers))
+        fitted._fitted = replace(fitted._fitted, features=own)
         return fitted
 
     def _updated_copy(self, update: Update, workers: Workers) -> Self:
         updated, held = copy.copy(self), self._state.model.ratings
+        own, features = self._state.features, either(self._state.features, update.features)
         if held.values is update.before.values:
             update = update._replace(merged=self._view_of(update.merged))
         else:  # A search's best estimator was fitted on a table, so it has a matrix of its own.
             update = Update.of(held, self._view_of(update.new), self._rating_range(), update.rows)
-        updated._add(update, self._workers(workers))
+        updated._add(update._replace(features=features), self._workers(workers))
+        updated._fitted = replace(updated._fitted, features=own)
         return updated
 
     def _view_of(self, ratings: Ratings) -> Ratings:
@@ -181,7 +201,8 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         return shared.within(self._rating_range())
 
     def _answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
-        model = self._state.model
+        model, own = self._state.model, self._state.features
+        queries = queries._replace(features=either(own, queries.features))
         return model.answer(queries.in_codes_of(model.ratings), self._workers(workers), detail)
 
     # The steps.
@@ -192,6 +213,9 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._fitted
 
+    def _write_lock(self) -> RLock:
+        return _WRITE_LOCKS.setdefault(self, RLock())
+
     def _workers(self, inherited: Workers | None = None) -> Workers:
         """Read at each call. A member takes what it leaves unset from its owner."""
         check_execution(self.n_jobs, self.verbose)
@@ -199,14 +223,14 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         return Workers(self.n_jobs or owner.n_jobs, self.verbose or owner.verbose)
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with _WRITE_LOCKS.setdefault(self, RLock()):
+        with self._write_lock():
             table = Table(X)
             weights = read_weights(sample_weight, table.n_rows)
             self._fit(self._read(self._find_layout(table), table, y, weights), self._workers())
         return self
 
     def _add_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with _WRITE_LOCKS.setdefault(self, RLock()):
+        with self._write_lock():
             if not self.__sklearn_is_fitted__():
                 return (
                     self.fit(X, y)
@@ -216,13 +240,15 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             held, table = self._state.model.ratings, Table(X)
             weights = read_weights(sample_weight, table.n_rows)
             new = self._read(self._state.layout, table, y, weights, held)
-            self._add(Update.of(held, new.ratings, self._rating_range(), new.rows), self._workers())
+            update = Update.of(held, new.ratings, self._rating_range(), new.rows)
+            self._add(update._replace(features=new.features), self._workers())
         return self
 
     def _read(
         self, layout: Layout, table: Table, y: Any, weights: Any, held: Ratings | None = None
     ) -> TrainingSet:
         users, items = layout.ids(table, None if held is None else self)
+        features = self._read_features(layout, table, (users, items), held is not None)
         values, column = self._read_target(y, table.n_rows, weights, held), layout.times(table)
         seconds = None if column is None else read_times(column)
         if column is None and layout.time is not None:
@@ -244,25 +270,29 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             self._workers(),
             rows.weights,
         )
-        return TrainingSet(ratings, layout, rows if self._needs_given_rows() else None)
+        return TrainingSet(
+            ratings, layout, rows if self._needs_given_rows() else None, features=features
+        )
 
     def _fit(self, data: TrainingSet, workers: Workers) -> None:
-        self._fitted = Fitted(data.layout, self._learn(data, workers).prepared(), len(data.ratings))
+        model = self._learn(data, workers).prepared()
+        self._fitted = Fitted(data.layout, model, len(data.ratings), data.features)
 
     def _add(self, update: Update, workers: Workers) -> None:
         state = self._state
         if self._is_outgrown(state, update.merged):
-            self._fit(TrainingSet(update.merged, state.layout, is_refit=True), workers)
+            data = TrainingSet(update.merged, state.layout, is_refit=True, features=update.features)
+            self._fit(data, workers)
         else:
             model = self._update(state, update, workers).prepared()
-            self._fitted = Fitted(state.layout, model, state.n_learnt)
+            self._fitted = Fitted(state.layout, model, state.n_learnt, update.features)
 
     def _ask(self, state: Fitted[AnyModel], X: Any, detail: Detail) -> Answers:
         table = Table(X)
         ids = state.layout.ids(table, self)
         column = state.layout.times(table) if self._predicts_with_times() else None
         times = None if column is None else read_times(column)
-        queries = Queries.encode(state.model.ratings, *ids, times)
+        queries = self._described(state, table, Queries.encode(state.model.ratings, *ids, times))
         warn_if_mostly_unknown(queries)
         return state.model.answer(queries, self._workers(), detail)
 

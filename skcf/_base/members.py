@@ -15,7 +15,8 @@ from sklearn.pipeline import Pipeline
 
 from skcf._base.cold_start import inner_call
 from skcf._base.estimator import RatingEstimator, splits_in_order
-from skcf._base.nesting import needs_times
+from skcf._base.nesting import needs_times, with_features
+from skcf._data.features.table import Sides
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
@@ -53,18 +54,20 @@ class Foreign(NamedTuple):
     layout: Layout
 
     def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Any:
-        return self._teach(clone(self.estimator), "fit", data.rows, data.ratings, workers)
+        estimator = with_features(clone(self.estimator), data.features)
+        return self._teach(estimator, "fit", data.rows, data.ratings, workers)
 
     def _updated_copy(self, update: Update, workers: Workers) -> Any:
         updated = copy.deepcopy(self.estimator)
-        return self._teach(updated, "partial_fit", update.rows, update.new, workers)
+        with inner_call(update.features):
+            return self._teach(updated, "partial_fit", update.rows, update.new, workers)
 
     def _answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         estimator = self.estimator
         if isinstance(estimator, FrozenEstimator) and is_native(estimator.estimator):
             return estimator.estimator._answer(queries._replace(times=None), workers, detail)
         pairs, components = self.layout.frame(queries.user_ids.raw, queries.item_ids.raw), None
-        with _calling(workers):
+        with _calling(workers, queries.features):
             if detail == "components" and hasattr(estimator, "predict_components"):
                 table = pd.DataFrame(estimator.predict_components(pairs))
                 components = {str(name): self._finite(column) for name, column in table.items()}
@@ -113,6 +116,6 @@ def _weight_parameter(estimator: Any, method: str) -> str | None:
 
 
 @contextmanager
-def _calling(workers: Workers) -> Iterator[None]:
-    with inner_call(), workers.as_default():
+def _calling(workers: Workers, features: Sides | None = None) -> Iterator[None]:
+    with inner_call(features), workers.as_default():
         yield

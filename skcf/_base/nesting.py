@@ -1,6 +1,7 @@
 """The settings that pass between a blend or a recommender and the estimators inside it."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
@@ -8,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from skcf._base.estimator import RatingEstimator
 from skcf._data.columns import Column
+from skcf._data.features.table import ROLES, Sides, either
 from skcf._data.layout import Layout
 from skcf.model_selection import RatingSplitter
 
@@ -79,11 +81,35 @@ def inner_copy(estimator: Any, layout: Layout, **settings: Any) -> Any:
     return inner.set_params(**changes) if changes else inner
 
 
+def with_features(estimator: Any, features: Sides) -> Any:
+    """Set an owner's features on the outermost skcf estimators inside a Pipeline or a search."""
+    for role, own in zip(ROLES, features, strict=True):
+        name, params = f"{role}_features", estimator.get_params() if own else {}
+        prefixes = [path.removesuffix(name) for path in params if path.rpartition("__")[2] == name]
+        for prefix in prefixes:
+            is_outermost = sum(map(prefix.startswith, prefixes)) == 1
+            holder = params.get(prefix.removesuffix("__"), estimator)
+            if (
+                is_outermost
+                and params[prefix + name] is None
+                and isinstance(holder, RatingEstimator)
+            ):
+                holder.set_params(**{name: own})
+    return estimator
+
+
 def with_execution_of(owner: Any, estimator: Any) -> Any:
-    """A fitted inner estimator as users see it: with the owner's present `n_jobs` and `verbose`."""
+    """A fitted inner estimator as users see it: with the owner's present `n_jobs`, `verbose` and
+    features."""
     if not isinstance(estimator, RatingEstimator):
         return estimator
-    own = estimator._workers()
-    if (inherited := estimator._workers(owner._workers())) == own:
+    own, state = estimator._workers(), estimator._state
+    inherited = estimator._workers(owner._workers())
+    features = either(state.features, owner._state.features)
+    if not hasattr(estimator, "add_features"):
+        features = state.features
+    if (inherited, features) == (own, state.features):
         return estimator
-    return copy.copy(estimator).set_params(n_jobs=inherited.n_jobs, verbose=inherited.verbose)
+    shown = copy.copy(estimator).set_params(n_jobs=inherited.n_jobs, verbose=inherited.verbose)
+    shown._fitted = replace(state, features=features)
+    return shown

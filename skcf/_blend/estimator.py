@@ -13,6 +13,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
+from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import WeightedEstimator
 from skcf._base.members import as_member
 from skcf._base.model import Fitted
@@ -45,7 +46,7 @@ def _members_can_update(blend: "BlendedCF") -> bool:
 
 
 @with_shared_docs
-class BlendedCF(WeightedEstimator[BlendModel]):
+class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
     """Combine several estimators, with weights learnt on ratings that they did not see.
 
     This is the most accurate estimator, and it needs no tuning. The members' predictions are
@@ -76,6 +77,7 @@ class BlendedCF(WeightedEstimator[BlendModel]):
         A column of datetimes or Unix times. It helps to fill gaps among a user's known
         ratings. A pair dated after the user's last rating, or with no time column, is
         predicted as without it.
+    {features}
     {random_state}
     {rating_range}
     {columns}
@@ -102,6 +104,8 @@ class BlendedCF(WeightedEstimator[BlendModel]):
         gaussian_process: bool = True,
         memory: Any = None,
         time_col: Column | None = None,
+        item_features: Any = None,
+        user_features: Any = None,
         random_state: int | np.random.RandomState | None = None,
         rating_range: tuple[float, float] | None = None,
         user_col: Column | None = None,
@@ -115,6 +119,8 @@ class BlendedCF(WeightedEstimator[BlendModel]):
         self.gaussian_process = gaussian_process
         self.memory = memory
         self.time_col = time_col
+        self.item_features = item_features
+        self.user_features = user_features
         self.random_state = random_state
         self.rating_range = rating_range
         self.user_col = user_col

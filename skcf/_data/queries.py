@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from skcf._data.features.table import NO_FEATURES, Sides
 from skcf._data.ids import Ids
 from skcf._data.ratings import Ratings
 
@@ -21,6 +22,7 @@ class Queries(NamedTuple):
     user_ids: Ids
     item_ids: Ids
     times: np.ndarray | None = None
+    features: Sides = NO_FEATURES
 
     @classmethod
     def encode(
@@ -32,12 +34,14 @@ class Queries(NamedTuple):
     def in_codes_of(self, ratings: Ratings) -> "Queries":
         if ratings.users is self.ratings.users and ratings.items is self.ratings.items:
             return self
-        return Queries.encode(ratings, self.user_ids, self.item_ids, self.times)
+        encoded = Queries.encode(ratings, self.user_ids, self.item_ids, self.times)
+        return encoded._replace(features=self.features)
 
     def select(self, rows: slice | np.ndarray) -> "Queries":
         users, items = (replace(x, codes=x.codes[rows]) for x in (self.user_ids, self.item_ids))
         times = None if self.times is None else self.times[rows]
-        return Queries(self.ratings, self.users[rows], self.items[rows], users, items, times)
+        codes = self.users[rows], self.items[rows]
+        return Queries(self.ratings, *codes, users, items, times, self.features)
 
 
 class Answers(NamedTuple):

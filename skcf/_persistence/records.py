@@ -15,13 +15,18 @@ from skcf._blend.boosting import Trees
 from skcf._blend.estimator import BlendedCF
 from skcf._blend.model import BlendModel, Combiner, Linear, NewIdBlend
 from skcf._blend.process import FactorProcess
+from skcf._data.features.columns import Numbers, Tags
+from skcf._data.features.encoding import Curve, Embedding, Encoding, Vocabulary
+from skcf._data.features.table import Features
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings, Stars
 from skcf._factorization.als import Objective, UVModel
+from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.bayesian.new_ids import NewIdRule
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.factors import Scale
+from skcf._factorization.feature_map import FeatureMap
 from skcf._factorization.uv import UVFactorization
 from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
 from skcf._neighbors.model import NeighborhoodModel, NeighborhoodOptions
@@ -60,7 +65,7 @@ class Form(NamedTuple):
 
 
 FORMS = {
-    "fitted": Form(Fitted, "layout model n_learnt"),
+    "fitted": Form(Fitted, "layout model n_learnt features"),
     "layout": Form(Layout, "names width user item time by_name was_given"),
     "ratings": Form(Ratings, "users items starts item_codes values times low high weights"),
     "stars": Form(Stars, "low size"),
@@ -82,9 +87,21 @@ FORMS = {
         lambda model: model.objective.n_factors + 2,
     ),
     "posterior": Form(
-        Posterior, "ratings scale n_iter noise users items new_items new_users noise_evidence"
+        Posterior,
+        "ratings scale n_iter noise users items new_items new_users noise_evidence "
+        "described_users described_items",
     ),
     "new id rule": Form(NewIdRule, "weights variance"),
+    "features": Form(Features, "ids columns in_x"),
+    "numbers": Form(Numbers, "name values"),
+    "tags": Form(Tags, "name vocabulary starts codes weights"),
+    "encoding": Form(Encoding, "curves embeddings vocabularies"),
+    "curve": Form(Curve, "column knots ranks has_gaps"),
+    "embedding": Form(Embedding, "columns means deviations directions"),
+    "vocabulary": Form(Vocabulary, "column tags common"),
+    "feature map": Form(FeatureMap, "encoding weights"),
+    "shifts": Form(Shifts, "map basis held_out"),
+    "described id rule": Form(DescribedIdRule, "shifts rule"),
     "posterior side": Form(
         Summary,
         "n_factors factors noise power precision trend effects",

@@ -14,6 +14,7 @@ import pandas as pd
 from skcf._base.model import Fitted
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._persistence.archive import part_name
+from skcf._persistence.frames import from_plain, is_table, to_plain
 from skcf._persistence.records import FORMS, MODEL_OF, PUBLIC_CLASSES, Form
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
@@ -46,6 +47,10 @@ class Encoder:
             array = np.ascontiguousarray(value)
             self.parts[name := part_name(array)] = array
             return {"array": name}
+        if isinstance(value, pd.Index) or (cls is np.ndarray and value.dtype.kind == "U"):
+            return self._encode(value.tolist())
+        if is_table(value):
+            return {"table": self._encode(to_plain(value))}
         if cls in _RECORD_NAMES:
             return self._encode_record(_RECORD_NAMES[cls], value)
         if PUBLIC_CLASSES.get(cls.__name__) is not cls:
@@ -97,6 +102,8 @@ class Decoder:
                 return tuple(self.decode(entry) for entry in entries)
             case {"array": str(name)}:
                 return self.read_part(name)
+            case {"table": dict(plain)}:
+                return from_plain(self.decode(plain))
             case {"time": str(text)}:
                 return pd.Timestamp(text)
             case {"record": "ratings", "with": dict(nodes)}:  # Members share their owner's.

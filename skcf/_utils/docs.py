@@ -18,6 +18,11 @@ n_jobs : int, optional
     says otherwise. It never changes a result.
 verbose : int, default=0
     Show a progress bar on long work.""",
+    "features": """\
+item_features, user_features : table or list of str, optional
+    What is known about the items or the users: a table with the ids in its index or in a column
+    with a usual name, or the names of some columns of X. Columns may hold numbers, dates,
+    categories, lists of tags or embeddings, with gaps. They matter most for ids with no ratings.""",
     "random_state": """\
 random_state : int or RandomState, optional
     The same seed gives the same model.""",

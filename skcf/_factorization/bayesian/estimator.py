@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skcf._base.described import DescribedEstimator
 from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
 from skcf._data.columns import Column
@@ -14,6 +15,7 @@ from skcf._factorization.bayesian.fold_in import fold_in
 from skcf._factorization.bayesian.gibbs import sample_posterior
 from skcf._factorization.bayesian.noise import guard_noise
 from skcf._factorization.bayesian.posterior import Posterior
+from skcf._factorization.bayesian.with_features import sample_with_features
 from skcf._factorization.factors import MOST_FACTORS
 from skcf._utils.checks import check_count, draw_seed, is_auto
 from skcf._utils.docs import with_shared_docs
@@ -23,7 +25,7 @@ _PILOT_SWEEPS = 30
 
 
 @with_shared_docs
-class BayesianFactorization(FactorEstimator[Posterior]):
+class BayesianFactorization(DescribedEstimator[Posterior], FactorEstimator[Posterior]):
     """Matrix factorization by Gibbs sampling, with nothing to tune.
 
     Each standardized rating is modelled as::
@@ -41,6 +43,7 @@ class BayesianFactorization(FactorEstimator[Posterior]):
     max_iter : int or "auto", default="auto"
         The number of sweeps. "auto" is 300 up to two million ratings, and falls to 90 on larger
         data. The first tenth are discarded. The model's size does not grow with it.
+    {features}
     {random_state}
     {rating_range}
     {columns}
@@ -60,6 +63,8 @@ class BayesianFactorization(FactorEstimator[Posterior]):
         *,
         n_factors: int | str = "auto",
         max_iter: int | str = "auto",
+        item_features: Any = None,
+        user_features: Any = None,
         random_state: int | np.random.RandomState | None = None,
         rating_range: tuple[float, float] | None = None,
         user_col: Column | None = None,
@@ -69,6 +74,8 @@ class BayesianFactorization(FactorEstimator[Posterior]):
     ) -> None:
         self.n_factors = n_factors
         self.max_iter = max_iter
+        self.item_features = item_features
+        self.user_features = user_features
         self.random_state = random_state
         self.rating_range = rating_range
         self.user_col = user_col
@@ -120,8 +127,10 @@ class BayesianFactorization(FactorEstimator[Posterior]):
             n_sweeps = check_count('max_iter, unless "auto",', self.max_iter)
         seed = draw_seed(self.random_state)
         sample = partial(sample_posterior, n_factors=n_factors, seed=seed, workers=workers)
-        guards = guard_noise(data.ratings, partial(sample, n_sweeps=min(n_sweeps, _PILOT_SWEEPS)))
-        return sample(data.ratings, guards, n_sweeps=n_sweeps)
+        pilot = partial(sample, n_sweeps=min(n_sweeps, _PILOT_SWEEPS))
+        given = data.ratings, guard_noise(data.ratings, pilot)
+        full = partial(sample, *given, n_sweeps=n_sweeps)
+        return sample_with_features(data.ratings, data.features, full, partial(pilot, *given))
 
     def _update(self, state: Fitted[Posterior], update: Update, workers: Workers) -> Posterior:
         return fold_in(state.model, update, workers)

@@ -6,6 +6,7 @@ import numpy as np
 
 from skcf._data.ratings import Ratings
 from skcf._data.training import Update
+from skcf._factorization.bayesian.described_ids import DescribedIdRule
 from skcf._factorization.bayesian.noise import error_counts
 from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
 from skcf._factorization.bayesian.prior import effect_variances, set_weights, trend_features
@@ -34,9 +35,12 @@ def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
     touched = [moved_codes(update.new, merged, side) for side in sides]
     old_codes = [moved_codes(update.new, before.ratings, side) for side in sides]
 
+    old_rules = [before.described_users, before.described_items]
+    rules = [rule and rule.updated(update, side) for side, rule in enumerate(old_rules)]
+
     with workers.threads() as run:
-        old = _RowFitter(before, before.ratings, before.sides, run)
-        new = _RowFitter(before, merged, (users, items), run)
+        old = _RowFitter(before, before.ratings, before.sides, old_rules, run)
+        new = _RowFitter(before, merged, (users, items), rules, run)
         # New rows come first, and twice: the second time, their noise and each other are known.
         for side in sides * 2:
             if len(rows := touched[side][old_codes[side] < 0]):
@@ -60,17 +64,23 @@ def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
                 draft.factors[rows], draft.noise[rows] = factors, noise * noise_ratios
             if largest_move < _SETTLED * len(update.new):  # Only small updates add up.
                 break
-    return replace(before, ratings=merged, users=users, items=items)
+    model = replace(before, ratings=merged, users=users, items=items)
+    return replace(model, described_users=rules[USER], described_items=rules[ITEM])
 
 
 class _RowFitter:
     """Fits rows to some ratings, under a model's prior, with the other side held at its means."""
 
     def __init__(
-        self, model: Posterior, ratings: Ratings, sides: tuple[Summary, Summary], run: Run
+        self,
+        model: Posterior,
+        ratings: Ratings,
+        sides: tuple[Summary, Summary],
+        rules: list[DescribedIdRule | None],
+        run: Run,
     ) -> None:
         self.model, self.ratings, self.sides, self.run = model, ratings, sides, run
-        self.counts = ratings.counts
+        self.counts, self.rules = ratings.counts, rules
         self.totals = [model.scale.totals(ratings, side) for side in (USER, ITEM)]
 
     def fit(
@@ -83,6 +93,9 @@ class _RowFitter:
         rated, columns = np.unique(rows.columns, return_inverse=True)
         rows = rows._replace(columns=columns.astype(np.uint32))
         means = self._prior_means(side, rows, rated)
+        if rule := self.rules[side]:
+            shifts = rule.shifts.of_priors(codes, counts, len(own.precision))
+            means[..., : model.n_factors + 2] += shifts
         uncertainty = model.row_variances(1 - side, self.totals[1 - side][rated])
         roots = ((other.noise[rated] + uncertainty / model.noise) ** -0.5).astype(np.float32)
         noise_precision = np.full(len(codes), 1 / (model.noise * noise), np.float32)

@@ -1,5 +1,7 @@
 """The Gibbs sampler of BayesianFactorization."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skcf._data.ratings import Ratings
@@ -33,6 +35,7 @@ class Chain:
         random: np.random.Generator,
         normals: Normals,
         run: Run,
+        columns: np.ndarray | None,
     ) -> None:
         self.rows, self.n_factors, self.random = matrix[side], n_factors, random
         self.counts = np.diff(self.rows.starts)
@@ -43,7 +46,7 @@ class Chain:
         self.noise_precision = np.ones(len(self.counts), np.float32)
         self.squared_errors = np.zeros(len(self.counts), np.float32)
         is_free = free_coordinates(n_factors, side)
-        self.prior = Prior(self.rows, matrix[1 - side], is_free, random, normals, run)
+        self.prior = Prior(self.rows, matrix[1 - side], is_free, random, normals, run, columns)
         self.chunks, self.normals = row_chunks(self.counts, len(is_free)), normals
         self.totals: dict[str, np.ndarray] = {}
 
@@ -103,6 +106,7 @@ def sample_posterior(
     n_sweeps: int,
     seed: int,
     workers: Workers,
+    columns: Sequence[np.ndarray | None] = (None, None),  # of side features, for the priors
 ) -> Posterior:
     scale = guards.scale
     matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
@@ -116,7 +120,7 @@ def sample_posterior(
 
     with workers.threads() as run:
         users, items = chains = [
-            Chain(side, matrix, weights[side], n_factors, streams[side], normals, run)
+            Chain(side, matrix, weights[side], n_factors, streams[side], normals, run, columns[side])
             for side in (USER, ITEM)
         ]
         for sweep in workers.progress(range(n_sweeps), n_sweeps, "sample"):

@@ -5,6 +5,8 @@ rate what they expect to like, not the average item. So this is a regression on 
 (or item's) other ratings. Leaving one rating out of those holds its item (or user) out whole.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skcf._data.biases import SHRINKAGE
@@ -20,6 +22,19 @@ _PLAIN_BIAS = np.array([0.0, 0, 0, 0, 1, 0])  # Little data keeps the weights ne
 _PRIOR_EXAMPLES = 300
 
 
+class Explained(NamedTuple):
+    """The part of each rating that the other id's features explain: loadings · shift."""
+
+    loadings: np.ndarray  # of each row
+    shifts: np.ndarray  # of each id on the other side
+    sums: np.ndarray  # of the shifts of what each row rated
+
+    def terms(self, rows: np.ndarray | slice, shifts: np.ndarray) -> np.ndarray:
+        """What to take from each of `_totals`. The other side's biases already hold the level."""
+        whole = np.einsum("ik,ik->i", self.loadings[rows], shifts, dtype=np.float64)
+        return np.array([0 * whole, whole, whole - shifts[:, 0]])
+
+
 class NewIdRule(Record):
     """For one side's rows, in standardized ratings."""
 
@@ -31,35 +46,50 @@ class NewIdRule(Record):
         require(self.variance >= 0, "a variance for new ids")
 
     @classmethod
-    def learn(cls, ratings: Ratings, scale: Scale, side: int, noise: np.ndarray) -> "NewIdRule":
+    def learn(
+        cls,
+        ratings: Ratings,
+        scale: Scale,
+        side: int,
+        noise: np.ndarray,
+        explained: Explained | None = None,
+    ) -> "NewIdRule":
         entries = ratings.sample(_MOST_EXAMPLES)
         users, items = ratings.user_codes(entries), ratings.item_codes[entries]
         rows, others = (users, items) if side == USER else (items, users)
         targets = (ratings.values[entries] - scale.centre) / scale.unit
-        own_terms = np.ones(len(rows)), targets, targets - _biases(ratings, scale, 1 - side)[others]
+        unbiased = targets - _biases(ratings, scale, 1 - side)[others]
+        own_terms = np.array([np.ones(len(rows)), targets, unbiased])
+        if explained is not None:
+            own_terms -= explained.terms(rows, explained.shifts[others])
+            targets = own_terms[1]
         shares = weights_at(ratings.relative_weights, entries)
-        table = _regressors(_totals(ratings, scale, side)[:, rows] - shares * own_terms)
+        table = _regressors(_totals(ratings, scale, side, explained)[:, rows] - shares * own_terms)
         gram = product(table.T * shares, table) + _PRIOR_EXAMPLES * np.eye(table.shape[1])
         moments = product(table.T * shares, targets[:, None])[:, 0] + _PRIOR_EXAMPLES * _PLAIN_BIAS
         weights = np.linalg.solve(gram, moments)
         squares = np.square(targets - (table * weights).sum(axis=1))
         return cls(weights, max(weighted_mean(squares - noise[rows], shares), 0.0))
 
-    def predict(self, ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
+    def predict(
+        self, ratings: Ratings, scale: Scale, side: int, explained: Explained | None = None
+    ) -> np.ndarray:
         """For each row, and then for an unknown one, where only the mean rating is left."""
-        return np.append((_regressors(_totals(ratings, scale, side)) * self.weights).sum(axis=1), 0)
+        table = _regressors(_totals(ratings, scale, side, explained))
+        return np.append((table * self.weights).sum(axis=1), 0)
 
 
 def _biases(ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
     return (ratings.biases.users, ratings.biases.items)[side] * (ratings.stars.size / scale.unit)
 
 
-def _totals(ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
+def _totals(ratings: Ratings, scale: Scale, side: int, explained: Explained | None) -> np.ndarray:
     """Each row's count, its sum of ratings, and that sum less the other side's biases."""
     counts, sums = ratings.totals[side], ratings.sums[side]
     centred = (sums - counts * ratings.stars.of(np.array([scale.centre]))) * ratings.stars.size
     unbiased = _biases(ratings, scale, side) * (counts + SHRINKAGE)
-    return np.array([counts, centred / scale.unit, unbiased])
+    totals = np.array([counts, centred / scale.unit, unbiased])
+    return totals if explained is None else totals - explained.terms(slice(None), explained.sums)
 
 
 def _regressors(totals: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from skcf._base.model import Model
 from skcf._data.ids import take
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
+from skcf._factorization.bayesian.described_ids import DescribedIdRule, Outlook, answer_described
 from skcf._factorization.bayesian.new_ids import NewIdRule
 from skcf._factorization.factors import (
     ITEM,
@@ -68,6 +69,8 @@ class Posterior(Model):
     new_items: NewIdRule | None = None  # Without these, an unknown id gets its side's last row.
     new_users: NewIdRule | None = None
     noise_evidence: float = 0.5  # what each rating adds to the shape of its row's noise
+    described_users: DescribedIdRule | None = None
+    described_items: DescribedIdRule | None = None
 
     def __post_init__(self) -> None:
         width = row_width(check_count("n_factors", self.n_factors, most=MOST_FACTORS))
@@ -135,7 +138,27 @@ class Posterior(Model):
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         spread = None if detail == "mean" else self.deviation(queries.users, queries.items)
-        return Answers(super().answer(queries, workers, detail).mean, spread)
+        answers = Answers(super().answer(queries, workers, detail).mean, spread)
+        if any(self._outlooks):
+            rows, means, variances = answer_described(queries, self._outlooks)
+            answers.mean[rows] = self.ratings.clip(self.scale.centre + self.unit * means)
+            if spread is not None:
+                spread[rows] = np.sqrt(variances) * self.unit
+        return answers
+
+    def flat_rows(self, side: int) -> np.ndarray:
+        """With the blocks side by side, so that a dot product gives a prediction."""
+        rows = self.sides[side].factors[:-1, :, : self.n_factors + 2]
+        return rows.reshape(len(rows), -1) / np.float32(rows.shape[1] ** 0.5)
+
+    @cached_property
+    def _outlooks(self) -> list[Outlook | None]:
+        outlooks = []
+        for side, rule in enumerate([self.described_users, self.described_items]):
+            given = self.ratings, self.scale, side
+            noise = self.noise * self.sides[1 - side].noise
+            outlooks.append(rule and rule.outlook(*given, self.flat_rows(1 - side), noise))
+        return outlooks
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         usual = self.noise * self._noise_share

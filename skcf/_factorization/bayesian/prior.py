@@ -1,7 +1,8 @@
 """The learnt prior of one side's factors: what a row's set of ratings says before their values.
 
 A row's prior mean has three parts: a trend in its log count, slopes on its place in the main
-patterns of who rated what, and an effect for each thing that it rated.
+patterns of who rated what, and an effect for each thing that it rated. Side features get slopes
+too, on what they say beyond those patterns.
 """
 
 from functools import partial
@@ -27,6 +28,7 @@ RELAXATION = 1.6  # Overshooting draws cancel each other's noise, so fewer sweep
 _N_PATTERNS, _PATTERN_ROUNDS = 32, 5
 _SET_SHRINKAGE = 20  # A short set says little, so its weight is (size + this)^-½.
 _FIRST_PRECISION = 10
+_LEAST_NEW_SHARE = 1e-3
 # Gamma priors of the precisions. A smaller shape lets the factors of a tiny table diverge.
 _PRECISION_SHAPE, _GAP_RATE, _EFFECT_RATE, _SLOPE_RATE = 4, 0.1, 0.05, 0.001
 
@@ -53,6 +55,7 @@ class Prior:
         random: np.random.Generator,
         normals: Normals,
         run: Run,
+        columns: np.ndarray | None = None,
     ) -> None:
         self.sets, self.is_free, self.random, self.normals = sets, is_free, random, normals
         counts, width = np.diff(rows.starts), len(is_free)
@@ -63,6 +66,9 @@ class Prior:
         self.effect_leverage = sum_over_rated(sets, self.weights[:, None] ** 2, run)[:, 0].copy()
         self.effect_chunks = blocks_of_rows(sets.starts)
         self._make_features(rows, counts, run)
+        self.n_of_sets = self.features.shape[1]
+        if columns is not None:
+            self.features = _with_columns(self.features, columns)
         n_features = self.features.shape[1]
         self.slope_scale = np.ones(n_features, np.float32)
         self.slope_leverage = np.full(n_features, len(counts), np.float32)
@@ -137,9 +143,23 @@ class Prior:
         self, slopes: np.ndarray, effects: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Patterns are sums over a row's set too, so their slopes fold into the effects."""
-        slopes = _side_by_side(slopes)
+        slopes = _side_by_side(slopes)[: self.n_of_sets]
         effects = _side_by_side(effects) + product(self.to_effects, slopes[self.n_trends :])
         return product(self.to_trend, slopes) * self.is_free, effects * self.is_free
+
+
+def _with_columns(features: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Add what each column of side features says beyond all those before it."""
+    found = np.vstack([features.T, np.empty(columns.T.shape)])
+    n_found, n_rows = features.shape[::-1]
+    for column in columns.T:
+        earlier = found[:n_found]
+        rest = column - np.einsum(
+            "f,fi->i", np.einsum("fi,i->f", earlier, column) / n_rows, earlier
+        )
+        if (size := np.mean(rest**2)) > _LEAST_NEW_SHARE * np.mean(column**2):
+            found[n_found], n_found = rest / np.sqrt(size), n_found + 1
+    return found[:n_found].T.astype(np.float32, order="C")
 
 
 def _side_by_side(groups: np.ndarray) -> np.ndarray:

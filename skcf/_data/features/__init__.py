@@ -1,0 +1,1 @@
+"""What is known about users and items besides their ratings: table → columns → numbers."""

@@ -1,0 +1,159 @@
+"""Features as numbers of one size. scikit-learn's transformers learn the encoding, which is then
+kept as plain arrays, so that it can be saved without pickle."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy import sparse
+from sklearn.decomposition import TruncatedSVD
+from sklearn.preprocessing import QuantileTransformer, StandardScaler, normalize
+
+from skcf._data.features.columns import Numbers, Tags
+from skcf._data.features.table import Features
+from skcf._data.ids import require_vocabulary
+from skcf._utils.checks import require, require_array
+from skcf._utils.records import Record
+
+_N_QUANTILES, _DEGREE = 64, 3
+_MOST_CURVES = 64  # More columns of numbers than this are taken for one embedding.
+_WIDEST_EMBEDDING, _REDUCED_WIDTH, _SVD_SAMPLE = 512, 256, 20_000
+_MOST_COMMON_TAGS, _FEWEST_USES = 128, 5
+_FAR_OUT = 5  # standard deviations
+
+
+class Curve(Record):
+    """Polynomials in a number's rank, so that its scale and its outliers do not matter."""
+
+    column: int
+    knots: np.ndarray
+    ranks: np.ndarray
+    has_gaps: bool
+
+    def __post_init__(self) -> None:
+        require_array("knots", self.knots, np.float64, None)
+        require_array("ranks", self.ranks, np.float64, len(self.knots))
+
+    @classmethod
+    def learn(cls, column: int, values: np.ndarray) -> "Curve":
+        filled = values[~np.isnan(values)].astype(np.float64)[:, None]
+        if len(knots := np.unique(filled)) <= 2:
+            knots = knots if len(knots) else np.zeros(1)
+            return cls(column, knots, np.linspace(0, 1, len(knots)), len(filled) < len(values))
+        ranker = QuantileTransformer(n_quantiles=min(_N_QUANTILES, len(filled)), subsample=None)
+        knots = np.unique(ranker.fit(filled).quantiles_)
+        return cls(column, knots, ranker.transform(knots[:, None])[:, 0], len(filled) < len(values))
+
+    def encode(self, features: Features) -> np.ndarray:
+        values, degree = _numbers(features, (self.column,))[:, 0], min(len(self.knots) - 1, _DEGREE)
+        terms = legvander(2 * np.interp(values, self.knots, self.ranks) - 1, degree)
+        terms[:, 0] = np.isnan(values)
+        return np.nan_to_num(terms[:, int(not self.has_gaps) :])
+
+
+class Embedding(Record):
+    """Standardized numbers that share one relevance, and their main directions if they are many."""
+
+    columns: tuple[int, ...]
+    means: np.ndarray
+    deviations: np.ndarray
+    directions: np.ndarray | None
+
+    def __post_init__(self) -> None:
+        require_array("means", self.means, np.float64, None)
+        require_array("deviations", self.deviations, np.float64, len(self.means))
+        if self.directions is not None:
+            require_array("directions", self.directions, np.float32, len(self.means), None)
+
+    @classmethod
+    def learn(cls, columns: tuple[int, ...], features: Features) -> "Embedding":
+        sample = features.take(
+            np.arange(0, len(features.ids), len(features.ids) // _SVD_SAMPLE + 1)
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):  # A column may be all gaps.
+            scaler = StandardScaler().fit(_numbers(sample, columns))
+        means, deviations = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
+        plain = cls(columns, means, deviations, None)
+        if len(means) <= _WIDEST_EMBEDDING or len(sample.ids) < 2:
+            return plain
+        svd = TruncatedSVD(min(_REDUCED_WIDTH, len(sample.ids)), n_iter=2, random_state=0)
+        directions = svd.fit(plain.encode(sample)).components_.T.astype(np.float32, order="C")
+        return cls(columns, means, deviations, directions)
+
+    def encode(self, features: Features) -> np.ndarray:
+        values = _numbers(features, self.columns)
+        values -= self.means
+        values /= self.deviations
+        values = np.nan_to_num(values.clip(-_FAR_OUT, _FAR_OUT, out=values), copy=False)
+        return (values if self.directions is None else values @ self.directions) / 2
+
+
+class Vocabulary(Record):
+    """The tags of a column that several ids have. Only the common ones get dense columns."""
+
+    column: int
+    tags: np.ndarray
+    common: np.ndarray
+
+    def __post_init__(self) -> None:
+        require_vocabulary(self.tags)
+        require_array("common tags", self.common, np.int64, None)
+
+    def encode(self, features: Features) -> tuple[np.ndarray, sparse.csr_array]:
+        column = features.columns[self.column]
+        require(isinstance(column, Tags), "tags where there were tags")
+        matrix = column.over(self.tags)  # type: ignore[union-attr]
+        matrix = normalize(matrix.astype(np.float64), "max")
+        is_rare = np.ones(len(self.tags), bool)
+        is_rare[self.common] = False
+        rare = matrix[:, is_rare]
+        return matrix[:, self.common].toarray(), normalize(rare) if rare.shape[1] else rare
+
+
+class Encoded(NamedTuple):
+    dense: np.ndarray
+    groups: np.ndarray  # for each dense column, the feature that it comes from
+    rare: list[sparse.csr_array]  # for each column with rare tags
+
+
+class Encoding(Record):
+    curves: tuple[Curve, ...]
+    embeddings: tuple[Embedding, ...]
+    vocabularies: tuple[Vocabulary, ...]
+
+    @classmethod
+    def learn(cls, features: Features) -> "Encoding":
+        columns = dict(enumerate(features.columns))
+        numbers = {at: c.values for at, c in columns.items() if isinstance(c, Numbers)}
+        single = tuple(at for at, values in numbers.items() if values.shape[1] == 1)
+        groups = [(at,) for at in numbers if at not in single]
+        if len(single) > _MOST_CURVES:
+            single, groups = (), [*groups, single]
+        return cls(
+            tuple(Curve.learn(at, numbers[at][:, 0]) for at in single),
+            tuple(Embedding.learn(group, features) for group in groups),
+            _vocabularies({at: c for at, c in columns.items() if isinstance(c, Tags)}),
+        )
+
+    def encode(self, features: Features) -> Encoded:
+        tags = [vocabulary.encode(features) for vocabulary in self.vocabularies]
+        parts = [part.encode(features) for part in (*self.curves, *self.embeddings)]  # type: ignore[attr-defined]
+        parts += [common for common, _ in tags]
+        dense = np.hstack([np.empty((len(features.ids), 0)), *parts], dtype=np.float32)
+        groups = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts] or 0)
+        return Encoded(dense, groups, [rare for _, rare in tags if rare.shape[1]])
+
+
+def _numbers(features: Features, columns: tuple[int, ...]) -> np.ndarray:
+    return np.hstack([features.columns[at].values for at in columns])  # type: ignore[union-attr]
+
+
+def _vocabularies(columns: dict[int, Tags]) -> tuple[Vocabulary, ...]:
+    uses = {at: np.bincount(c.codes, minlength=len(c.vocabulary)) for at, c in columns.items()}
+    ranked = np.sort(np.concatenate([np.zeros(_MOST_COMMON_TAGS + 1), *uses.values()]))
+    least = max(ranked[-_MOST_COMMON_TAGS - 1] + 1, _FEWEST_USES)
+    return tuple(
+        Vocabulary(at, columns[at].vocabulary[n > 1], np.flatnonzero(n[n > 1] >= least))
+        for at, n in uses.items()
+        if n.max() > 1
+    )

@@ -1,0 +1,247 @@
+"""From `item_features` or `user_features`, a table or columns of X, to one row for each id."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, cast
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from skcf._data.features.columns import (
+    COLLECTIONS,
+    FeatureColumn,
+    Numbers,
+    Tags,
+    read_column,
+    sparse_matrix,
+)
+from skcf._data.features.table import Features
+from skcf._data.ids import Ids
+from skcf._data.names import Role, is_id_name, kind_of_name, usual_columns
+from skcf._data.table import Table
+
+MOST_NUMBERS = 4096
+_SPARSE = "sparse columns"
+
+
+def names_columns(setting: Any) -> bool:
+    """Whether a setting names columns of X, and is no table."""
+    if isinstance(setting, list | tuple | np.ndarray | pd.Index):
+        return all(isinstance(name, str | Integral) for name in setting)
+    return isinstance(setting, str)
+
+
+def as_frame(table: Any, name: str = "A table of features") -> pd.DataFrame:
+    if isinstance(table, pd.Series | pd.DataFrame):
+        return pd.DataFrame(table)
+    if not isinstance(nw.from_native(table, eager_only=True, pass_through=True), nw.DataFrame):
+        raise TypeError(
+            f"{name} must be a table with a row for each id, or a list of column names of X; got "
+            f"a {type(table).__name__}. Give an array its ids with pandas.DataFrame(array, "
+            "index=ids), and a sparse matrix with pandas.DataFrame.sparse.from_spmatrix."
+        )
+    source = nw.from_native(table, eager_only=True)
+    return pd.DataFrame({column.name: _cells(column) for column in source.iter_columns()})
+
+
+def _cells(column: Any) -> Any:
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
+        return column.to_numpy()
+    is_categorical = column.dtype in (nw.Categorical, nw.Enum)
+    if isinstance(column.dtype, nw.List | nw.Array) and column.dtype.inner.is_float():
+        return pd.Series(list(column.to_numpy()), dtype=object)
+    return pd.Series(column.to_list(), dtype="category" if is_categorical else object)
+
+
+def read_table(
+    table: Any, role: str, id_name: str, rated: np.ndarray, like: Features | None = None
+) -> Features:
+    """A table keyed by id. `id_name` is that of the id column in X, and `rated` are its ids."""
+    name = f"{role}_features" if like is None else f"The table of {role}s"
+    frame = as_frame(table, name)
+    keys, frame = split_ids(frame, role, id_name, name)
+    if 0 in frame.shape:
+        raise ValueError(f"{name} needs at least one row, and a column besides the ids.")
+    try:
+        ids = Ids.of(keys, role)
+    except ValueError as error:
+        raise ValueError(f"{name} has a bad id. {error}") from None
+    theirs, ours = ids.vocabulary[:1].tolist()[0], rated[:1].tolist()[0]
+    if isinstance(theirs, str) != isinstance(ours, str):
+        raise ValueError(
+            f"{name} has ids of type {type(theirs).__name__}, such as {theirs!r}, but those of "
+            f"the ratings are of type {type(ours).__name__}, such as {ours!r}. Convert one of "
+            "them with astype."
+        )
+    if like is None and ids.codes_in(rated).max() < 0:
+        raise ValueError(
+            f"None of the ids in {name}, such as {theirs!r}, matches a rated {role}, such as "
+            f"{ours!r}. Put the {role} ids in its index, or in a column named {id_name!r}."
+        )
+    return _read(ids, frame, like)
+
+
+def split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
+    """The ids, and the other columns. A `title` is the key only if it is in X."""
+    labels, index = [str(label) for label in frame.columns], frame.index
+    if index.nlevels > 1:
+        return split_ids(frame.reset_index(), role, id_name, name)
+    found = [at for at, label in enumerate(labels) if label == id_name]
+    if not found and index.name != id_name and kind_of_name(index.name) not in (role, "id"):
+        usual = usual_columns(labels, cast(Role, role))
+        found = [at for at in usual if not labels[at].lower().endswith(("title", "name"))]
+        found = found or [at for at, label in enumerate(labels) if label.lower() == "id"]
+    if not found and index.name is None and index.equals(pd.RangeIndex(len(frame))):
+        # Row numbers would match integer ids by chance, and describe the wrong ones.
+        for at, label in enumerate(labels):
+            if is_id_name(label) and frame.iloc[:, at].is_unique:
+                raise ValueError(
+                    f"{name} has no index of ids and no column named {id_name!r}. If the ids are "
+                    f"in {label!r}, pass table.set_index({label!r}). If they are the row numbers, "
+                    f"pass table.rename_axis({id_name!r})."
+                )
+    if len(found) > 1:
+        raise ValueError(
+            f"The ids of {name} could be in any of {[labels[at] for at in found]}. Make the right "
+            f"one the index, and name it {id_name!r}."
+        )
+    if not found:
+        return index, frame
+    return frame.iloc[:, found[0]], frame.drop(columns=frame.columns[found[0]])
+
+
+def find_in_x(setting: Any, labels: Sequence[Any], role: str) -> tuple[str, ...]:
+    """The labels that a setting means. A ColumnTransformer turns `year` into `step__year`."""
+    labels, found = [str(label) for label in labels], []
+    for name in [setting] if isinstance(setting, str) else setting:
+        if isinstance(name, str):
+            matches = [label for label in labels if label == name] or [
+                label for label in labels if name in label.split("__", 1)
+            ]
+        else:
+            matches = [labels[name]] if -len(labels) <= name < len(labels) else []
+        if not matches:
+            raise ValueError(
+                f"{role}_features has {name!r}, which is not among the columns of X: {labels[:30]}."
+            )
+        found += matches
+    return tuple(dict.fromkeys(found))
+
+
+def read_from_x(
+    table: Table,
+    labels: Sequence[Any],
+    wanted: tuple[str, ...],
+    ids: Ids,
+    like: Features | None = None,
+    rows: np.ndarray | None = None,
+) -> Features | None:
+    """The features in some `rows` of X. A later table may leave them all out."""
+    places = {str(label): at for at, label in enumerate(labels)}
+    found = {name: places[name] for name in wanted if name in places}
+    if not found:
+        return None
+    if isinstance(table.data, np.ndarray):
+        frame = pd.DataFrame(table.data[:, list(found.values())]).infer_objects()
+    elif isinstance(table.data, pd.DataFrame):
+        frame = table.data.iloc[:, list(found.values())]
+    else:
+        frame = as_frame(table.data[:, list(found.values())].to_native())
+    if rows is not None:
+        frame, ids = frame.iloc[rows], ids.select(rows)
+    return replace(_read(ids, frame.set_axis(list(found), axis=1), like), in_x=wanted)
+
+
+def _read(ids: Ids, frame: pd.DataFrame, like: Features | None) -> Features:
+    frame = frame.set_axis([str(label) for label in frame.columns], axis=1)
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise ValueError(f"Two {ids.role} features are named {name!r}. Rename or drop one.")
+    earlier = {} if like is None else {column.name: column for column in like.columns}
+    is_sparse = ~frame.columns.isin(earlier)
+    if like is None:
+        is_sparse = np.array([isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes])
+    names = list(earlier) or [*frame.columns[~is_sparse], *[_SPARSE] * int(is_sparse.any())]
+    if len(names) > MOST_NUMBERS:
+        raise _too_wide(ids.role, len(names))
+    columns: list[FeatureColumn] = []
+    for name in names:
+        if name in frame:
+            columns.append(read_column(name, _one_for_each(ids, frame[name]), earlier.get(name)))
+        elif name == _SPARSE and is_sparse.any():
+            columns.append(_read_sparse(ids, frame.loc[:, is_sparse]))
+        else:
+            raise ValueError(
+                f"The {ids.role} feature {name!r} was given to fit, but is not among "
+                f"{list(frame.columns[:30])}. If it is unknown, add it as a column of None."
+            )
+    if (width := sum(c.values.shape[1] for c in columns if isinstance(c, Numbers))) > MOST_NUMBERS:
+        raise _too_wide(ids.role, width)
+    return Features(ids.vocabulary, tuple(columns))
+
+
+def _too_wide(role: str, width: int) -> ValueError:
+    return ValueError(
+        f"Each {role} has {width:,} features, and the limit is {MOST_NUMBERS:,}. Tags do not count "
+        "if they come as one column of lists, or as sparse columns."
+    )
+
+
+def _one_for_each(ids: Ids, column: pd.Series) -> pd.Series:
+    """Each id's value, indexed by id. Its rows must agree, gaps apart."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    filled = np.flatnonzero(column.notna().to_numpy())
+    chosen = np.empty(len(ids.vocabulary), np.intp)
+    chosen[ids.codes] = np.arange(len(column))
+    chosen[ids.codes[filled]] = filled
+    if len(column) > len(chosen):
+        others = chosen[ids.codes[filled]]
+        if (differs := _differ(column, filled, others)).any():
+            row, other = filled[differs.argmax()], others[differs.argmax()]
+            raise _conflict(ids, row, str(column.name), *column.iloc[[row, other]].tolist())
+    return column.iloc[chosen].set_axis(pd.Index(ids.vocabulary, dtype=object))
+
+
+def _differ(column: pd.Series, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    if column.dtype.kind == "f":  # An earlier step may round equal rows differently.
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        size = np.abs(values[np.isfinite(values)])
+        slack = 1e-6 * (np.ptp(size) if len(size) else 0)
+        return ~np.isclose(values[rows], values[others], rtol=1e-12, atol=slack)
+    if column.dtype != object and column.dtype.type is not list:
+        codes = pd.factorize(column)[0]
+        return codes[rows] != codes[others]
+    cells = column.to_numpy()
+    pairs = zip(cells[rows], cells[others], strict=True)
+    return np.fromiter((a is not b and _comparable(a) != _comparable(b) for a, b in pairs), bool)
+
+
+def _comparable(cell: Any) -> Any:
+    if isinstance(cell, dict) or not isinstance(cell, COLLECTIONS):
+        return cell
+    is_embedding = isinstance(next(iter(cell), None), float | np.floating)
+    return np.array(list(cell), np.float32).tobytes() if is_embedding else set(map(str, cell))
+
+
+def _read_sparse(ids: Ids, frame: pd.DataFrame) -> Tags:
+    """Sparse columns are tags, and their values are the weights."""
+    matrix = sparse_matrix(frame)
+    chosen = np.empty(len(ids.vocabulary), np.intp)
+    chosen[ids.codes] = np.arange(len(frame))
+    if (conflicts := (matrix != matrix[chosen[ids.codes]]).tocoo()).nnz:
+        row, at = conflicts.row[0], conflicts.col[0]
+        values = frame.iloc[[row, chosen[ids.codes[row]]], at].tolist()
+        raise _conflict(ids, row, frame.columns[at], *values)
+    return Tags.of(_SPARSE, frame.columns, matrix[chosen])
+
+
+def _conflict(ids: Ids, row: int, name: str, first: Any, second: Any) -> ValueError:
+    (culprit,) = ids.vocabulary[ids.codes[[row]]].tolist()
+    return ValueError(
+        f"The {ids.role} {culprit!r} has conflicting rows: its feature {name!r} is both "
+        f"{first!r:.60} and {second!r:.60}. Keep one value for each {ids.role}, or gather them "
+        "in a list of tags."
+    )

@@ -1,0 +1,53 @@
+"""A table of features by id, as it is held in a fitted model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skcf._data.features.columns import FeatureColumn
+from skcf._data.ids import Ids, require_vocabulary
+from skcf._utils.checks import require
+from skcf._utils.records import Record
+
+
+class Features(Record):
+    """The values as they were given. Each model encodes them for itself, at each full fit."""
+
+    ids: np.ndarray
+    columns: tuple[FeatureColumn, ...]
+    in_x: tuple[str, ...] = ()  # the columns of X that they came from, if they did
+
+    def __post_init__(self) -> None:
+        require_vocabulary(self.ids)
+        require({len(column) for column in self.columns} == {len(self.ids)}, "features of each id")
+
+    def take(self, rows: np.ndarray) -> "Features":
+        """Some ids, given in rising order."""
+        if len(rows) == len(self.ids):
+            return self
+        return replace(self, ids=self.ids[rows], columns=tuple(c.take(rows) for c in self.columns))
+
+    def rows_of(self, ids: np.ndarray, role: str) -> np.ndarray:
+        """Where some raw ids are, with −1 for those that are not described."""
+        return Ids(ids, np.arange(len(ids)), role).codes_in(self.ids)
+
+    def updated(self, new: "Features", role: str) -> "Features":
+        """With the `new` rows in place of any for the same ids."""
+        new.rows_of(self.ids[:1], role)
+        ids, rows = np.unique(np.concatenate([new.ids, self.ids]), return_index=True)
+        pairs = zip(self.columns, new.columns, strict=True)
+        columns = tuple(added.followed_by(held).take(rows) for held, added in pairs)
+        return replace(self, ids=ids, columns=columns)
+
+    def __sklearn_clone__(self) -> "Features":
+        return self
+
+
+# The users' features and the items'.
+Sides = tuple[Features | None, Features | None]
+NO_FEATURES: Sides = None, None
+ROLES = "user", "item"
+
+
+def either(first: Sides, second: Sides) -> Sides:
+    return first[0] or second[0], first[1] or second[1]
