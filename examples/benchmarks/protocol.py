@@ -3,10 +3,11 @@
 import argparse
 import json
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from skcf.datasets import fetch_movielens, read_ratings
 
@@ -56,6 +57,32 @@ def split(data, name):
     else:
         is_test[np.random.RandomState(0).permutation(len(table))[: len(table) // 10]] = True
     return table[~is_test], table[is_test]
+
+
+@cache
+def load_features(data, name):
+    """Genres and year by item, and age, gender and occupation by user where the set has them."""
+    folder, users = data / FOLDERS[name], None
+    read = partial(pd.read_csv, header=None, index_col=0, encoding="latin-1", engine="python")
+    if name == "100K":
+        table = read(folder / "u.item", sep="|")
+        flags = table.loc[:, 5:].to_numpy()
+        genres = ["|".join(f"genre {n}" for n in np.flatnonzero(row)) for row in flags]
+        films = pd.DataFrame({"title": table[1], "genres": genres})
+        users = read(folder / "u.user", sep="|", names=["user", "age", "gender", "job", "zip"])
+    elif name == "latest-small":
+        films = pd.read_csv(folder / "movies.csv", index_col=0)
+    else:
+        films = read(folder / "movies.dat", sep="::", names=["item", "title", "genres"])
+    if name == "1M":
+        users = read(folder / "users.dat", sep="::", names=["user", "gender", "age", "job", "zip"])
+    if load(data, name)["item"].dtype.kind != "i":
+        films.index = [f"{film:07}" for film in films.index]
+    years = films["title"].str.extract(r"\((\d{4})\)[^(]*(?:\(V\))?$")[0].astype(float)
+    return {
+        "item_features": pd.DataFrame({"genres": films["genres"], "year": years}),
+        "user_features": None if users is None else users.drop(columns="zip").astype({"job": str}),
+    }
 
 
 def rmse(predicted, train, test):

@@ -34,7 +34,7 @@ class FeatureMap(Record):
     ) -> tuple["FeatureMap", np.ndarray]:
         """The map to the targets less their mean, and its held-out answers.
 
-        The first target is a level, such as a bias. Other features may matter to it than to the rest.
+        The first target is a level, such as a bias. It has its own relevances; the rest share.
         """
         encoding = Encoding.learn(features)
         dense, groups, rare = encoding.encode(features)

@@ -22,7 +22,7 @@ verbose : int, default=0
 item_features, user_features : table or list of str, optional
     What is known about the items or the users: a table with the ids in its index or in a column
     with a usual name, or the names of some columns of X. Columns may hold numbers, dates,
-    categories, lists of tags or embeddings, with gaps. They matter most for ids with no ratings.""",
+    categories, lists of tags or embeddings, with gaps. They matter most for unrated ids.""",
     "random_state": """\
 random_state : int or RandomState, optional
     The same seed gives the same model.""",

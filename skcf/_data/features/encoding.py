@@ -126,7 +126,7 @@ class Encoding(Record):
         columns = dict(enumerate(features.columns))
         numbers = {at: c.values for at, c in columns.items() if isinstance(c, Numbers)}
         single = tuple(at for at, values in numbers.items() if values.shape[1] == 1)
-        groups = [(at,) for at in numbers if at not in single]
+        groups: list[tuple[int, ...]] = [(at,) for at in numbers if at not in single]
         if len(single) > _MOST_CURVES:
             single, groups = (), [*groups, single]
         return cls(

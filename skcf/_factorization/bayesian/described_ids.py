@@ -150,7 +150,7 @@ class Outlook(NamedTuple):
 def answer_described(
     queries: Queries, outlooks: list[Outlook | None]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pairs that have an unknown but described id, and their standardized means and variances."""
+    """The pairs with an unknown but described id, and their standardized means and variances."""
     codes, ids = (queries.users, queries.items), (queries.user_ids, queries.item_ids)
     means, variances = np.zeros(len(queries.users)), np.full(len(queries.users), np.inf)
     found = []

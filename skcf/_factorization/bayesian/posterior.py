@@ -157,7 +157,7 @@ class Posterior(Model):
         for side, rule in enumerate([self.described_users, self.described_items]):
             given = self.ratings, self.scale, side
             noise = self.noise * self.sides[1 - side].noise
-            outlooks.append(rule and rule.outlook(*given, self.flat_rows(1 - side), noise))
+            outlooks.append(rule.outlook(*given, self.flat_rows(1 - side), noise) if rule else None)
         return outlooks
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -65,10 +65,7 @@ class Prior:
         self.gap_scale = np.ones(len(counts), np.float32)
         self.effect_leverage = sum_over_rated(sets, self.weights[:, None] ** 2, run)[:, 0].copy()
         self.effect_chunks = blocks_of_rows(sets.starts)
-        self._make_features(rows, counts, run)
-        self.n_of_sets = self.features.shape[1]
-        if columns is not None:
-            self.features = _with_columns(self.features, columns)
+        self._make_features(rows, counts, columns, run)
         n_features = self.features.shape[1]
         self.slope_scale = np.ones(n_features, np.float32)
         self.slope_leverage = np.full(n_features, len(counts), np.float32)
@@ -81,7 +78,9 @@ class Prior:
         self.gaps = aligned_zeros(groups, len(counts), LANES)
         self.streams = random.spawn(groups)
 
-    def _make_features(self, rows: Rows, counts: np.ndarray, run: Run) -> None:
+    def _make_features(
+        self, rows: Rows, counts: np.ndarray, columns: np.ndarray | None, run: Run
+    ) -> None:
         """Orthogonal features, and the maps from their slopes back to a trend and effects."""
         root_n, trend = np.sqrt(len(counts)), trend_features(counts)
         to_trend = whitening(trend) * root_n
@@ -97,6 +96,9 @@ class Prior:
 
         self.n_trends = trend.shape[1]
         self.features = np.hstack([trend, product(patterns, to_patterns)]).astype(np.float32)
+        self.n_of_sets = self.features.shape[1]
+        if columns is not None:
+            self.features = _with_columns(self.features, columns)
         self.to_trend = np.hstack([to_trend, -to_trend @ overlap @ to_patterns])
         self.to_effects = product(directions, to_patterns)
 

@@ -42,7 +42,7 @@ def _prior_columns(
     dense, _, rare = encoding.encode(described.take(np.arange(1)))
     if dense.shape[1] + sum(tags.shape[1] for tags in rare) > _MOST_COLUMNS:
         shifts = Shifts.learn(ratings, side, features, _rows(pilot()))
-        return shifts and shifts.held_out
+        return shifts.held_out if shifts else None
     dense, _, rare = encoding.encode(described)
     dense = np.hstack([dense, *(tags.toarray() for tags in rare)])
     columns = np.zeros((ratings.shape[side], dense.shape[1]))
@@ -54,10 +54,9 @@ def _rule(model: Posterior, side: int, features: Features | None) -> DescribedId
     if features is None:
         return None
     ratings, rows, noise = model.ratings, _rows(model), model.noise * model.sides[1 - side].noise
-    shifts = Shifts.learn(ratings, side, features, rows)
-    return shifts and DescribedIdRule.learn(
-        shifts, ratings, model.scale, side, rows[1 - side], noise
-    )
+    if (shifts := Shifts.learn(ratings, side, features, rows)) is None:
+        return None
+    return DescribedIdRule.learn(shifts, ratings, model.scale, side, rows[1 - side], noise)
 
 
 def _rows(model: Posterior) -> list[np.ndarray]:
