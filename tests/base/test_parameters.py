@@ -63,6 +63,7 @@ CHANGES = {
 def test_every_modelling_parameter_has_an_effect(name, ratings, queries):
     make = MAKERS[name]
     untried = make().get_params(deep=False).keys() - CHANGES[name].keys() - NOT_MODELLING
+    untried -= {"item_features", "user_features"}  # See test_features.py.
     assert untried <= {"boost", "memory", "time_col"}
     before = make().fit(*ratings).predict(queries)
     for key, value in CHANGES[name].items():
