@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from skcf._kernels.rows import Rows
 
@@ -35,3 +36,20 @@ def compressed(matrix):
     """The non-zero cells of an array, as kernels take them."""
     starts = np.append(0, np.cumsum(np.count_nonzero(matrix, axis=1)))
     return Rows(starts, np.nonzero(matrix)[1].astype(np.uint32), matrix[matrix != 0])
+
+
+def described_ratings(n_users=150, n_items=120, seed=0):
+    """Ratings that follow from features, and tables of those. Users pick their own genre most."""
+    random = np.random.default_rng(seed)
+    genres = np.array(["drama", "comedy", "horror"])
+    films = pd.DataFrame(
+        {"genre": random.choice(genres, n_items), "year": random.integers(1950, 2020, n_items)}
+    ).rename_axis("item")
+    people = pd.DataFrame(
+        {"favourite": random.choice(genres, n_users), "age": random.uniform(18, 80, n_users)}
+    ).rename_axis("user")
+    table = people.reset_index().merge(films.reset_index(), how="cross")
+    is_match = table["favourite"] == table["genre"]
+    table["rating"] = 2.5 + is_match + (table["year"] - 1985) / 40 + (table["age"] - 49) / 50
+    table["rating"] += random.normal(0, 0.3, len(table))
+    return table[random.random(len(table)) < np.where(is_match, 0.4, 0.08)], films, people

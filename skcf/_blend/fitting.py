@@ -59,7 +59,8 @@ class MemberFitter(Record):
         """Also return any members that are finished."""
         ratings, stars = self.data.ratings, self.data.ratings.stars
         seen, unseen = ratings.subset(np.flatnonzero(fold.is_seen)), ratings.subset(fold.held_out)
-        queries = [Queries.encode(seen, unseen.user_ids(), unseen.item_ids(), unseen.times)]
+        asked = Queries.encode(seen, unseen.user_ids(), unseen.item_ids(), unseen.times)
+        queries = [asked._replace(features=self.data.features)]
         # Hiding a test rating's user or item holds that id out whole, at no cost in training rows.
         if all(is_native(member) for _, member in self.members):
             nobody = np.full_like(queries[0].users, -1)
@@ -107,7 +108,8 @@ class MemberFitter(Record):
             correction = process.predict(posterior, queries[0], workers)
         if is_final:
             added = ratings.subset(np.flatnonzero(~fold.is_seen))
-            finished = fitted._updated_copy(Update(seen, ratings, added), workers)
+            update = Update(seen, ratings, added, features=self.data.features)
+            finished = fitted._updated_copy(update, workers)
         return Trial(answers, correction, finished)
 
     def _finish(self, name: str, member: Any, fitted: Any) -> tuple[Any, FactorProcess | None]:

@@ -130,18 +130,18 @@ class DescribedIdRule(Record):
         explained = shifts.explain(ratings, side, other_rows)
         # With the other id unknown too, only the level is left.
         loadings = np.vstack([explained.loadings, np.eye(1, len(shifts.basis))])
-        left = 1 - np.average(shifts.held_out[:, 0] ** 2, weights=ratings.counts[side])
-        variances = other_noise + self.rule.variance
-        variances = np.append(variances, max(left, variances.mean()))
-        return Outlook(
-            shifts, self.rule.predict(ratings, scale, 1 - side, explained), loadings, variances
-        )
+        scatter = _moments(shifts.held_out, ratings.counts[side])[1]
+        variances = np.append(other_noise + self.rule.variance, 1 - scatter[0, 0])
+        variances[-1] = max(variances[-1], variances[:-1].mean())
+        expected = self.rule.predict(ratings, scale, 1 - side, explained)
+        return Outlook(shifts, scatter, expected, loadings, variances)
 
 
 class Outlook(NamedTuple):
     """What each row of the other side, and then an unknown one, expects of a described id."""
 
     shifts: Shifts
+    scatter: np.ndarray  # the covariance of shifts
     expected: np.ndarray  # with no shift
     loadings: np.ndarray  # on each part of a shift
     variances: np.ndarray
@@ -164,12 +164,15 @@ def answer_described(
         others = codes[1 - side][rows]
         means[rows] += outlook.expected[others] + (outlook.loadings[others] * shifts).sum(axis=1)
         variances[rows] = np.minimum(variances[rows], outlook.variances[others])
-        found.append((rows, shifts, outlook.shifts.basis))
+        found.append((rows, shifts, outlook))
     if len(found) == 2:  # Where both ids are new, their shifts also meet each other.
-        (user_rows, users, user_basis), (item_rows, items, item_basis) = found
+        (user_rows, users, of_users), (item_rows, items, of_items) = found
         both, left, right = np.intersect1d(user_rows, item_rows, return_indices=True)
-        loadings = product(users[left], product(user_basis, item_basis.T))
-        means[both] += (loadings * items[right]).sum(axis=1)
+        meeting = product(of_users.shifts.basis, of_items.shifts.basis.T)
+        means[both] += (product(users[left], meeting) * items[right]).sum(axis=1)
+        explained = np.sum(product(of_users.scatter, meeting) * product(meeting, of_items.scatter))
+        rest = of_users.variances[-1] + of_items.variances[-1] - 1 - explained
+        variances[both] = max(rest, of_users.variances[:-1].mean(), of_items.variances[:-1].mean())
     rows = np.flatnonzero(variances < np.inf)
     return rows, means[rows], variances[rows]
 
