@@ -7,11 +7,11 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, Sides
+from skcf._data.features.table import NO_FEATURES, SideFeatures
 from skcf._data.queries import Queries
 
 SIZEABLE_BATCH = 50
-_owner_features: ContextVar[Sides | None] = ContextVar("owner_features", default=None)
+_owner_features: ContextVar[SideFeatures | None] = ContextVar("owner_features", default=None)
 
 
 class ColdStartWarning(UserWarning):
@@ -19,7 +19,7 @@ class ColdStartWarning(UserWarning):
 
 
 @contextmanager
-def inner_call(features: Sides | None = None) -> Iterator[None]:
+def inner_call(features: SideFeatures | None = None) -> Iterator[None]:
     """Keep a wrapped estimator from warning about pairs that the user did not choose.
 
     It also gets its owner's present features, which may describe more ids than at its fit.
@@ -31,7 +31,7 @@ def inner_call(features: Sides | None = None) -> Iterator[None]:
         _owner_features.reset(token)
 
 
-def owner_features() -> Sides:
+def owner_features() -> SideFeatures:
     return _owner_features.get() or NO_FEATURES
 
 

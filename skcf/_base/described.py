@@ -9,7 +9,7 @@ from skcf._base.cold_start import owner_features
 from skcf._base.estimator import RatingEstimator
 from skcf._base.model import AnyModel, Fitted
 from skcf._data.features.reading import find_in_x, names_columns, read_from_x, read_table
-from skcf._data.features.table import ROLES, Features, Sides
+from skcf._data.features.table import ROLES, Features, SideFeatures
 from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.queries import Queries
@@ -62,7 +62,7 @@ class DescribedEstimator(RatingEstimator[AnyModel]):
 
     def _read_features(
         self, layout: Layout, table: Table, ids: tuple[Ids, Ids], is_update: bool
-    ) -> Sides:
+    ) -> SideFeatures:
         if is_update:
             return self._with_those_in(self._state, table, ids, (None, None))
         sides: list[Features | None] = []
@@ -78,7 +78,7 @@ class DescribedEstimator(RatingEstimator[AnyModel]):
                 sides.append(_from_table(setting, side, layout, ids[side].vocabulary))
         return sides[0], sides[1]
 
-    def _own_features(self, data: TrainingSet) -> Sides:
+    def _own_features(self, data: TrainingSet) -> SideFeatures:
         (users, items), ratings = self._feature_settings(), data.ratings
         return (
             _from_table(users, 0, data.layout, ratings.users),
@@ -92,7 +92,7 @@ class DescribedEstimator(RatingEstimator[AnyModel]):
 
     def _with_those_in(
         self, state: Fitted[AnyModel], table: Table, ids: tuple[Ids, Ids], rows: tuple[Any, Any]
-    ) -> Sides:
+    ) -> SideFeatures:
         """The features held, and any in a later X. With `rows`, only for the ids in those."""
         sides, layout = [], state.layout
         for side, held in enumerate(state.features):

@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from skcf._base.cold_start import warn_if_mostly_unknown
 from skcf._base.model import AnyModel, Fitted
 from skcf._data.columns import Column
-from skcf._data.features.table import NO_FEATURES, Sides, either
+from skcf._data.features.table import NO_FEATURES, SideFeatures, either
 from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
@@ -163,10 +163,10 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
 
     def _read_features(
         self, layout: Layout, table: Table, ids: tuple[Ids, Ids], is_update: bool
-    ) -> Sides:
+    ) -> SideFeatures:
         return NO_FEATURES
 
-    def _own_features(self, data: TrainingSet) -> Sides:
+    def _own_features(self, data: TrainingSet) -> SideFeatures:
         """Those that were set on a member itself."""
         return NO_FEATURES
 

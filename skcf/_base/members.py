@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from skcf._base.cold_start import inner_call
 from skcf._base.estimator import RatingEstimator, splits_in_order
 from skcf._base.nesting import needs_times, with_features
-from skcf._data.features.table import Sides
+from skcf._data.features.table import SideFeatures
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
@@ -116,6 +116,6 @@ def _weight_parameter(estimator: Any, method: str) -> str | None:
 
 
 @contextmanager
-def _calling(workers: Workers, features: Sides | None = None) -> Iterator[None]:
+def _calling(workers: Workers, features: SideFeatures | None = None) -> Iterator[None]:
     with inner_call(features), workers.as_default():
         yield

@@ -4,7 +4,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, Sides
+from skcf._data.features.table import NO_FEATURES, SideFeatures
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
@@ -38,4 +38,4 @@ class Fitted(Record, Generic[AnyModel]):
     layout: Layout
     model: AnyModel
     n_learnt: int  # the ratings behind the last full fit
-    features: Sides = NO_FEATURES
+    features: SideFeatures = NO_FEATURES

@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from skcf._base.estimator import RatingEstimator
 from skcf._data.columns import Column
-from skcf._data.features.table import ROLES, Sides, either
+from skcf._data.features.table import ROLES, SideFeatures, either
 from skcf._data.layout import Layout
 from skcf.model_selection import RatingSplitter
 
@@ -81,7 +81,7 @@ def inner_copy(estimator: Any, layout: Layout, **settings: Any) -> Any:
     return inner.set_params(**changes) if changes else inner
 
 
-def with_features(estimator: Any, features: Sides) -> Any:
+def with_features(estimator: Any, features: SideFeatures) -> Any:
     """Set an owner's features on the outermost skcf estimators inside a Pipeline or a search."""
     for role, own in zip(ROLES, features, strict=True):
         name, params = f"{role}_features", estimator.get_params() if own else {}

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, Sides
+from skcf._data.features.table import NO_FEATURES, SideFeatures
 from skcf._data.ids import Ids
 from skcf._data.ratings import Ratings
 
@@ -22,7 +22,7 @@ class Queries(NamedTuple):
     user_ids: Ids
     item_ids: Ids
     times: np.ndarray | None = None
-    features: Sides = NO_FEATURES
+    features: SideFeatures = NO_FEATURES
 
     @classmethod
     def encode(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, Sides
+from skcf._data.features.table import NO_FEATURES, SideFeatures
 from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
@@ -35,7 +35,7 @@ class TrainingSet(NamedTuple):
     layout: Layout
     rows: GivenRows | None = None  # only for an estimator that asks for them
     is_refit: bool = False  # a full fit that `partial_fit` makes
-    features: Sides = NO_FEATURES
+    features: SideFeatures = NO_FEATURES
 
 
 class Update(NamedTuple):
@@ -43,7 +43,7 @@ class Update(NamedTuple):
     merged: Ratings
     new: Ratings  # the pairs that were given, as they stand in `merged`
     rows: GivenRows | None = None
-    features: Sides = NO_FEATURES  # of old and new ids
+    features: SideFeatures = NO_FEATURES  # of old and new ids
 
     @classmethod
     def of(

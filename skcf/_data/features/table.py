@@ -44,10 +44,10 @@ class Features(Record):
 
 
 # The users' features and the items'.
-Sides = tuple[Features | None, Features | None]
-NO_FEATURES: Sides = None, None
+SideFeatures = tuple[Features | None, Features | None]
+NO_FEATURES: SideFeatures = None, None
 ROLES = "user", "item"
 
 
-def either(first: Sides, second: Sides) -> Sides:
+def either(first: SideFeatures, second: SideFeatures) -> SideFeatures:
     return first[0] or second[0], first[1] or second[1]

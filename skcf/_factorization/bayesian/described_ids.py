@@ -48,8 +48,8 @@ class Shifts(Record):
         if (found := described_rows(features, vocabulary(ratings, side), ROLES[side])) is None:
             return None
         codes, features = found
-        importance = ratings.counts[side][codes] ** _COUNT_POWER
-        typical, spread = _moments(rows[1 - side], ratings.counts[1 - side])
+        importance = ratings.totals[side][codes] ** _COUNT_POWER
+        typical, spread = _moments(rows[1 - side], ratings.totals[1 - side])
         centre, scatter = _moments(rows[side][codes], importance)
         # The directions in which these rows change the other side's predictions most.
         strengths, axes = np.linalg.eigh(spread)
@@ -85,7 +85,7 @@ class Shifts(Record):
 
     def explain(self, ratings: Ratings, side: int, other_rows: np.ndarray) -> Explained:
         require(len(self.held_out) == ratings.shape[side], "a shift for each rated id")
-        shares = np.ones(len(ratings)) * weights_at(ratings.relative_weights, np.arange(len(ratings)))
+        shares = weights_at(ratings.relative_weights, np.arange(len(ratings)))
         rated = sparse.csr_array((shares, ratings.item_codes, ratings.starts), ratings.shape)
         sums = (rated.T if side == USER else rated) @ self.held_out
         return Explained(product(other_rows, self.basis.T), self.held_out, sums)
@@ -118,42 +118,63 @@ class DescribedIdRule(Record):
             held_out[codes < 0] = np.nan_to_num(self.shifts.of(ids, before, update.features[side]))
         return replace(self, shifts=replace(self.shifts, held_out=held_out))
 
-    def outlook(
-        self,
+
+class Outlook(NamedTuple):
+    """What each row of the other side, and then an unknown one, expects of a described id."""
+
+    shifts: Shifts
+    expected: np.ndarray  # with no shift
+    loadings: np.ndarray  # on each part of a shift
+    variances: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        rule: DescribedIdRule,
         ratings: Ratings,
         scale: Scale,
         side: int,
         other_rows: np.ndarray,
         other_noise: np.ndarray,
     ) -> "Outlook":
-        shifts = self.shifts
+        shifts = rule.shifts
         explained = shifts.explain(ratings, side, other_rows)
         # With the other id unknown too, only the level is left.
         loadings = np.vstack([explained.loadings, np.eye(1, len(shifts.basis))])
-        scatter = _moments(shifts.held_out, ratings.counts[side])[1]
-        variances = np.append(other_noise + self.rule.variance, 1 - scatter[0, 0])
-        variances[-1] = max(variances[-1], variances[:-1].mean())
-        expected = self.rule.predict(ratings, scale, 1 - side, explained)
-        return Outlook(shifts, scatter, expected, loadings, variances)
+        left = 1 - np.average(shifts.held_out[:, 0] ** 2, weights=ratings.totals[side])
+        variances = other_noise + rule.rule.variance
+        expected = rule.rule.predict(ratings, scale, 1 - side, explained)
+        return cls(shifts, expected, loadings, np.append(variances, max(left, variances.mean())))
 
 
-class Outlook(NamedTuple):
-    """What each row of the other side, and then an unknown one, expects of a described id."""
+class Meeting(NamedTuple):
+    """What to expect where both the user and the item are new, and described."""
 
-    shifts: Shifts
-    scatter: np.ndarray  # the covariance of shifts
-    expected: np.ndarray  # with no shift
-    loadings: np.ndarray  # on each part of a shift
-    variances: np.ndarray
+    links: np.ndarray  # between the parts of their shifts
+    offset: float
+    variance: float
+
+    @classmethod
+    def of(cls, users: Shifts, items: Shifts, ratings: Ratings, scale: Scale) -> "Meeting":
+        entries, plain = ratings.sample(_SAMPLE), cls(product(users.basis, items.basis.T), 0, 0)
+        shifts = (
+            users.held_out[ratings.user_codes(entries)],
+            items.held_out[ratings.item_codes[entries]],
+        )
+        errors = scale.standardize(ratings.values[entries]) - plain.predict(*shifts)
+        return cls(plain.links, errors.mean(), errors.var())
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        tastes = (product(users, self.links) * items).sum(axis=1)
+        return self.offset + users[:, 0] + items[:, 0] + tastes
 
 
 def answer_described(
-    queries: Queries, outlooks: list[Outlook | None]
+    queries: Queries, outlooks: list[Outlook | None], meeting: Meeting | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pairs with an unknown but described id, and their standardized means and variances."""
     codes, ids = (queries.users, queries.items), (queries.user_ids, queries.item_ids)
-    means, variances = np.zeros(len(queries.users)), np.full(len(queries.users), np.inf)
-    found = []
+    (means, variances), found = np.full((2, len(queries.users)), np.nan), []
     for side, outlook in enumerate(outlooks):
         if outlook is None or len(rows := np.flatnonzero(codes[side] < 0)) == 0:
             continue
@@ -162,18 +183,14 @@ def answer_described(
         is_described = ~np.isnan(shifts[asked.codes, 0])
         rows, shifts = rows[is_described], shifts[asked.codes[is_described]]
         others = codes[1 - side][rows]
-        means[rows] += outlook.expected[others] + (outlook.loadings[others] * shifts).sum(axis=1)
-        variances[rows] = np.minimum(variances[rows], outlook.variances[others])
-        found.append((rows, shifts, outlook))
-    if len(found) == 2:  # Where both ids are new, their shifts also meet each other.
-        (user_rows, users, of_users), (item_rows, items, of_items) = found
+        means[rows] = outlook.expected[others] + (outlook.loadings[others] * shifts).sum(axis=1)
+        variances[rows] = outlook.variances[others]
+        found.append((rows, shifts))
+    if meeting is not None and len(found) == 2:
+        (user_rows, users), (item_rows, items) = found
         both, left, right = np.intersect1d(user_rows, item_rows, return_indices=True)
-        meeting = product(of_users.shifts.basis, of_items.shifts.basis.T)
-        means[both] += (product(users[left], meeting) * items[right]).sum(axis=1)
-        explained = np.sum(product(of_users.scatter, meeting) * product(meeting, of_items.scatter))
-        rest = of_users.variances[-1] + of_items.variances[-1] - 1 - explained
-        variances[both] = max(rest, of_users.variances[:-1].mean(), of_items.variances[:-1].mean())
-    rows = np.flatnonzero(variances < np.inf)
+        means[both], variances[both] = meeting.predict(users[left], items[right]), meeting.variance
+    rows = np.flatnonzero(~np.isnan(means))
     return rows, means[rows], variances[rows]
 
 

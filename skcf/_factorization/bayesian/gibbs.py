@@ -120,7 +120,9 @@ def sample_posterior(
 
     with workers.threads() as run:
         users, items = chains = [
-            Chain(side, matrix, weights[side], n_factors, streams[side], normals, run, columns[side])
+            Chain(
+                side, matrix, weights[side], n_factors, streams[side], normals, run, columns[side]
+            )
             for side in (USER, ITEM)
         ]
         for sweep in workers.progress(range(n_sweeps), n_sweeps, "sample"):

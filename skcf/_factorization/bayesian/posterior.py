@@ -10,7 +10,12 @@ from skcf._base.model import Model
 from skcf._data.ids import take
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
-from skcf._factorization.bayesian.described_ids import DescribedIdRule, Outlook, answer_described
+from skcf._factorization.bayesian.described_ids import (
+    DescribedIdRule,
+    Meeting,
+    Outlook,
+    answer_described,
+)
 from skcf._factorization.bayesian.new_ids import NewIdRule
 from skcf._factorization.factors import (
     ITEM,
@@ -140,7 +145,7 @@ class Posterior(Model):
         spread = None if detail == "mean" else self.deviation(queries.users, queries.items)
         answers = Answers(super().answer(queries, workers, detail).mean, spread)
         if any(self._outlooks):
-            rows, means, variances = answer_described(queries, self._outlooks)
+            rows, means, variances = answer_described(queries, self._outlooks, self._meeting)
             answers.mean[rows] = self.ratings.clip(self.scale.centre + self.unit * means)
             if spread is not None:
                 spread[rows] = np.sqrt(variances) * self.unit
@@ -157,8 +162,19 @@ class Posterior(Model):
         for side, rule in enumerate([self.described_users, self.described_items]):
             given = self.ratings, self.scale, side
             noise = self.noise * self.sides[1 - side].noise
-            outlooks.append(rule.outlook(*given, self.flat_rows(1 - side), noise) if rule else None)
+            outlooks.append(
+                Outlook.of(rule, *given, self.flat_rows(1 - side), noise) if rule else None
+            )
         return outlooks
+
+    @cached_property
+    def _meeting(self) -> Meeting | None:
+        users, items = self.described_users, self.described_items
+        return (
+            Meeting.of(users.shifts, items.shifts, self.ratings, self.scale)
+            if users and items
+            else None
+        )
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         usual = self.noise * self._noise_share

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from skcf._data.features.encoding import Encoding
-from skcf._data.features.table import NO_FEATURES, ROLES, Features, Sides
+from skcf._data.features.table import NO_FEATURES, ROLES, Features, SideFeatures
 from skcf._data.ratings import Ratings
 from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
 from skcf._factorization.bayesian.posterior import Posterior
@@ -19,7 +19,7 @@ _MOST_COLUMNS = 40  # Each adds to the cost of every sweep.
 
 def sample_with_features(
     ratings: Ratings,
-    features: Sides,
+    features: SideFeatures,
     sample: Callable[..., Posterior],
     pilot: Callable[[], Posterior],
 ) -> Posterior:
