@@ -6,7 +6,9 @@ With no file, this uses 100,004 MovieLens ratings (GroupLens Research), from `rd
 import argparse
 
 import pandas as pd
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_validate
+from scipy.stats import loguniform, randint
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import RandomizedSearchCV, ShuffleSplit, cross_validate
 from tqdm import tqdm
 
 import skcf
@@ -40,8 +42,8 @@ def load(path):
         table = read_ratings(path)
     except (OSError, ValueError, ImportError) as error:
         raise SystemExit(error) from None
-    if "rating" not in table or len(table[["user", "item"]].drop_duplicates()) < 3:
-        raise SystemExit(f"{path} needs a rating column, and three pairs for the three folds.")
+    if "rating" not in table or len(table[["user", "item"]].drop_duplicates()) < 5:
+        raise SystemExit(f"{path} needs a rating column, and five pairs for the five folds.")
     if len(table) > MOST_RATINGS:
         print(f"To keep this short, it uses a sample of the users behind {len(table):,} ratings.")
         counts = table["user"].value_counts().sample(frac=1, random_state=0)
@@ -65,18 +67,23 @@ def compare(X, y):
     print(pd.Series(errors).sort_values().to_string(float_format="{:.4f}".format), "\n")
 
 
-def tune(estimator, grids, X, y):
-    """Search one small grid after another, keeping the best settings so far."""
-    name, best = type(estimator).__name__, {}
-    for grid in tqdm(grids, f"Tuning {name}"):
-        search = GridSearchCV(estimator, grid, refit=False, **SETTINGS).fit(X, y)
-        best |= search.best_params_
-        estimator.set_params(**best)
-    print(f"\nBest settings for {name}, with RMSE {-search.best_score_:.4f} on the same folds")
-    for parameter, value in best.items():
-        print(f"  {SYMBOLS[parameter]}  {parameter}={value:g}")
-    print()
-    return estimator
+def tune(estimator, ranges, n_tries, X, y):
+    """Try random settings, and judge the best on a fifth of the ratings that were set aside."""
+    train, test = next(PerUserKFold(5, random_state=1).split(X))
+    (X, X_test), (y, y_test) = ((table.iloc[train], table.iloc[test]) for table in (X, y))
+    # One validation fold is quick. With more, the choice would be steadier.
+    settings = SETTINGS | {"cv": [next(PerUserKFold(4, random_state=0).split(X))]}
+    print(f"Tuning {type(estimator).__name__}: {n_tries} random settings")
+    search = RandomizedSearchCV(estimator, ranges, n_iter=n_tries, random_state=0, **settings)
+    best = search.fit(X, y).best_params_
+    for parameter in (name for name in SYMBOLS if name in best):
+        print(f"  {SYMBOLS[parameter]}  {parameter}={best[parameter]:.3g}")
+    default, tuned = (
+        root_mean_squared_error(y_test, model.predict(X_test))
+        for model in (estimator.fit(X, y), search)
+    )
+    print(f"RMSE on ratings that the search never saw: default {default:.4f}, tuned {tuned:.4f}\n")
+    return search.best_estimator_
 
 
 def recommend(estimator, X, y, titles):
@@ -113,15 +120,17 @@ def main():
     print(f"{len(X):,} ratings of {X['item'].nunique():,} items by {X['user'].nunique():,} users\n")
 
     compare(X, y)
-    grids = [
-        {"item_unshared_penalty": [0.004, 0.016], "item_distance_offset": [4, 12]},
-        {"item_shrinkage": [4, 12.5]},
-        {"n_item_neighbors": [30, 60], "n_user_neighbors": [30, 100]},
-    ]
-    slope_one = tune(skcf.SlopeOneCF(n_jobs=-1), grids, X, y)
-    uv = skcf.UVFactorization(random_state=0, n_jobs=-1)
-    alpha = uv.fit(X, y).alpha_
-    tune(uv, [{"alpha": [float(f"{alpha * share:.2g}") for share in (0.5, 1, 2)]}], X, y)
+    ranges = {
+        "item_unshared_penalty": loguniform(0.001, 0.05),
+        "item_distance_offset": loguniform(2, 30),
+        "item_shrinkage": loguniform(1, 25),
+        "n_item_neighbors": randint(15, 80),
+        "n_user_neighbors": randint(30, 200),
+    }
+    slope_one = tune(skcf.SlopeOneCF(n_jobs=-1), ranges, 30, X, y)
+    uv = skcf.UVFactorization(alpha_power=0.5, random_state=0, n_jobs=-1)
+    alpha = uv.fit(X, y).alpha_ or 1  # Only the scale of λ is taken from all the ratings.
+    tune(uv, {"alpha": loguniform(alpha / 2, alpha * 2)}, 8, X, y)
     recommend(slope_one, X, y, titles)
 
 

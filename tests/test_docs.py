@@ -122,6 +122,7 @@ def test_quickstart_on_a_file():
     assert "Warning" not in result.stderr
     for expected in "1,200 ratings", "BlendedCF", *(f"  {s}  " for s in "ABCNMλ"), "10. ", "Why":
         assert expected in result.stdout
+    assert len(re.findall(r"never saw: default \d\.\d+, tuned \d\.\d+", result.stdout)) == 2
 
 
 def test_quickstart_on_a_bad_file():

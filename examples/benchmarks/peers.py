@@ -1,20 +1,51 @@
 """The other libraries, each as a function from train and test rows to predictions."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.model_selection import KFold
+
+SEARCH_FOLDS = KFold(3, shuffle=True, random_state=0)
+
+
+def surprise_dataset(train):
+    from surprise import Dataset, Reader
+
+    reader = Reader(rating_scale=(train["rating"].min(), train["rating"].max()))
+    return Dataset.load_from_df(train[["user", "item", "rating"]], reader)
+
+
+def surprise_predictions(model, test):
+    pairs = zip(test["user"], test["item"], strict=True)
+    return np.array([model.predict(user, item).est for user, item in pairs])
 
 
 def surprise(algorithm, train, test, **options):
     import surprise
 
-    reader = surprise.Reader(rating_scale=(train["rating"].min(), train["rating"].max()))
-    dataset = surprise.Dataset.load_from_df(train[["user", "item", "rating"]], reader)
-    model = getattr(surprise, algorithm)(**options).fit(dataset.build_full_trainset())
-    pairs = zip(test["user"], test["item"], strict=True)
-    return np.array([model.predict(user, item).est for user, item in pairs])
+    model = getattr(surprise, algorithm)(**options)
+    return surprise_predictions(model.fit(surprise_dataset(train).build_full_trainset()), test)
+
+
+def surprise_search(train, test):
+    """Surprise's own search over 12 settings, in two processes, on the folds that ours gets."""
+    from surprise import KNNBaseline
+    from surprise.model_selection import GridSearchCV
+
+    def split(dataset):
+        for rows in SEARCH_FOLDS.split(train):
+            fitted, held_out = ([dataset.raw_ratings[row] for row in part] for part in rows)
+            yield dataset.construct_trainset(fitted), dataset.construct_testset(held_out)
+
+    similarity = {"name": ["pearson_baseline"], "user_based": [False], "shrinkage": [25, 100, 400]}
+    grid = {"k": [10, 20, 40, 80], "sim_options": similarity, "verbose": [False]}
+    folds = SimpleNamespace(split=split, get_n_folds=SEARCH_FOLDS.get_n_splits)
+    search = GridSearchCV(KNNBaseline, grid, ["rmse"], folds, refit=True, n_jobs=2)
+    search.fit(surprise_dataset(train))
+    return surprise_predictions(search, test)
 
 
 def lenskit_item_knn(train, test):
@@ -86,3 +117,4 @@ PEERS = {
     "myFM rank 10": partial(myfm, rank=10),
     "myFM rank 32": partial(myfm, rank=32),
 }
+SEARCHES = {"Surprise search of KNNBaseline": surprise_search}

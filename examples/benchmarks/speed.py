@@ -2,13 +2,15 @@
 
 Everything is warmed up first. Runs are repeated up to 15 times, for as long as they have taken
 under 30 seconds in all, and the fastest counts. Runs on one and two threads take turns, so that
-a slow spell of the machine falls on both.
+a slow spell of the machine falls on both. A search uses processes in place of threads, and its time
+includes the final fit and the prediction.
 """
 
 import numpy as np
-from peers import PEERS
+from peers import PEERS, SEARCH_FOLDS, SEARCHES
 from protocol import argument_parser, fit_predict, record, rmse, split, timed
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from skcf import (
     BayesianFactorization,
@@ -33,7 +35,17 @@ RACES = {
         ["Surprise SlopeOne"],
     ),
     "PearsonCF()": (PearsonCF(), "1M", ["Surprise KNNWithMeans"]),
-    "UVFactorization(tol=0)": (UVFactorization(tol=0, random_state=0), "1M", ["cmfrec CG"]),
+    "GridSearchCV(SlopeOneCF())": (
+        GridSearchCV(
+            SlopeOneCF(),
+            {"n_item_neighbors": [10, 20, 40, 80], "item_distance_offset": [2, 4, 8]},
+            scoring="neg_root_mean_squared_error",
+            cv=SEARCH_FOLDS,
+        ),
+        "100K u1",
+        ["Surprise search of KNNBaseline"],
+    ),
+    "UVFactorization()": (UVFactorization(random_state=0), "1M", ["cmfrec CG"]),
     "BayesianFactorization(n_factors=10, max_iter=200)": (
         BayesianFactorization(n_factors=10, max_iter=200, random_state=0),
         "100K u1",
@@ -70,5 +82,5 @@ if __name__ == "__main__":
         one_thread, seconds, error = race(ours, train, test)
         figures = {"split": split_name, "one thread": one_thread, "seconds": seconds, "rmse": error}
         for peer in set(peers) - peer_figures.keys():
-            peer_figures[peer] = race([PEERS[peer]], train, test)
+            peer_figures[peer] = race([(PEERS | SEARCHES)[peer]], train, test)
         record("speed", name, figures | {"peers": {peer: peer_figures[peer] for peer in peers}})
