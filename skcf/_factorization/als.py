@@ -20,7 +20,7 @@ from skcf._factorization.factors import (
     predict_products,
     row_width,
 )
-from skcf._kernels.als import TILE, Ridge, cholesky, conjugate_gradient
+from skcf._kernels.als import TILE, Ridge, cholesky, conjugate_gradient, gradient_step
 from skcf._kernels.gram import new_gram
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
@@ -28,7 +28,7 @@ from skcf._utils.checks import check_count, require, require_array
 from skcf._utils.parallel import Workers, sweep_chunks
 from skcf._utils.records import Record
 
-SOLVERS = ("cg", "cholesky")
+SOLVERS = ("auto", "gradient", "cg", "cholesky")
 _SECONDS_PER_COORDINATE = 3e-10
 _UPDATE_ROUNDS = 2
 COUNT_OFFSET = 20  # Without it, rows with a rating or two would be fitted too closely.
@@ -55,23 +55,34 @@ class Objective(Record):
         own: np.ndarray,
         other: np.ndarray,
         solver: str,
+        mean_squares: np.ndarray | None = None,
     ) -> list[partial[None]]:
-        """Tasks that together solve every row of `own`, and may run at once and repeatedly."""
+        """Tasks that together solve every row of `own`, and may run at once and repeatedly.
+
+        The "gradient" solver reads the `mean_squares` of `other` at each run.
+        """
         is_free = free_coordinates(self.n_factors, side, self.bias_alpha is not None)
         is_factor = free_coordinates(self.n_factors, side, with_bias=False)
         bias_penalty = (is_free - is_factor) * np.float32(min(self.bias_alpha or 0, 1e12))
-        alphas, width = (
-            self.alphas(row_totals(rows.starts, weights)).astype(np.float32),
-            len(is_free),
-        )
+        totals, width = row_totals(rows.starts, weights), len(is_free)
+        alphas = self.alphas(totals).astype(np.float32)
         costs = (np.diff(rows.starts) + 10) * width * _SECONDS_PER_COORDINATE
         if solver == "cholesky":
             costs += (np.diff(rows.starts) + width) * width**2 * _SECONDS_PER_COORDINATE / 2
-        solve = _solve_exactly if solver == "cholesky" else partial(_solve_roughly, self.n_factors)
         tasks = []
         for part in sweep_chunks(costs):
             ridge = Ridge(alphas[part], is_factor, bias_penalty, is_free, weights)
-            tasks.append(partial(solve, slice_rows(rows, part), other, ridge, own[part]))
+            problem = slice_rows(rows, part), other, ridge
+            if solver == "gradient":
+                diagonal, work = (
+                    (totals[part].astype(np.float32), mean_squares),
+                    aligned_zeros(2, width),
+                )
+                tasks.append(partial(gradient_step, *problem, *diagonal, own[part], work))
+            elif solver == "cg":
+                tasks.append(partial(_solve_roughly, self.n_factors, *problem, own[part]))
+            else:
+                tasks.append(partial(_solve_exactly, *problem, own[part]))
         return tasks
 
 
@@ -154,19 +165,27 @@ def alternate(
     n_factors = objective.n_factors
     users, items = (blank_rows(len(matrix[side].starts), n_factors, side) for side in (USER, ITEM))
     items[:-1, :n_factors] = item_factors
-    user_tasks = objective.half_sweep(USER, matrix[USER], weights[USER], users[:-1], items, solver)
-    item_tasks = objective.half_sweep(ITEM, matrix[ITEM], weights[ITEM], items[:-1], users, solver)
+    rows, mean_squares = (users, items), aligned_zeros(users.shape[1])
+    totals = [row_totals(matrix[side].starts, weights[side]) for side in (USER, ITEM)]
+    shares = [np.append(total / total.sum(), 0).astype(np.float32) for total in totals]
+    tasks = [
+        objective.half_sweep(
+            side, matrix[side], weights[side], rows[side][:-1], rows[1 - side], solver, mean_squares
+        )
+        for side in (USER, ITEM)
+    ]
     n_iter = 0
     with workers.threads() as run:
         for _ in workers.progress(range(max_iter), max_iter, "fit"):
             before, n_iter = items[:, :n_factors].copy(), n_iter + 1
-            run(user_tasks)
-            run(item_tasks)
+            for side, other in (USER, ITEM), (ITEM, USER):
+                if solver == "gradient":
+                    mean_squares[:] = np.einsum("r,rk,rk->k", shares[other], *2 * [rows[other]])
+                run(tasks[side])
             change = np.square(items[:, :n_factors] - before).sum()
             if n_iter > 1 and change < tol**2 * np.square(before).sum():
                 break
     if objective.bias_alpha is None:  # Zero factors would give an unknown id the rating 0.
-        for side, rows in enumerate((users, items)):
-            totals = row_totals(matrix[side].starts, weights[side])
-            rows[-1] = np.average(rows[:-1], axis=0, weights=totals)
-    return (users, items), n_iter
+        for side in USER, ITEM:
+            rows[side][-1] = np.average(rows[side][:-1], axis=0, weights=totals[side])
+    return rows, n_iter

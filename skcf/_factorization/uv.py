@@ -25,7 +25,9 @@ from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
 _START_DEVIATION = 0.1
-_SHARE_OF_NOISE = 0.7
+_SMALL_START = 0.015  # Single steps are slow to forget the noise that they start from.
+_SHARE_OF_NOISE = 0.66
+_ITERATIONS = {"gradient": 8, "cg": 15, "cholesky": 15}
 
 
 @with_shared_docs
@@ -55,16 +57,19 @@ class UVFactorization(FactorEstimator[UVModel]):
         False gives exactly the objective above, on the raw ratings.
     bias_alpha : float, default=3
         The penalty on the biases, as a count of ratings. Used only with `biases`.
-    max_iter : int, default=15
-        The most iterations. Each solves all users, then all items.
+    max_iter : int or "auto", default="auto"
+        The most iterations. Each goes over all users, then all items. "auto" is 8 for the
+        "gradient" solver, and 15 for the others.
     tol : float, default=1e-3
         Stop once an iteration changes the item factors by less than this share of their size.
     init : array-like of shape (n_items, n_factors), optional
         The first item factors, in order of sorted item id. By default, small and random, as they
         also are when `partial_fit` has added items and makes a full fit.
-    solver : {"cg", "cholesky"}, default="cg"
-        "cg" takes three warm-started conjugate-gradient steps for each row. "cholesky" solves
-        each exactly, and is much slower.
+    solver : {"auto", "gradient", "cg", "cholesky"}, default="auto"
+        What an iteration does for each row. "gradient" takes one preconditioned step, which is
+        enough under a strong penalty. "cg" takes three conjugate-gradient steps. "cholesky" solves
+        the row exactly, and is much slower. "auto" is "gradient" if `alpha` is "auto", with a
+        power above 0 and `biases`, and otherwise "cg".
     {random_state}
     {rating_range}
     {columns}
@@ -87,10 +92,10 @@ class UVFactorization(FactorEstimator[UVModel]):
         alpha_power: float | str = "auto",
         biases: bool = True,
         bias_alpha: float = 3,
-        max_iter: int = 15,
+        max_iter: int | str = "auto",
         tol: float = 1e-3,
         init: Any = None,
-        solver: str = "cg",
+        solver: str = "auto",
         random_state: int | np.random.RandomState | None = None,
         rating_range: tuple[float, float] | None = None,
         user_col: Column | None = None,
@@ -158,14 +163,17 @@ class UVFactorization(FactorEstimator[UVModel]):
         has_biases = check_flag("biases", self.biases)
         bias_alpha = check_number("bias_alpha", self.bias_alpha)
         solver = check_option("solver", self.solver, SOLVERS)
-        max_iter, tol = check_count("max_iter", self.max_iter), check_number("tol", self.tol)
-        power = self._power()
+        tol, power = check_number("tol", self.tol), self._power()
+        if solver == "auto":  # One step is enough only where the penalty is sure to be strong.
+            solver = "gradient" if is_auto(self.alpha) and power and has_biases else "cg"
+        given = _ITERATIONS[solver] if is_auto(self.max_iter) else self.max_iter
+        max_iter = check_count('max_iter, unless "auto",', given)
 
         ratings = data.ratings
         scale = Scale.of(ratings)
         if not has_biases:
             scale = replace(scale, centre=0.0, unit=float(np.hypot(scale.centre, scale.unit)))
-        start = self._start(len(ratings.items), n_factors, scale, data.is_refit)
+        start = self._start(len(ratings.items), n_factors, scale, solver, data.is_refit)
         matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
         if is_auto(self.alpha):
             alpha = _auto_alpha(ratings, bias_alpha, power) * ratings.stars.size / scale.unit
@@ -186,10 +194,13 @@ class UVFactorization(FactorEstimator[UVModel]):
             raise ValueError(f"alpha_power must be between 0 and 2, got {self.alpha_power!r}.")
         return power
 
-    def _start(self, n_items: int, n_factors: int, scale: Scale, is_refit: bool) -> np.ndarray:
+    def _start(
+        self, n_items: int, n_factors: int, scale: Scale, solver: str, is_refit: bool
+    ) -> np.ndarray:
         random = np.random.default_rng(draw_seed(self.random_state))
         if self.init is None or (is_refit and np.shape(self.init)[:1] != (n_items,)):
-            return _START_DEVIATION * random.standard_normal((n_items, n_factors), np.float32)
+            deviation = _SMALL_START if solver == "gradient" else _START_DEVIATION
+            return deviation * random.standard_normal((n_items, n_factors), np.float32)
         init = np.asarray(self.init)
         if (
             init.shape != (n_items, n_factors)

@@ -37,6 +37,21 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
     return total(products)
 
 
+@inlined_step
+def four_dots(
+    x: np.ndarray, other: np.ndarray, a: int, b: int, c: int, d: int
+) -> tuple[float, ...]:
+    """Of x with the rows that start at these cells. Four at once keep the pipelines full."""
+    dot_a = dot_b = dot_c = dot_d = zero()
+    for k in range(0, len(x), LANES):
+        part = load(x, k)
+        dot_a += part * load(other, a + k)
+        dot_b += part * load(other, b + k)
+        dot_c += part * load(other, c + k)
+        dot_d += part * load(other, d + k)
+    return total(dot_a), total(dot_b), total(dot_c), total(dot_d)
+
+
 @step
 def add_errors(
     x: np.ndarray,
@@ -49,7 +64,7 @@ def add_errors(
 ) -> None:
     """out += Σ weight·(target_share·target − x·v)·v, over the rows v of `other` that were rated."""
     width, last = len(x), len(columns) - 1
-    for a in range(0, last + 1, 4):  # Four at once keep the processor's pipelines full.
+    for a in range(0, last + 1, 4):
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         at_a, at_b = columns[np.uint64(a)] * width, columns[np.uint64(b)] * width
         at_c, at_d = columns[np.uint64(c)] * width, columns[np.uint64(d)] * width
@@ -57,17 +72,11 @@ def add_errors(
             for ahead in columns[a + 8 : a + 12]:
                 for k in range(0, width, LANES):
                     prefetch(other, ahead * width + k)
-        fit_a = fit_b = fit_c = fit_d = zero()
-        for k in range(0, width, LANES):
-            part = load(x, k)
-            fit_a += part * load(other, at_a + k)
-            fit_b += part * load(other, at_b + k)
-            fit_c += part * load(other, at_c + k)
-            fit_d += part * load(other, at_d + k)
-        error_a = target_share * np.float32(targets[np.uint64(a)]) - total(fit_a)
-        error_b = target_share * np.float32(targets[np.uint64(b)]) - total(fit_b)
-        error_c = target_share * np.float32(targets[np.uint64(c)]) - total(fit_c)
-        error_d = target_share * np.float32(targets[np.uint64(d)]) - total(fit_d)
+        fit_a, fit_b, fit_c, fit_d = four_dots(x, other, at_a, at_b, at_c, at_d)
+        error_a = target_share * np.float32(targets[np.uint64(a)]) - fit_a
+        error_b = target_share * np.float32(targets[np.uint64(b)]) - fit_b
+        error_c = target_share * np.float32(targets[np.uint64(c)]) - fit_c
+        error_d = target_share * np.float32(targets[np.uint64(d)]) - fit_d
         if len(weights):
             error_a *= np.float32(weights[np.uint64(a)])
             error_b *= np.float32(weights[np.uint64(b)])
@@ -81,6 +90,58 @@ def add_errors(
             first = load(other, at_a + k) * error_a + load(other, at_b + k) * error_b
             second = load(out, k) + load(other, at_c + k) * error_c
             store(out, k, first + (second + load(other, at_d + k) * error_d))
+
+
+@step
+def squared_fits(
+    x: np.ndarray, columns: np.ndarray, weights: np.ndarray, other: np.ndarray
+) -> float:
+    """Σ weight·(x·v)², over the rows v of `other` that were rated."""
+    width, result = len(x), 0.0
+    n_quick = 0 if len(weights) else len(columns) // 4 * 4
+    for n in range(0, n_quick, 4):
+        at_a, at_b = columns[n] * width, columns[n + 1] * width
+        a, b, c, d = four_dots(x, other, at_a, at_b, columns[n + 2] * width, columns[n + 3] * width)
+        result += a * a + b * b + c * c + d * d
+    for n in range(n_quick, len(columns)):
+        fit = dot(x, other[columns[n]])
+        result += fit * fit * (weights[n] if len(weights) else 1.0)
+    return result
+
+
+@kernel(writes="own work")
+def gradient_step(
+    rows: Rows,
+    other: np.ndarray,
+    ridge: Ridge,
+    totals: np.ndarray,
+    mean_squares: np.ndarray,
+    own: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Move each row of `own` to the lowest point along its preconditioned gradient.
+
+    A row's total weight, times the mean squares of `other`, stands in for its diagonal.
+    """
+    residual, direction = work[0], work[1]
+    for row in range(len(own)):
+        x, (columns, targets) = own[row], row_of(rows, row)
+        weights = ridge.weights[rows.starts[row] : rows.starts[row + 1]]
+        for k in range(0, len(x), LANES):
+            store(residual, k, zero())
+        add_errors(x, np.float32(1), columns, targets, weights, other, residual)
+        gains = costs = zero()
+        for k in range(0, len(x), LANES):
+            penalty = load(ridge.is_factor, k) * ridge.alphas[row] + load(ridge.bias_penalty, k)
+            slope = (load(residual, k) - penalty * load(x, k)) * load(ridge.is_free, k)
+            part = slope / (load(mean_squares, k) * totals[row] + penalty + _CONVERGED)
+            store(direction, k, part)
+            gains += slope * part
+            costs += penalty * part * part
+        curvature = total(costs) + squared_fits(direction, columns, weights, other)
+        length = total(gains) / curvature if curvature > 0 else 0.0
+        for k in range(0, len(x), LANES):
+            store(x, k, load(x, k) + load(direction, k) * length)
 
 
 @inlined_step
