@@ -25,12 +25,12 @@ from skcf._kernels.gram import new_gram
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
-from skcf._utils.parallel import Workers, sweep_chunks
+from skcf._utils.parallel import Run, Workers, sweep_chunks
 from skcf._utils.records import Record
 
 SOLVERS = ("auto", "gradient", "cg", "cholesky")
 _SECONDS_PER_COORDINATE = 3e-10
-_UPDATE_ROUNDS = 2
+_NEW_ITEM_ROUNDS, _CHANGE_ROUNDS = 2, 4
 COUNT_OFFSET = 20  # Without it, rows with a rating or two would be fitted too closely.
 
 
@@ -132,23 +132,41 @@ class UVModel(Model):
         return self.scale.centre + self.scale.unit * products
 
     def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "UVModel":
-        """Solve the rows of the users and items in `new`, and leave all others as they are."""
-        sides, touched = [], []
-        for side, old in enumerate(self.rows):
-            rows = aligned_zeros(merged.shape[side] + 1, old.shape[1])
-            rows[:] = old[-1]
-            rows[moved_codes(self.ratings, merged, side)] = old[:-1]
-            sides.append(rows)
-            touched.append(moved_codes(new, merged, side))
-        # With no new item, more rounds would only fit the old rows more closely than their peers.
-        rounds = _UPDATE_ROUNDS if len(merged.items) > len(self.ratings.items) else 1
-        rated = [self.scale.rows(merged, side, touched[side]) for side in (USER, ITEM)]
+        """Solve the rows of the users and items in `new`, and leave all others as they are.
+
+        A fit stops a little short of each row's exact solution. A row whose ratings only
+        change keeps that gap, so that undoing the change undoes its effect.
+        """
+        sides, touched, rated, gaps = [], [], [], []
         with workers.threads() as run:
+            for side, old in enumerate(self.rows):
+                rows = aligned_zeros(merged.shape[side] + 1, old.shape[1])
+                rows[:] = old[-1]
+                rows[moved_codes(self.ratings, merged, side)] = old[:-1]
+                sides.append(rows)
+                touched.append(moved_codes(new, merged, side))
+                rated.append(self.scale.rows(merged, side, touched[side]))
+                codes = moved_codes(new, self.ratings, side)
+                counts = self.ratings.item_counts if side == ITEM else self.ratings.user_counts
+                codes[counts[codes] != np.diff(rated[side][0].starts)] = -1
+                gaps.append(self._gaps(side, codes, run))
+            # More rounds would fit old rows that gain ratings more closely than their peers.
+            rounds = _NEW_ITEM_ROUNDS if len(merged.items) > len(self.ratings.items) else 1
+            rounds = _CHANGE_ROUNDS if len(merged) == len(self.ratings) else rounds
             for side in (USER, ITEM) * rounds:
                 own = sides[side][touched[side]]
                 run(self.objective.half_sweep(side, *rated[side], own, sides[1 - side], "cholesky"))
-                sides[side][touched[side]] = own
+                sides[side][touched[side]] = own + gaps[side]
         return replace(self, ratings=merged, user_rows=sides[USER], item_rows=sides[ITEM])
+
+    def _gaps(self, side: int, codes: np.ndarray, run: Run) -> np.ndarray:
+        """Each row less its exact solution; zeros for the code −1."""
+        exact, known = self.rows[side][codes], codes[codes >= 0]
+        if len(known):
+            own, rated = self.rows[side][known], self.scale.rows(self.ratings, side, known)
+            run(self.objective.half_sweep(side, *rated, own, self.rows[1 - side], "cholesky"))
+            exact[codes >= 0] = own
+        return self.rows[side][codes] - exact
 
 
 def alternate(

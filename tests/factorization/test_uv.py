@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skcf import BaselineCF, Recommender, UVFactorization
+from skcf.datasets import make_ratings
 from tests import reference
 from tests.tables import all_pairs, cells, fit, random_table
 
@@ -19,7 +20,7 @@ def objective(model, ratings):
     return (squares + model.alpha_ * (np.sum(U**2) + np.sum(V**2))) / 2
 
 
-@pytest.mark.parametrize("solver", ["cg", "cholesky"])
+@pytest.mark.parametrize("solver", ["gradient", "cg", "cholesky"])
 def test_als_worked_example(solver):
     ratings = cells([[5, _, 7], [_, 2, _], [_, 1, 4], [4, _, _], [_, 3, 6]])
     model = UVFactorization(n_factors=1, alpha=1, biases=False, init=[[4], [1], [5]], max_iter=1)
@@ -63,7 +64,9 @@ def test_the_exact_objective_never_rises_and_cg_reaches_it():
 def test_long_rows_take_the_same_steps_from_their_summed_products(
     n_factors, biases, ratings, queries, monkeypatch
 ):
-    model = UVFactorization(n_factors=n_factors, biases=biases, max_iter=3, random_state=0)
+    model = UVFactorization(
+        n_factors=n_factors, biases=biases, max_iter=3, solver="cg", random_state=0
+    )
     expected = model.fit(*ratings).predict(queries)
     monkeypatch.setattr("skcf._kernels.gram._CACHED_ROW_BYTES", 1)
     monkeypatch.setattr("skcf._kernels.gram._TILE", 7)
@@ -97,7 +100,7 @@ def test_biases_and_factors_rebuild_a_prediction(model, ratings):
 def test_alpha_and_its_power_repeat_the_default_fit(ratings, queries):
     model = UVFactorization(random_state=0).fit(*ratings)
     expected = model.predict(queries)
-    model.set_params(alpha=model.alpha_, alpha_power=0.5)
+    model.set_params(alpha=model.alpha_, alpha_power=0.5, solver="gradient")
     assert_allclose(model.fit(*ratings).predict(queries), expected, atol=1e-5)
 
 
@@ -110,3 +113,32 @@ def test_init_does_not_stop_a_refit_with_more_items(wrap, ratings, queries):
     assert_allclose(model.partial_fit(X[~is_early], y[~is_early]).predict(queries), expected)
     with pytest.raises(ValueError, match="init must hold"):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_gradient_steps_reach_the_exact_solution(is_weighted, ratings, queries):
+    weights = np.random.default_rng(0).uniform(0.2, 3, len(ratings[1])) if is_weighted else None
+    model = UVFactorization(n_factors=20, max_iter=300, tol=0, random_state=0)
+    found, exact = (
+        model.set_params(solver=solver).fit(*ratings, sample_weight=weights).predict(queries)
+        for solver in ("gradient", "cholesky")
+    )
+    assert_allclose(found, exact, atol=2e-3)
+
+
+def test_gradient_steps_never_raise_the_objective():
+    ratings = random_table(np.random.default_rng(1))
+    model = UVFactorization(n_factors=6, alpha=1, biases=False, solver="gradient", random_state=0)
+    found = [objective(fit(model.set_params(max_iter=n), ratings), ratings) for n in range(1, 12)]
+    assert (np.diff(found) < 0).all()
+
+
+@pytest.mark.parametrize("shape", [(80, 50), (600, 300)])
+def test_a_rating_changed_back_brings_the_predictions_back(shape):
+    X, y = make_ratings(*shape, 1500, random_state=0)
+    model = UVFactorization(random_state=0).fit(X, y)
+    before = model.predict(X)
+    for value in [*np.random.default_rng(0).integers(1, 6, 19), 1 if y[0] > 3 else 5]:
+        model.partial_fit(X[:1], [value])
+    assert np.abs(model.predict(X) - before).max() > 0.05
+    assert_allclose(model.partial_fit(X[:1], y[:1]).predict(X), before, atol=0.01)
