@@ -17,6 +17,7 @@ import pandas as pd
 from protocol import record, timed
 
 from skcf import (
+    BlendedCF,
     NeighborhoodCF,
     PearsonCF,
     SlopeOneCF,
@@ -25,15 +26,16 @@ from skcf import (
 from skcf.datasets import make_ratings
 
 UV, ITEMS = UVFactorization(tol=0), NeighborhoodCF(predictor="items")
+BLEND = BlendedCF(random_state=0)
 NEIGHBORHOODS = [NeighborhoodCF(), SlopeOneCF(), SlopeOneCF(predictor="classic"), PearsonCF()]
 # Users, items and ratings; then each estimator with its number of queries.
 TABLES = {
     "wide": ((150_000, 100_000, 3_000_000), [(m, 100_000) for m in [*NEIGHBORHOODS, UV]]),
-    "1M": ((4_802, 17_770, 1_000_000), [(UV, 14_000)]),
-    "10M": ((48_019, 17_770, 10_000_000), [(UV, 140_000)]),
+    "1M": ((4_802, 17_770, 1_000_000), [(UV, 14_000), (BLEND, 14_000)]),
+    "10M": ((48_019, 17_770, 10_000_000), [(UV, 140_000), (BLEND, 140_000)]),
     "Netflix": (
         (480_189, 17_770, 100_000_000),
-        [(UV, 1_400_000), (ITEMS, 1_400_000), (SlopeOneCF(), 100_000)],
+        [(UV, 1_400_000), (ITEMS, 1_400_000), (SlopeOneCF(), 100_000), (BLEND, 100_000)],
     ),
 }
 
@@ -107,12 +109,16 @@ def time_iteration(path, n_ratings):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(TABLES))
+    parser.add_argument("--only", default="", help="the start of an estimator's name")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "ratings.npz"
-        for name in parser.parse_args().tables:
+        for name in args.tables:
             shape, jobs = TABLES[name]
             in_new_process(write_table, path, shape, max(n_queries for _, n_queries in jobs))
+            jobs = [job for job in jobs if repr(job[0]).startswith(args.only)]
             for estimator, n_queries in jobs:
                 figures = in_new_process(fit_and_predict, path, shape[2], estimator, n_queries)
                 record("scale", f"{name}: {estimator!r}", figures)
-            record("iterations", name, in_new_process(time_iteration, path, shape[2]))
+            if any(estimator is UV for estimator, _ in jobs):
+                record("iterations", name, in_new_process(time_iteration, path, shape[2]))

@@ -44,7 +44,7 @@ class Trial(NamedTuple):
     """What one member gives in one fold."""
 
     answers: list[Answers]
-    correction: np.ndarray | None  # by the Gaussian process
+    corrections: list[np.ndarray]  # by the Gaussian process
     finished: Any  # the member with the held-out ratings added, if that spares a second fit
 
 
@@ -72,11 +72,11 @@ class MemberFitter(Record):
         profiles, actual, cases = RatingProfiles(seen, stars), stars.of(unseen.values), []
         weights = weights_at(ratings.relative_weights, fold.held_out)
         for case, asked in enumerate(queries):
-            correction = trials[self.process_member].correction if self.process_member else None
             answers = {name: trial.answers[case] for name, trial in trials.items()}
-            outputs = side_by_side(
-                answers, None if correction is None else correction * (case == 0), stars
+            correction = (
+                trials[self.process_member].corrections[case] if self.process_member else None
             )
+            outputs = side_by_side(answers, correction, stars)
             cases.append(HeldOut(outputs, profiles, asked.users, asked.items, actual, weights))
         has_times = self.data.layout.time is not None
         sessions = profiles.sessions(queries[0], self.workers) if has_times else None
@@ -94,23 +94,22 @@ class MemberFitter(Record):
 
     def _try(self, name: str, member: Any, fold: Fold, queries: list[Queries]) -> Trial:
         (ratings, layout, *_), seen, workers = self.data, queries[0].ratings, self.workers
-        is_final = is_native(member) and ENOUGH_HELD_OUT <= len(ratings) - len(
-            seen
-        ) <= _SMALL_SHARE * len(ratings)
+        n_unseen = len(ratings) - len(seen)
+        is_final = is_native(member) and ENOUGH_HELD_OUT <= n_unseen <= _SMALL_SHARE * len(ratings)
         if isinstance(member, BayesianFactorization) and is_auto(member.max_iter) and not is_final:
             member = clone(member).set_params(max_iter=int(_FOLD_SWEEP_SHARE * auto_sweeps(seen)))
         fitted = as_member(member, layout)._fitted_copy(self.data._replace(ratings=seen), workers)
         answers = [as_member(fitted, layout)._answer(q, workers, "components") for q in queries]
-        correction = finished = None
+        corrections, finished = [], None
         if name == self.process_member:
             posterior, users = fitted._state.model, queries[0].users
             process = FactorProcess.learn(posterior, np.unique(users[users >= 0]), workers)
-            correction = process.predict(posterior, queries[0], workers)
+            corrections = [process.predict(posterior, asked, workers) for asked in queries]
         if is_final:
             added = ratings.subset(np.flatnonzero(~fold.is_seen))
             update = Update(seen, ratings, added, features=self.data.features)
             finished = fitted._updated_copy(update, workers)
-        return Trial(answers, correction, finished)
+        return Trial(answers, corrections, finished)
 
     def _finish(self, name: str, member: Any, fitted: Any) -> tuple[Any, FactorProcess | None]:
         fitted = fitted or as_member(member, self.data.layout)._fitted_copy(self.data, self.workers)
