@@ -118,3 +118,56 @@ PEERS = {
     "myFM rank 32": partial(myfm, rank=32),
 }
 SEARCHES = {"Surprise search of KNNBaseline": surprise_search}
+
+
+def as_numbers(features):
+    """Flags for genres and categories, and standardized numbers with flags for their deciles."""
+    parts = []
+    for name, column in features.items():
+        if column.dtype.kind in "if":
+            parts.append(((column - column.mean()) / column.std()).fillna(0))
+            column = pd.qcut(column, 10, labels=False, duplicates="drop").astype(str)
+        parts.append(column.fillna("").str.get_dummies().add_prefix(f"{name} "))
+    return pd.concat(parts, axis=1).astype(np.float32)
+
+
+def cmfrec_with_features(train, test, item_features, user_features, model, **options):
+    """Ids without ratings go in with their features, which is how cmfrec takes them at fit."""
+    import cmfrec
+
+    names, tables = {"user": "UserId", "item": "ItemId", "rating": "Rating"}, {}
+    for key, role, features in ("I", "item", item_features), ("U", "user", user_features):
+        if features is not None:
+            table = as_numbers(features).loc[pd.concat([train, test])[role].unique()]
+            tables[key] = table.rename_axis(names[role]).reset_index()
+    fitted = getattr(cmfrec, model)(use_float=True, nthreads=1, verbose=False, **options)
+    fitted.fit(train[list(names)].rename(columns=names), **tables)
+    return fitted.predict(test["user"].to_numpy(), test["item"].to_numpy())
+
+
+def myfm_with_features(train, test, item_features, user_features, rank):
+    from myfm import MyFMRegressor, RelationBlock
+
+    both, n, sides, shapes = pd.concat([train, test]), len(train), [], []
+    for role, features in ("user", user_features), ("item", item_features):
+        codes, ids = pd.factorize(both[role])
+        groups = [sparse.identity(len(ids))]
+        for name in [] if features is None else features:
+            groups.append(sparse.csr_matrix(as_numbers(features[[name]]).loc[ids].to_numpy()))
+        sides.append((codes, sparse.hstack(groups, format="csr", dtype=np.float64)))
+        shapes += [group.shape[1] for group in groups]
+    model = MyFMRegressor(rank=rank).fit(
+        None,
+        train["rating"].to_numpy(),
+        X_rel=[RelationBlock(codes[:n], table) for codes, table in sides],
+        group_shapes=shapes,
+        n_iter=200,
+        n_kept_samples=195,
+    )
+    return model.predict(None, [RelationBlock(codes[n:], table) for codes, table in sides])
+
+
+FEATURE_PEERS = {
+    "cmfrec": partial(cmfrec_with_features, model="CMF", k=50, niter=15, lambda_=15, w_item=10, w_user=10),
+    "myFM rank 10": partial(myfm_with_features, rank=10),
+}
