@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skcf._data.ids import look_up, take
 from skcf._recommend.charts import chart_lists
 from skcf._recommend.estimator import Recommender
 from skcf._recommend.interest import Choice
@@ -69,7 +70,7 @@ def evaluate_lists(
     lengths = sorted({check_count("k", x) for x in (k if np.iterable(k) else [k])})
     if not lengths:
         raise ValueError("k must hold at least one length.")
-    state, per_user = recommender._state, check_flag("per_user", per_user)
+    state, per_user = recommender._state_for(X), check_flag("per_user", per_user)
     truth = read_truth(recommender, state, X, y, _checked(threshold))
     ranking, audience = state.model, truth.audience
     made = {"model": ranking.top_items(audience, Choice(), lengths[-1], recommender._workers())}
@@ -95,7 +96,8 @@ def evaluate_lists(
 
 def _by_user(model: RankingModel, truth: Truth, lists: Lists, k: int) -> pd.DataFrame:
     ratings, audience, is_shown = model.ratings, truth.audience, lists.ranks <= k
-    surprises = -np.log2(ratings.item_counts[lists.items[is_shown]] / len(ratings.users))
+    counts = take(ratings.item_counts, look_up(ratings.items, model.catalogue), 1)
+    surprises = -np.log2(counts[lists.items[is_shown]] / len(ratings.users))
     novelty = pd.Series(surprises).groupby(lists.rows[is_shown]).mean()
     columns = {"known": audience.codes >= 0, "n_relevant": truth.n_relevant} | truth.scores(
         lists, k
@@ -117,7 +119,7 @@ def _summary(
 ) -> dict[str, float]:
     figures = by_user.loc[is_member, [*METRICS, "novelty"]]
     listed = np.unique(lists.items[is_member[lists.rows] & (lists.ranks <= k)])
-    coverage = len(listed) / len(model.ratings.items)
+    coverage = len(listed) / len(model.catalogue)
     errors = figures.sem().add_suffix("_se")
     return {"n_users": len(figures), **figures.mean(), "coverage": coverage, **errors}
 

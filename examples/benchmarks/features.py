@@ -24,7 +24,13 @@ from robustness import hold_out_ids
 import skcf
 from skcf.datasets import make_ratings
 
-NEW_IDS = [("100K", "item"), ("latest-small", "item"), ("1M", "item"), ("100K", "user"), ("1M", "user")]
+NEW_IDS = [
+    ("100K", "item"),
+    ("latest-small", "item"),
+    ("1M", "item"),
+    ("100K", "user"),
+    ("1M", "user"),
+]
 
 
 def blend(args, train, columns=IDS, **params):
@@ -65,7 +71,9 @@ def peers(args):
 
 
 def noise(ids, width):
-    return pd.DataFrame(np.random.default_rng(0).normal(size=(len(ids), width)), ids).add_prefix("x")
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(len(ids), width)), ids).add_prefix(
+        "x"
+    )
 
 
 def usual(args):
@@ -111,7 +119,10 @@ def seconds(args):
         items = flags.join([items[["year"]], noise(items.index, 29 - flags.shape[1])])
         for make in skcf.BayesianFactorization, skcf.BlendedCF:
             models = [make(n_jobs=args.n_jobs, item_features=given) for given in (None, items)]
-            times = [[timed(m.fit, table[IDS], table["rating"])[0] for m in models] for _ in range(args.rounds)]
+            times = [
+                [timed(m.fit, table[IDS], table["rating"])[0] for m in models]
+                for _ in range(args.rounds)
+            ]
             plain, described = np.min(times, axis=0)
             record("feature_time", make.__name__, {name: f"{described / plain - 1:+.0%}"})
 
@@ -123,7 +134,9 @@ def peak_memory(kind, n_jobs, n_items=100_000):
     cells = {
         "no features": lambda: None,
         "an embedding of 384": lambda: list(random.standard_normal((n_items, 384), np.float32)),
-        "10 of 20,000 tags": lambda: random.integers(20_000, size=(n_items, 10)).astype(str).tolist(),
+        "10 of 20,000 tags": lambda: (
+            random.integers(20_000, size=(n_items, 10)).astype(str).tolist()
+        ),
     }[kind]()
     table = None if cells is None else pd.DataFrame({"feature": cells})
     model = skcf.Recommender(skcf.BlendedCF(), item_features=table, n_jobs=n_jobs)
@@ -144,7 +157,9 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sets", nargs="+", default=[name.split()[0] for name in SPLITS])
     parser.add_argument("--peers", nargs="+", default=list(FEATURE_PEERS))
-    parser.add_argument("--kinds", nargs="+", default=["no features", "an embedding of 384", "10 of 20,000 tags"])
+    parser.add_argument(
+        "--kinds", nargs="+", default=["no features", "an embedding of 384", "10 of 20,000 tags"]
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--n-jobs", type=int, default=2)
     args = parser.parse_args()

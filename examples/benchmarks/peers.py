@@ -168,6 +168,8 @@ def myfm_with_features(train, test, item_features, user_features, rank):
 
 
 FEATURE_PEERS = {
-    "cmfrec": partial(cmfrec_with_features, model="CMF", k=50, niter=15, lambda_=15, w_item=10, w_user=10),
+    "cmfrec": partial(
+        cmfrec_with_features, model="CMF", k=50, niter=15, lambda_=15, w_item=10, w_user=10
+    ),
     "myFM rank 10": partial(myfm_with_features, rank=10),
 }

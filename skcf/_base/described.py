@@ -54,8 +54,19 @@ class DescribedEstimator(RatingEstimator[AnyModel]):
                     new = read_table(table, role, state.layout.id_names[side], held.ids, held)
                     held = held.updated(new, role)
                 sides.append(held)
-            self._fitted = replace(state, features=(sides[0], sides[1]))
+            self._fitted = self._state_with(state, (sides[0], sides[1]))
         return self
+
+    def _state_with(self, state: Fitted[AnyModel], features: SideFeatures) -> Fitted[AnyModel]:
+        return replace(state, features=features)
+
+    def _state_for(self, X: Any) -> Fitted[AnyModel]:
+        """The state as it would be if the ids in X had been described by its columns."""
+        state = self._state
+        if not any(held and held.in_x for held in state.features):
+            return state
+        ids = state.layout.ids(table := Table(X), self)
+        return self._state_with(state, self._with_those_in(state, table, ids, (None, None)))
 
     def _feature_settings(self) -> tuple[Any, Any]:
         return self.user_features, self.item_features
@@ -118,6 +129,6 @@ def _from_table(setting: Any, side: int, layout: Layout, rated: np.ndarray) -> F
             return None
         raise ValueError(
             f"A member has {ROLES[side]}_features={setting!r}, but members are given only the "
-            "ids. Set it on the blend instead."
+            "ids. Set it on the outermost estimator instead."
         )
     return read_table(setting, ROLES[side], layout.id_names[side], rated)

@@ -9,7 +9,8 @@ from sklearn.frozen import FrozenEstimator
 
 from skcf._base.estimator import RatingEstimator
 from skcf._data.columns import Column
-from skcf._data.features.table import ROLES, SideFeatures, either
+from skcf._data.features.reading import names_columns
+from skcf._data.features.table import ROLES, Features, SideFeatures, either
 from skcf._data.layout import Layout
 from skcf.model_selection import RatingSplitter
 
@@ -79,6 +80,30 @@ def inner_copy(estimator: Any, layout: Layout, **settings: Any) -> Any:
         elif value is None and settings.get(name) is not None:
             changes[path] = settings[name]
     return inner.set_params(**changes) if changes else inner
+
+
+def given_features(estimator: Any, name: str) -> tuple[str | None, Any]:
+    """The path and value of the first `item_features` or `user_features`, at any depth."""
+    params = estimator.get_params()
+    # In a Pipeline, names may mean columns that an earlier step makes.
+    has_steps = any(path.rpartition("__")[2] == "steps" for path in params)
+    for path, value in params.items():
+        is_given = path.rpartition("__")[2] == name and value is not None
+        if is_given and not (has_steps and names_columns(value)):
+            return path, value
+    return None, None
+
+
+def without_owners_features(fitted: Any) -> Any:
+    """Undo `with_features` on a search's best estimator, which is asked directly from then on."""
+    if isinstance(fitted, RatingEstimator):
+        sides = list(fitted._state.features)
+        for side, role in enumerate(ROLES):
+            if isinstance(getattr(fitted, name := f"{role}_features", None), Features):
+                setattr(fitted, name, None)
+                sides[side] = None
+        fitted._fitted = replace(fitted._state, features=(sides[0], sides[1]))
+    return fitted
 
 
 def with_features(estimator: Any, features: SideFeatures) -> Any:

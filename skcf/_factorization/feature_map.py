@@ -17,6 +17,7 @@ _N_FOLDS = 5
 _FEWEST_DESCRIBED = _N_FOLDS
 _ROUNDS, _FIRST_VARIANCE = 8, 0.03
 _GROUP_PULL = 2  # A column's variance leans on its feature's, as if by so many weights.
+_MARGIN = 3
 _TAG_SHRINKAGE = 3
 _MOST_TRUST = 1.0, 3.0  # in the dense columns, and in a column's rare tags
 
@@ -64,8 +65,9 @@ class FeatureMap(Record):
             axis=0
         )
 
-    def predict(self, features: Features) -> np.ndarray:
-        return _apply(self.encoding.encode(features), self.weights.astype(np.float64))
+    def predict(self, features: Features, rows: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(rows, return_inverse=True)
+        return _apply(self.encoding.encode(features.take(distinct)), self.weights)[places]
 
 
 def described_rows(
@@ -83,7 +85,7 @@ def _apply(encoded: Encoded, weights: np.ndarray) -> np.ndarray:
     ends = np.cumsum([1, encoded.dense.shape[1], *(tags.shape[1] for tags in encoded.rare)])
     constant, slopes, *effects = np.split(weights, ends[:-1])
     # Unlike a matrix product, this rounds each row the same way in any batch.
-    answers = constant + np.einsum("if,fk->ik", encoded.dense, slopes)
+    answers = constant + np.einsum("if,fk->ik", encoded.dense, slopes).astype(np.float64)
     return sum((tags @ own for tags, own in zip(encoded.rare, effects, strict=True)), answers)
 
 
@@ -107,6 +109,8 @@ def _slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float) ->
     if width == 0 or totals.sum() <= 0:
         return slopes
     n_targets = totals.sum() ** 2 / np.square(totals).sum()  # Weak ones hardly count.
+    # Among many useless features some fit by chance, so each must beat chance by a margin.
+    margin = 1 + _MARGIN / np.sqrt(n_targets * np.bincount(groups)[groups])
     variances = np.full(width, _FIRST_VARIANCE)
     for _ in range(_ROUNDS):
         covariance = np.linalg.inv(products + np.diag(1 / variances))
@@ -116,7 +120,7 @@ def _slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float) ->
         known = np.maximum(1 - covariance.diagonal() / variances, 1e-9)  # how well each is fixed
         shared = (np.bincount(groups, squares) / np.bincount(groups, known).clip(1e-9))[groups]
         pull = _GROUP_PULL / n_targets
-        variances = ((squares + pull * shared) / (known + pull)).clip(1e-9, 1e3)
+        variances = ((squares + pull * shared) / (known + pull) / margin).clip(1e-9, 1e3)
     return slopes
 
 

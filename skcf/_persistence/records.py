@@ -34,6 +34,7 @@ from skcf._neighbors.pearson import PearsonCF, PearsonModel
 from skcf._recommend.estimator import Recommender
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
+from skcf._recommend.newcomers import Affinity
 from skcf._recommend.ranker import Ranker
 from skcf._recommend.ranking import RankingModel
 from skcf._recommend.tables import ItemTable, Tables
@@ -96,7 +97,7 @@ FORMS = {
     "numbers": Form(Numbers, "name values"),
     "tags": Form(Tags, "name vocabulary starts codes weights"),
     "encoding": Form(Encoding, "curves embeddings vocabularies"),
-    "curve": Form(Curve, "column knots ranks has_gaps"),
+    "curve": Form(Curve, "column knots ranks has_gaps degree"),
     "embedding": Form(Embedding, "columns means deviations directions"),
     "vocabulary": Form(Vocabulary, "column tags common"),
     "feature map": Form(FeatureMap, "encoding weights"),
@@ -118,10 +119,11 @@ FORMS = {
     "new id blend": Form(NewIdBlend, "linear spread_stretch"),
     "linear": Form(Linear, "weights intercept"),
     "trees": Form(Trees, "n_features features thresholds values"),
-    "ranking": Form(RankingModel, "ratings layout interest estimator rank_by"),
+    "ranking": Form(RankingModel, "ratings layout interest estimator rank_by affinity features"),
     "interest": Form(
         Interest, "events threshold tables ranker repeat_ranker n_behind_tables n_behind_ranker"
     ),
+    "affinity": Form(Affinity, "vectors strengths user_map item_map usual_share"),
     "events": Form(Events, "ratings pairs weights times"),
     "tables": Form(Tables, "links followers forerunners head_items head_weights vectors"),
     "item table": Form(ItemTable, "starts items weights"),

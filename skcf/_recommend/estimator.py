@@ -11,17 +11,22 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
 from skcf._base.members import as_member, is_native
 from skcf._base.model import Fitted
 from skcf._base.nesting import (
     check_regressor,
     given_column,
+    given_features,
     inner_copy,
     needs_times,
     with_execution_of,
+    without_owners_features,
 )
 from skcf._data.columns import Column, find_column, require_time_column
+from skcf._data.features.reading import find_in_x, names_columns
+from skcf._data.features.table import ROLES, SideFeatures
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
 from skcf._data.table import Table
@@ -31,6 +36,7 @@ from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
+from skcf._recommend.newcomers import Affinity
 from skcf._recommend.ranker import CONTEXTS
 from skcf._recommend.ranking import RANKINGS, RankingModel
 from skcf._recommend.requests import read_request
@@ -53,7 +59,9 @@ def _has_ratings(recommender: "Recommender") -> bool:
 
 
 @with_shared_docs
-class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
+class Recommender(
+    MetaEstimatorMixin, DescribedEstimator[RankingModel], WeightedEstimator[RankingModel]
+):
     """Make top-N lists from clicks, purchases, plays or ratings.
 
     A user's interest in an item is learnt from who picked up what and, given times, from trends
@@ -77,6 +85,7 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
         predicts every item and sorts by that, with interest breaking ties.
     threshold : float, optional
         The lowest rating that counts as a like. By default, any above the training mean.
+    {features}
     {columns}
     time_col : str, int or False, optional
         The column of datetimes or Unix times. By default, any with a usual name (`time`,
@@ -101,6 +110,8 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
         *,
         rank_by: str = "interest",
         threshold: float | None = None,
+        item_features: Any = None,
+        user_features: Any = None,
         user_col: Column | None = None,
         item_col: Column | None = None,
         time_col: Column | Literal[False] | None = None,
@@ -110,6 +121,8 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
         self.estimator = estimator
         self.rank_by = rank_by
         self.threshold = threshold
+        self.item_features = item_features
+        self.user_features = user_features
         self.user_col = user_col
         self.item_col = item_col
         self.time_col = time_col
@@ -183,13 +196,13 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
         ----------
         users : id or list of ids, optional
             By default, every known user, or every user who has `candidates` of their own. An
-            unknown user gets popular or trending items.
+            unknown user gets popular or trending items, tilted by any `user_features`.
         n : int, default=10
             The longest list. A user with fewer items left gets a shorter or an empty one.
         candidates : list of item ids, dict or table, optional
             The items to choose from: one list for all, a dict of lists by user, or a table of
             (user, item) pairs. A user who is not in the dict or the table has none. Items that
-            nobody has picked up yet are not listed.
+            nobody has picked up yet are listed only if they have `item_features`.
         exclude_seen : bool, default=True
             Leave out the items that the user already has.
         exclude : list of item ids, dict or table, optional
@@ -210,7 +223,7 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
         lists = model.top_items(audience, choice, n, self._workers())
         columns = {
             "user": audience.ids[lists.rows],
-            "item": model.ratings.items[lists.items],
+            "item": model.catalogue[lists.items],
             "rank": lists.ranks,
             "score": lists.scores,
         }
@@ -248,8 +261,37 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
         if time is None and needs_times(estimator):
             time = require_time_column(table.labels)
         elif time is None and self.time_col is None:
-            time = _usual_time_column(table)
+            time = _usual_time_column(table, self._feature_labels(table))
         return Layout.find(table, user, item, time)
+
+    def _feature_settings(self) -> tuple[Any, Any]:
+        """Features that we leave unset are those that the rating model was given."""
+        users, items = (
+            given_features(self._rating_model(), f"{role}_features")[1] if own is None else own
+            for role, own in zip(ROLES, super()._feature_settings(), strict=True)
+        )
+        return users, items
+
+    def _feature_labels(self, table: Table) -> list[str]:
+        settings = zip(ROLES, self._feature_settings(), strict=True)
+        return [
+            x for role, s in settings if names_columns(s) for x in find_in_x(s, table.labels, role)
+        ]
+
+    def _state_with(
+        self, state: Fitted[RankingModel], features: SideFeatures
+    ) -> Fitted[RankingModel]:
+        return replace(
+            state, model=replace(state.model, features=features).prepared(), features=features
+        )
+
+    def _template(self, layout: Layout) -> Any:
+        """An unfitted rating model. Features that we took over from it come with the ratings."""
+        template = inner_copy(self._rating_model(), layout)
+        for name in "user_features", "item_features":
+            if getattr(self, name) is None and (path := given_features(template, name)[0]):
+                template.set_params(**{path: None})
+        return template
 
     def _rating_model(self) -> Any:
         return BayesianFactorization(random_state=0) if self.estimator is None else self.estimator
@@ -292,13 +334,14 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
             raise ValueError('threshold and rank_by="rating" need ratings. Pass them as y.')
         threshold = self._checked_threshold(ratings)
         if rows.are_rated:
-            template = inner_copy(self._rating_model(), layout)
+            template = self._template(layout)
             data = data._replace(rows=None if is_native(template) else rows)
             fitted = as_member(template, layout)._fitted_copy(data, workers)
-            estimator = getattr(fitted, "best_estimator_", fitted)
+            estimator = without_owners_features(getattr(fitted, "best_estimator_", fitted))
         events = _events(ratings, rows, with_times=self.time_col is not False)
         interest = Interest.learn(events, threshold, workers)
-        return RankingModel(ratings, layout, interest, estimator, rank_by)
+        affinity = Affinity.learn(ratings, data.features) if any(data.features) else None
+        return RankingModel(ratings, layout, interest, estimator, rank_by, affinity, data.features)
 
     def _update(
         self, state: Fitted[RankingModel], update: Update, workers: Workers
@@ -310,7 +353,14 @@ class Recommender(MetaEstimatorMixin, WeightedEstimator[RankingModel]):
             estimator = as_member(estimator, state.layout)._updated_copy(update, workers)
         new = _events(update.new, rows, with_times=True)
         interest = model.interest.updated(new, update.merged, workers)
-        return replace(model, ratings=update.merged, interest=interest, estimator=estimator)
+        merged, features, affinity = update.merged, update.features, model.affinity
+        if affinity is not None and interest.n_behind_tables != model.interest.n_behind_tables:
+            affinity = Affinity.learn(merged, features)
+        elif affinity is not None:
+            affinity = affinity.updated(update.before, merged, features[1])
+        return RankingModel(
+            merged, model.layout, interest, estimator, model.rank_by, affinity, features
+        )
 
     def _checked_threshold(self, ratings: Ratings) -> float | None:
         if self.threshold is None:
@@ -326,10 +376,12 @@ def _events(ratings: Ratings, rows: GivenRows, with_times: bool) -> Events:
     return Events.build(ratings, rows.users.codes, rows.items.codes, rows.weights, times)
 
 
-def _usual_time_column(table: Table) -> int | None:
+def _usual_time_column(table: Table, features: list[str]) -> int | None:
     """Nobody asked for this column, so one that cannot be used is no reason to stop."""
     try:
         position = find_column(table.labels, "time") if table.width > 2 else None
+        if position is not None and str(table.labels[position]) in features:
+            return None  # such as an item's date of release
         if position is not None:
             read_times(table.column(position))
     except ValueError as error:

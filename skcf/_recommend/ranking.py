@@ -8,12 +8,14 @@ from scipy.special import ndtr
 
 from skcf._base.members import as_member
 from skcf._base.model import Model
+from skcf._data.features.table import NO_FEATURES, SideFeatures
 from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._recommend.interest import Choice, Interest, is_liked
+from skcf._recommend.newcomers import Affinity, NewItems, lifts
 from skcf._recommend.products import lengths
-from skcf._recommend.signals import BATCH, SHORTLIST
+from skcf._recommend.signals import BATCH, SHORTLIST, Profiles
 from skcf._utils.checks import check_option, require
 from skcf._utils.parallel import ONE_THREAD, Workers
 
@@ -78,10 +80,14 @@ class RankingModel(Model):
     interest: Interest
     estimator: Any  # None without ratings
     rank_by: str
+    affinity: Affinity | None = None  # with features
+    features: SideFeatures = NO_FEATURES
 
     def __post_init__(self) -> None:
         check_option("rank_by", self.rank_by, RANKINGS)
         require(self.interest.events.ratings.shape == self.ratings.shape, "events of these ids")
+        if self.affinity is not None:
+            require(len(self.affinity.vectors) == len(self.ratings.items), "vectors of these items")
 
     def prepared(self) -> Self:
         self.interest.prepared()
@@ -94,6 +100,26 @@ class RankingModel(Model):
         lowest_liked = values.min(where=liked, initial=ratings.high)
         return lowest_liked / 2 + values.max(where=~liked, initial=ratings.low) / 2
 
+    @cached_property
+    def new_items(self) -> NewItems | None:
+        if self.affinity is None:
+            return None
+        return NewItems.of(self.affinity, self.ratings.items, self.features[1])
+
+    @cached_property
+    def catalogue(self) -> np.ndarray:
+        """The raw id of each item that can be listed, by code."""
+        rated = self.ratings.items
+        return rated if self.new_items is None else np.concatenate([rated, self.new_items.ids])
+
+    def item_codes(self, items: Ids) -> np.ndarray:
+        """Their places in the catalogue, or −1."""
+        codes, new = items.codes_in(self.ratings.items), self.new_items
+        if new is None or len(new.ids) == 0:
+            return codes
+        places = items.codes_in(new.ids)
+        return np.where(places < 0, codes, new.first_code + places)
+
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         """The rating model's answer. Where it gives no spread, the user's own stands in."""
         answers = as_member(self.estimator, self.layout)._answer(queries, workers, detail)
@@ -103,7 +129,7 @@ class RankingModel(Model):
         return answers._replace(spread=spread)
 
     def top_items(self, audience: Audience, choice: Choice, n: int, workers: Workers) -> Lists:
-        n_items = len(self.ratings.items)
+        n_items = len(self.catalogue)
         size = max(SHORTLIST, 3 * n) if self.rank_by == "interest" else n_items
         size = min(size, n_items if choice.allowed is None else max(choice.allowed.sum(), 1))
         sizes = np.full(len(audience.codes), size)
@@ -126,13 +152,26 @@ class RankingModel(Model):
     def _top_of_batch(self, batch: Batch, n: int, workers: Workers) -> Lists:
         audience = batch.audience
         profiles = self.interest.profiles(audience.codes, audience.moments, batch.choice)
-        items, interest = self.interest.ranked(profiles, batch.choice, batch.size)
+        items, interest = self._ranked(profiles, batch)
         n = min(n, items.shape[1])
         if self.estimator is None:
             scores = predictions = np.where(interest > 0, interest, -np.inf)[:, :n]
         else:
             scores, predictions = self._rated(audience, items, interest, n, workers)
         return Lists.top(batch.rows, items, scores, predictions, n)
+
+    def _ranked(self, profiles: Profiles, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Items in order of interest. Features add new items, and give new users tastes."""
+        affinity, new, choice = self.affinity, self.new_items, batch.choice
+        if affinity is None or new is None:
+            return self.interest.ranked(profiles, choice, batch.size)
+        items, interest = self.interest.ranked(profiles, new.left_out_of(choice), batch.size)
+        tastes, is_new = affinity.of_users(batch.audience.ids, profiles.views[""], self.features[0])
+        interest[is_new] *= lifts(tastes[is_new], affinity.vectors[items[is_new]])
+        more = new.ranked(tastes, choice, batch.size)
+        items, interest = np.hstack([items, more[0]]), np.hstack([interest, more[1]])
+        order = np.argsort(-interest, axis=1, kind="stable")
+        return np.take_along_axis(items, order, 1), np.take_along_axis(interest, order, 1)
 
     def _rated(
         self, audience: Audience, items: np.ndarray, interest: np.ndarray, n: int, workers: Workers
@@ -145,8 +184,9 @@ class RankingModel(Model):
             if len(rows := cells[0]) == 0:
                 return
             asked = items[cells].view(np.int32)
-            ids = Ids(audience.ids, rows, "user"), Ids(self.ratings.items, asked, "item")
-            queries = Queries(self.ratings, audience.codes[rows], asked, *ids)
+            ids = Ids(audience.ids, rows, "user"), Ids(self.catalogue, asked, "item")
+            codes = audience.codes[rows], np.where(asked < len(self.ratings.items), asked, -1)
+            queries = Queries(self.ratings, *codes, *ids, features=self.features)
             predicted, spread, *_ = self.answer(queries, workers, "spread")
             scores[cells] = predictions[cells] = predicted
             if self.rank_by == "interest" and spread is not None:

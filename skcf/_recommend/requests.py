@@ -42,13 +42,13 @@ def read_request(
             message = f"None of the candidates is among the model's items, such as {example!r}."
             warnings.warn(message, ColdStartWarning, stacklevel=3)
         if owners is None:
-            choice = choice._replace(allowed=_mask(items, len(ratings.items)))
+            choice = choice._replace(allowed=_mask(items, len(model.catalogue)))
         else:
             choice = choice._replace(candidates=_by_user(asked, owners, items))
     if unwanted is not None:
         owners, items = unwanted
         if owners is None:
-            allowed = ~_mask(items, len(ratings.items))
+            allowed = ~_mask(items, len(model.catalogue))
             choice = choice._replace(
                 allowed=allowed if choice.allowed is None else allowed & choice.allowed
             )
@@ -73,9 +73,9 @@ def _read_items(model: RankingModel, given: Any) -> Items:
         columns = names if set(names) <= set(table.names or ()) else ()
         users, items = Layout.find(table, *columns).ids(table)
     else:
-        return None, Ids.of(given, "item").codes_in(model.ratings.items)
+        return None, model.item_codes(Ids.of(given, "item"))
     users.check_type(model.ratings.users)
-    return users, items.codes_in(model.ratings.items)
+    return users, model.item_codes(items)
 
 
 def _is_table(given: Any) -> bool:

@@ -8,6 +8,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from skcf._base.cold_start import SIZEABLE_BATCH, ColdStartWarning
 from skcf._base.model import Fitted
+from skcf._data.features.table import Features
 from skcf._data.ids import look_up
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import row_codes
@@ -78,7 +79,7 @@ def read_truth(
     if not is_relevant.any():
         raise ValueError("No test rating counts as a like. Lower the threshold.")
     codes, rows = look_up(known.users, test.users), row_codes(test.starts)
-    item_codes = look_up(known.items, test.items)[test.item_codes]
+    item_codes = model.item_codes(test.item_ids())
     trained = row_codes(known.starts).astype(np.int64) << 32 | known.item_codes
     pairs = codes[rows].astype(np.int64) << 32 | item_codes
     is_relevant &= trained[np.searchsorted(trained[:-1], pairs)] != pairs
@@ -107,17 +108,19 @@ def mean_score(
     k: int,
     threshold: float | None,
 ) -> float:
-    state = recommender._state
+    state = recommender._state_for(X)
     truth = read_truth(recommender, state, X, y, threshold, sample_weight)
     if len(truth.n_relevant) == 0:
         return np.nan
-    _warn_if_mostly_new(truth)
+    _warn_if_mostly_new(truth, state.features[0])
     lists = state.model.top_items(truth.audience, Choice(), k, recommender._workers())
     return float(truth.scores(lists, k)[metric].mean())
 
 
-def _warn_if_mostly_new(truth: Truth) -> None:
+def _warn_if_mostly_new(truth: Truth, users: Features | None) -> None:
     is_new = truth.audience.codes < 0
+    if users is not None:
+        is_new &= users.rows_of(truth.audience.ids, "user") < 0
     if truth.n_relevant.sum() >= SIZEABLE_BATCH and is_new.mean() > 0.5:
         warnings.warn(
             f"{is_new.mean():.0%} of the users in this score are new to the model, so they get "

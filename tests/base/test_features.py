@@ -29,6 +29,7 @@ NEW = {
 }
 OLD_FILMS, OLD_PEOPLE = FILMS[FILMS.index % 6 > 0], PEOPLE[PEOPLE.index % 6 > 0]
 DESCRIBED = {name: MAKERS[name] for name in ("bayes", "blend")}
+DESCRIBED["recommender"] = lambda **params: skcf.Recommender(MAKERS["bayes"](), **params)
 for_each = pytest.mark.parametrize("make", DESCRIBED.values(), ids=DESCRIBED)
 
 

@@ -15,7 +15,7 @@ from skcf._data.ids import require_vocabulary
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
-_N_QUANTILES, _DEGREE = 64, 3
+_N_QUANTILES, _DEGREE = 64, 5
 _MOST_CURVES = 64  # More columns of numbers than this are taken for one embedding.
 _WIDEST_EMBEDDING, _REDUCED_WIDTH, _SVD_SAMPLE = 512, 256, 20_000
 _MOST_COMMON_TAGS, _FEWEST_USES = 128, 5
@@ -29,10 +29,12 @@ class Curve(Record):
     knots: np.ndarray
     ranks: np.ndarray
     has_gaps: bool
+    degree: int = _DEGREE
 
     def __post_init__(self) -> None:
         require_array("knots", self.knots, np.float64, None)
         require_array("ranks", self.ranks, np.float64, len(self.knots))
+        require(0 < self.degree < _N_QUANTILES, "a low degree")
 
     @classmethod
     def learn(cls, column: int, values: np.ndarray) -> "Curve":
@@ -45,7 +47,10 @@ class Curve(Record):
         return cls(column, knots, ranker.transform(knots[:, None])[:, 0], len(filled) < len(values))
 
     def encode(self, features: Features) -> np.ndarray:
-        values, degree = _numbers(features, (self.column,))[:, 0], min(len(self.knots) - 1, _DEGREE)
+        values, degree = (
+            _numbers(features, (self.column,))[:, 0],
+            min(len(self.knots) - 1, self.degree),
+        )
         terms = legvander(2 * np.interp(values, self.knots, self.ranks) - 1, degree)
         terms[:, 0] = np.isnan(values)
         return np.nan_to_num(terms[:, int(not self.has_gaps) :])

@@ -61,13 +61,22 @@ def read_table(
     """A table keyed by id. `id_name` is that of the id column in X, and `rated` are its ids."""
     name = f"{role}_features" if like is None else f"The table of {role}s"
     frame = as_frame(table, name)
-    keys, frame = split_ids(frame, role, id_name, name)
+    keys, frame = _split_ids(frame, role, id_name, name)
     if 0 in frame.shape:
         raise ValueError(f"{name} needs at least one row, and a column besides the ids.")
     try:
         ids = Ids.of(keys, role)
+        _check_match(ids, rated, name, must_overlap=like is None)
+        return _read(ids, frame, like)
     except ValueError as error:
-        raise ValueError(f"{name} has a bad id. {error}") from None
+        where = "its index" if isinstance(keys, pd.Index) else f"its column {keys.name!r}"
+        raise ValueError(
+            f"{error} ({name} is keyed by {where}. An index or a column named {id_name!r} comes "
+            "before any other.)"
+        ) from None
+
+
+def _check_match(ids: Ids, rated: np.ndarray, name: str, must_overlap: bool) -> None:
     theirs, ours = ids.vocabulary[:1].tolist()[0], rated[:1].tolist()[0]
     if isinstance(theirs, str) != isinstance(ours, str):
         raise ValueError(
@@ -75,19 +84,18 @@ def read_table(
             f"the ratings are of type {type(ours).__name__}, such as {ours!r}. Convert one of "
             "them with astype."
         )
-    if like is None and ids.codes_in(rated).max() < 0:
+    if must_overlap and ids.codes_in(rated).max() < 0:
         raise ValueError(
-            f"None of the ids in {name}, such as {theirs!r}, matches a rated {role}, such as "
-            f"{ours!r}. Put the {role} ids in its index, or in a column named {id_name!r}."
+            f"None of the ids in {name}, such as {theirs!r}, matches a rated {ids.role}, such as "
+            f"{ours!r}."
         )
-    return _read(ids, frame, like)
 
 
-def split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
+def _split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
     """The ids, and the other columns. A `title` is the key only if it is in X."""
     labels, index = [str(label) for label in frame.columns], frame.index
     if index.nlevels > 1:
-        return split_ids(frame.reset_index(), role, id_name, name)
+        return _split_ids(frame.reset_index(), role, id_name, name)
     found = [at for at, label in enumerate(labels) if label == id_name]
     if not found and index.name != id_name and kind_of_name(index.name) not in (role, "id"):
         usual = usual_columns(labels, cast(Role, role))

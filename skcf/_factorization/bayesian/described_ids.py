@@ -75,7 +75,7 @@ class Shifts(Record):
             is_rated, is_new = (rows >= 0) & (codes >= 0), (rows >= 0) & (codes < 0)
             shifts[is_rated] = self.held_out[codes[is_rated]]
             if is_new.any():
-                shifts[is_new] = self.map.predict(features.take(rows[is_new]))
+                shifts[is_new] = self.map.predict(features, rows[is_new])
         return shifts
 
     def of_priors(self, codes: np.ndarray, counts: np.ndarray, n_blocks: int) -> np.ndarray:

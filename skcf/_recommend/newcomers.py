@@ -1,0 +1,175 @@
+"""Interest in items that nobody has picked up, and of users with no events, from their features.
+
+Each item has a vector in the main patterns of who picked up what, and a user's taste is the mean of
+their items' vectors. Then `1 + taste · vector` is how much more often than others they pick it up.
+Features are regressed on both, and on an item's popularity.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from skcf._data.features.table import Features, SideFeatures
+from skcf._data.ids import Ids, look_up
+from skcf._data.ratings import Ratings
+from skcf._data.sparse import row_codes
+from skcf._factorization.feature_map import FeatureMap, described_rows
+from skcf._kernels.rows import Rows
+from skcf._recommend.interest import Choice
+from skcf._recommend.products import kept, lengths
+from skcf._utils.checks import require_array
+from skcf._utils.records import Record
+
+_RANK = 64
+_COUNT_OFFSET = 10  # Keeps tiny islands of users and items from taking the leading patterns.
+_TASTE_SHRINKAGE = 2
+_COUNT_POWER = 0.5
+_SOFTNESS = 0.1  # of the floor under a lift
+
+
+class Affinity(Record):
+    vectors: np.ndarray  # of the rated items
+    strengths: np.ndarray  # the deviation of tastes in each pattern
+    user_map: FeatureMap | None  # to tastes
+    item_map: FeatureMap | None  # to the log of an item's count, and its vector
+    usual_share: float  # of all events, for an item whose features say nothing
+
+    def __post_init__(self) -> None:
+        require_array("pattern strengths", self.strengths, np.float64, None)
+        require_array("item patterns", self.vectors, np.float32, None, len(self.strengths))
+
+    @classmethod
+    def learn(cls, ratings: Ratings, features: SideFeatures) -> "Affinity":
+        histories, (user_counts, counts) = ratings.by_user(ratings.values), ratings.counts
+        vectors = _patterns(ratings)
+        tastes = _tastes(histories, vectors)
+        strengths = np.sqrt(np.average(tastes**2, axis=0, weights=user_counts)).clip(1e-6)
+        user_map = item_map = None
+        usual_share = 1 / len(counts)
+        if found := described_rows(features[0], ratings.users, "user"):
+            codes, described = found
+            targets = np.column_stack([np.log(user_counts), tastes])[codes]
+            user_map = FeatureMap.learn(described, targets, user_counts[codes] ** _COUNT_POWER)[0]
+        if found := described_rows(features[1], ratings.items, "item"):
+            codes, described = found
+            targets = np.column_stack([np.log(counts), vectors * strengths])[codes]
+            item_map, held_out = FeatureMap.learn(described, targets, counts[codes] ** _COUNT_POWER)
+            usual_share = float(counts[codes].sum() / np.exp(held_out[:, 0]).sum() / len(ratings))
+        return cls(vectors, strengths, user_map, item_map, usual_share)
+
+    def updated(self, before: Ratings, merged: Ratings, items: Features | None) -> "Affinity":
+        codes = look_up(before.items, merged.items)
+        vectors = self.vectors[codes]
+        vectors[codes < 0] = self.of_items(merged.items[codes < 0], items)[1]
+        return replace(self, vectors=vectors)
+
+    def of_items(self, ids: np.ndarray, features: Features | None) -> tuple[np.ndarray, np.ndarray]:
+        """Their expected shares of all events, and their vectors."""
+        answers = self._mapped(self.item_map, Ids(ids, np.arange(len(ids)), "item"), features)
+        return (self.usual_share * np.exp(answers[:, 0])).clip(1e-30, 1), answers[
+            :, 1:
+        ] / self.strengths
+
+    def of_users(
+        self, ids: np.ndarray, histories: Rows, features: Features | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Their tastes, and which of those come from features for want of a history."""
+        tastes, is_new = _tastes(histories, self.vectors), lengths(histories) == 0
+        new = Ids(ids, np.flatnonzero(is_new), "user")
+        tastes[is_new] = self._mapped(self.user_map, new, features)[:, 1:]
+        return tastes, is_new & tastes.any(axis=1)
+
+    def _mapped(
+        self, feature_map: FeatureMap | None, ids: Ids, features: Features | None
+    ) -> np.ndarray:
+        answers = np.zeros((len(ids.codes), 1 + len(self.strengths)))
+        if feature_map and features and (rows := ids.codes_in(features.ids)).max(initial=-1) >= 0:
+            answers[rows >= 0] = feature_map.predict(features, rows[rows >= 0])
+        return answers
+
+
+class NewItems(NamedTuple):
+    """The described items that have no events. Their codes follow those of the rated ones."""
+
+    ids: np.ndarray
+    first_code: int
+    shares: np.ndarray
+    vectors: np.ndarray
+
+    @classmethod
+    def of(cls, affinity: Affinity, rated: np.ndarray, features: Features | None) -> "NewItems":
+        ids = rated[:0] if features is None else features.ids[look_up(rated, features.ids) < 0]
+        return cls(ids, len(rated), *affinity.of_items(ids, features))
+
+    def left_out_of(self, choice: Choice) -> Choice:
+        allowed = None if choice.allowed is None else choice.allowed[: self.first_code]
+        own = (
+            x and kept(x, x.columns < self.first_code) for x in (choice.candidates, choice.excluded)
+        )
+        return Choice(choice.exclude_seen, allowed, *own)
+
+    def ranked(
+        self, tastes: np.ndarray, choice: Choice, size: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `size` items for each user, and their interest, which is 0 if they are left out."""
+        codes = np.arange(len(self.ids)) + self.first_code
+        if choice.allowed is not None:
+            codes = codes[choice.allowed[codes]]
+        if choice.candidates is not None:
+            codes = np.intersect1d(codes, choice.candidates.columns)
+        own = codes - self.first_code
+        # Single precision hides the rounding of BLAS, which would follow the batch.
+        interest = self.shares[own] * _lift((tastes @ self.vectors[own].T).astype(np.float32))
+        if choice.candidates is not None:
+            interest *= _has(choice.candidates, codes)
+        if choice.excluded is not None:
+            interest *= ~_has(choice.excluded, codes)
+        best = np.broadcast_to(np.arange(len(codes)), interest.shape)
+        if len(codes) > size:
+            best = np.sort(np.argpartition(-interest, size)[:, :size])
+        return codes[best].astype(np.uint32), np.take_along_axis(interest, best, 1)
+
+
+def lifts(tastes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """For a row of items for each user."""
+    return _lift(np.einsum("uk,uik->ui", tastes, vectors))
+
+
+def _lift(products: np.ndarray) -> np.ndarray:
+    """About `1 + products`, but always positive."""
+    plain = 1 + products.astype(np.float64)
+    return (plain + np.sqrt(plain * plain + 4 * _SOFTNESS)) / 2
+
+
+def _has(rows: Rows, codes: np.ndarray) -> np.ndarray:
+    found = np.zeros((len(rows.starts) - 1, len(codes) + 1), bool)
+    if len(codes):
+        found[row_codes(rows.starts), look_up(codes, rows.columns)] = True
+    return found[:, :-1]
+
+
+def _as_matrix(rows: Rows, n_items: int) -> sparse.csr_array:
+    shape = len(rows.starts) - 1, n_items
+    return sparse.csr_array(
+        (np.ones(len(rows.columns), np.float32), rows.columns, rows.starts), shape
+    )
+
+
+def _tastes(histories: Rows, vectors: np.ndarray) -> np.ndarray:
+    sums = _as_matrix(histories, len(vectors)) @ vectors
+    return sums / (lengths(histories)[:, None] + _TASTE_SHRINKAGE)
+
+
+def _patterns(ratings: Ratings) -> np.ndarray:
+    """Correspondence analysis: vectors that are centred and uncorrelated over all events."""
+    matrix = _as_matrix(ratings.by_user(ratings.values), len(ratings.items))
+    users, items = ((n + _COUNT_OFFSET).astype(np.float32)[:, None] ** -0.5 for n in ratings.counts)
+    directions = randomized_svd(
+        (matrix * users * items.T).tocsr(), _RANK, n_iter=3, random_state=0
+    )[2].T
+    shares = ratings.item_counts / len(ratings)
+    vectors = (directions * items * np.sqrt(len(ratings))).astype(np.float64)
+    return (vectors - shares @ vectors).astype(np.float32, order="C")
