@@ -10,6 +10,8 @@ from skcf._base.model import AnyModel
 from skcf._data.ids import known_code
 from skcf._utils.checks import check_count
 
+_SHRINKAGE = 20
+
 
 def most_similar(
     items: np.ndarray, codes: np.ndarray, similarities: np.ndarray, n: int
@@ -34,7 +36,8 @@ class FactorEstimator(WeightedEstimator[AnyModel]):
         Returns
         -------
         DataFrame
-            `item` and `similarity` (the cosine), most similar first.
+            `item` and `similarity`, most similar first. That is the cosine times `n / (n + 20)` for
+            an item with `n` ratings, as a few ratings can point anywhere.
         """
         model = self._state.model
         items, vectors = model.ratings.items, self._item_vectors(model)
@@ -42,6 +45,8 @@ class FactorEstimator(WeightedEstimator[AnyModel]):
         norms = np.linalg.norm(vectors, axis=1).astype(np.float64)
         scales = norms * norms[code]
         cosines = np.divide(vectors @ vectors[code], scales, 0 * scales, where=scales > 0)
+        counts = model.ratings.item_counts
+        cosines *= counts / (counts + _SHRINKAGE)
         others = np.delete(np.arange(len(vectors)), code)
         return most_similar(items, others, cosines[others].clip(-1, 1), check_count("n", n))
 

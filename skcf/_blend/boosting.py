@@ -57,7 +57,8 @@ def boost_if_it_helps(
     table, residuals, weights = table[order], residuals[order], weights[order]
     checked = slice(int((1 - _CHECKED_SHARE) * len(table)), None)
     grower = _Grower(table, weights, checked.start, random, run)
-    errors, best_errors, n_best, trees = residuals.copy(), residuals[checked], 0, []
+    errors, best_errors, n_best = residuals.copy(), residuals[checked], 0
+    trees: list[_Splits] = []
     while len(trees) < min(_MOST_TREES, n_best + _PATIENCE):
         trees.append(grower.grow(errors))
         _take_out(trees[-1].leaves, errors, weights, checked.start)

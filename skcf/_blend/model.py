@@ -62,6 +62,7 @@ class Combiner(Record):
     error_quantiles: np.ndarray  # of |error| / spread, at evenly spaced levels
     new_users: NewIdBlend | None = None
     new_items: NewIdBlend | None = None
+    ticks_per_second: int = 1  # of the times that `sessions` were learnt on
 
     def __post_init__(self) -> None:
         require(len(self.names) == len(self.linear.weights), "a name for each weight")
@@ -146,7 +147,7 @@ class BlendModel(Model):
             context = context_of(blend, outputs, self.profiles, part.users, part.items)
             sessions = None
             if part.times is not None and combiner.sessions is not None:
-                sessions = self.profiles.sessions(part, workers)
+                sessions = self.profiles.sessions(part, workers, combiner.ticks_per_second)
             stars[block] = combiner.combine(blend, context, sessions)
             spreads[block] = spread_of(outputs, self.profiles, part.users)
             for rule, codes in (combiner.new_items, part.items), (combiner.new_users, part.users):

@@ -1,6 +1,7 @@
 """How each user rates and each item is rated: the context in which a blend corrects itself."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -43,10 +44,14 @@ class RatingProfiles:
         scores = [e / p[:, _DEVIATION] for e, p in zip(excesses, profiles, strict=True)]
         return np.column_stack([*profiles, *excesses, *scores])
 
-    def sessions(self, queries: Queries, workers: Workers) -> np.ndarray:
+    def sessions(self, queries: Queries, workers: Workers, ticks_per_second: int = 1) -> np.ndarray:
+        times: Any = self.ratings.times
+        if ticks_per_second != 1:
+            asked = np.round(ticks_per_second * np.asarray(queries.times))
+            times, queries = np.round(ticks_per_second * times), queries._replace(times=asked)
         chunks = workers.split(_SECONDS_PER_RATING * self.ratings.user_counts[queries.users])
         batches = [(q.users, q.items, q.times) for q in map(queries.select, chunks)]
-        history = self.residuals, self.ratings.times
+        history = self.residuals, times
         return np.vstack(workers.map(_sessions, history, batches, "times"))
 
 

@@ -67,10 +67,10 @@ def learn_combiner(
     errors = np.abs(stars - np.clip(predicted, 1, 5)) / spreads
     quantiles = weighted_quantile(errors, _LEVELS, weights)
     hidden = zip(*(part.as_if_new for part in parts), strict=True)
-    new_ids = [
+    new_users, new_items = [
         _blend_for_new_ids(cases, counts, quantiles)
         for cases, counts in zip(hidden, ratings.counts, strict=False)
-    ]
+    ] or (None, None)
     names = parts[0].outputs.names
     return Combiner(
         ratings.stars,
@@ -81,7 +81,8 @@ def learn_combiner(
         by_session,
         time_trees,
         quantiles,
-        *new_ids,
+        new_users,
+        new_items,
     )
 
 

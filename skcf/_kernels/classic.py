@@ -83,3 +83,13 @@ def pearson(
             out[query, 0] = item_means[item] + (weighted / weight if weight > 0 else 0.0)
             out[query, 1] = weight
         start = stop
+
+
+@kernel(writes="sums out")
+def correlations(
+    by_user: Rows, by_item: Rows, item: int, shrinkage: float, sums: np.ndarray, out: np.ndarray
+) -> None:
+    """One item's similarity to each of the others. `sums` must be new."""
+    measure_overlap(by_user, by_item, item, by_item.columns[:0], sums)
+    for other in range(len(out)):
+        out[other] = correlation(sums, other, shrinkage) if other != item else 0.0

@@ -4,13 +4,10 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from skcf._base.estimator import RatingEstimator
-from skcf._base.similar import most_similar
 from skcf._data.columns import Column
-from skcf._data.ids import Ids, known_code
 from skcf._data.training import TrainingSet
-from skcf._neighbors.baseline_weight import resolve_baseline_weight
-from skcf._neighbors.explanation import Explanation, explain
+from skcf._neighbors.base import resolve_baseline_weight
+from skcf._neighbors.explanation import ExplainedEstimator
 from skcf._neighbors.model import (
     COMPONENTS,
     MEAN_PREDICTORS,
@@ -19,7 +16,7 @@ from skcf._neighbors.model import (
     NeighborhoodOptions,
 )
 from skcf._neighbors.star_matrix import ITEM_SHRINKAGE, USER_SHRINKAGE
-from skcf._utils.checks import check_count, check_option
+from skcf._utils.checks import check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
@@ -28,7 +25,7 @@ _BASELINE_WEIGHTS = {"combined": 0.25, "cosine": 0.4, "inverse_distance": 4.0, "
 _TEXTBOOK = "classic", "one_item", "one_user"
 
 
-class _NeighborhoodEstimator(RatingEstimator[NeighborhoodModel]):
+class _NeighborhoodEstimator(ExplainedEstimator[NeighborhoodModel]):
     predictor: str
     baseline_weight: float | str
     _predictors: ClassVar[tuple[str, ...]]
@@ -38,41 +35,7 @@ class _NeighborhoodEstimator(RatingEstimator[NeighborhoodModel]):
         options = NeighborhoodOptions.of(self.get_params())
         usual = 0.0 if self.predictor in _TEXTBOOK else _BASELINE_WEIGHTS[options.weighting]
         weight = resolve_baseline_weight(self.baseline_weight, usual, data.ratings)
-        return NeighborhoodModel(data.ratings, options, weight)
-
-    def explain(self, user: Any, item: Any) -> Explanation:
-        """Show how one prediction comes about.
-
-        Parameters
-        ----------
-        user, item : int or str
-            Raw ids.
-
-        Returns
-        -------
-        Explanation
-            The local matrix, the neighbours, and contributions that add up to the prediction.
-        """
-        return explain(self._state.model, Ids.of([user], "user"), Ids.of([item], "item"))
-
-    def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
-        """List the items that would weigh most as neighbours of this one.
-
-        Parameters
-        ----------
-        item : int or str
-            The raw id of a known item.
-        n : int, default=10
-            The most rows to return. Only items with a positive cosine are listed.
-
-        Returns
-        -------
-        DataFrame
-            `item` and `similarity` (the weight W), most similar first.
-        """
-        model, n = self._state.model, check_count("n", n)
-        codes, weights = model.item_weights(known_code(model.ratings.items, item, "item"))
-        return most_similar(model.ratings.items, codes, weights, n)
+        return NeighborhoodModel(data.ratings, options, baseline_weight=weight)
 
 
 @with_shared_docs

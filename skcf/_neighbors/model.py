@@ -1,12 +1,10 @@
 """The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from skcf._base.model import Model
-from skcf._data.biases import Biases
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import part_of, residuals_by_row, row_codes, select_rows
 from skcf._kernels.classic import slope_one
@@ -16,7 +14,7 @@ from skcf._kernels.overlap import SHARED, X, Y, new_sums
 from skcf._kernels.raters import UNIT, UserRule
 from skcf._kernels.rows import Rows
 from skcf._kernels.select import unpack
-from skcf._neighbors.baseline_weight import pull_to_baseline
+from skcf._neighbors.base import Estimates, NeighborModel, Neighbors
 from skcf._neighbors.search import Search
 from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
@@ -27,23 +25,9 @@ MEAN_PREDICTORS = ("both", "one_item", "one_user", "items", "users")
 SLOPE_PREDICTORS = ("item_slope", "user_slope", "off_axis", "classic")
 COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
 
-# For each predictor that is averaged: its stars, and its neighbours' total weights.
-Estimates = dict[str, tuple[np.ndarray, np.ndarray]]
 
 _LARGEST_CONSTANT = 1e15  # Distances between users are float32, and must stay finite.
 _ZERO_NORM = 1e-9  # Anything smaller is rounding error.
-
-
-class Neighbors(NamedTuple):
-    """The kernel's FIELDS, by name."""
-
-    code: np.ndarray
-    rank: np.ndarray
-    rating: np.ndarray
-    weight: np.ndarray
-    gain: np.ndarray
-    shift: np.ndarray
-    slope: np.ndarray
 
 
 class NeighborhoodOptions(Record):
@@ -84,18 +68,19 @@ class NeighborhoodOptions(Record):
         }
 
 
-class NeighborhoodModel(Model):
+class NeighborhoodModel(NeighborModel):
     """Neighbours are found when a query comes, so fitting only summarizes the ratings."""
 
     options: NeighborhoodOptions
-    baseline_weight: float = 0.0
 
-    def __post_init__(self) -> None:
-        check_number("baseline_weight", self.baseline_weight)
+    @property
+    def predictor(self) -> str:
+        return self.options.predictor
 
-    @cached_property
-    def biases(self) -> Biases:
-        return self.ratings.biases
+    @property
+    def term_range(self) -> tuple[float, float]:
+        is_clipped = self.options.clip_terms and self.predictor != "classic"
+        return (1.0, 5.0) if is_clipped else super().term_range
 
     @cached_property
     def matrix(self) -> StarMatrix:
@@ -128,7 +113,7 @@ class NeighborhoodModel(Model):
                 min(options.n_user_neighbors, int(items.counts.max())),
                 max(options.slope_prior_weight, 1e-300),
                 True,
-                *((1.0, 5.0) if options.clip_terms else (-np.inf, np.inf)),
+                *self.term_range,
             ),
         )
 
@@ -150,9 +135,6 @@ class NeighborhoodModel(Model):
         terms = terms._replace(n_users=n_users, with_user_slopes=with_slopes)
         return self.search._replace(terms=terms)
 
-    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
-        return self.combine(self.estimates(users, items, workers), users, items)
-
     def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> Estimates:
         if self.options.predictor != "classic":
             return self._chosen(self._outputs(users, items, workers, self.least_work))
@@ -171,11 +153,6 @@ class NeighborhoodModel(Model):
             chosen[name] = outputs[:, OUTPUTS.index(name)], weights
         return chosen
 
-    def combine(self, estimates: Estimates, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        baseline = self.biases.predict(users, items)
-        stars = [pull_to_baseline(*e, baseline, self.baseline_weight) for e in estimates.values()]
-        return self.ratings.stars.to_ratings(sum(stars) / len(stars))
-
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         """Only Slope One has components. Its evidence is each set of neighbours' total weight."""
         predictor, ratings = self.options.predictor, self.ratings
@@ -193,7 +170,6 @@ class NeighborhoodModel(Model):
         return Answers(mean, None, parts, outputs[:, ITEM_WEIGHT:])
 
     def neighbors(self, user: int, item: int) -> tuple[Neighbors, Neighbors]:
-        """A query's similar items and users, nearest first."""
         tables = [np.zeros((len(FIELDS), 0))] * 2
         if min(user, item) >= 0 and self.options.predictor == "classic":
             tables[0] = self._classic_neighbors(user, item)
@@ -218,7 +194,6 @@ class NeighborhoodModel(Model):
         return np.array([codes, -shared, stars, shared, ones, deviations, 0 * ones])
 
     def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
-        """The codes and weights W of all the items that agree with this one."""
         rule = self.search.item_rule._replace(bipolar=False)
         search = self.search._replace(n_items=len(self.ratings.items), item_rule=rule)
         found = search.similar_items(np.array([-1], np.int32), np.array([item], np.int32))

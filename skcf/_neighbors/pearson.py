@@ -4,14 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from skcf._base.estimator import RatingEstimator
-from skcf._base.model import Model
-from skcf._data.biases import Biases
 from skcf._data.columns import Column
+from skcf._data.sparse import select_rows
 from skcf._data.training import TrainingSet
-from skcf._kernels.classic import pearson
+from skcf._kernels.classic import correlations, pearson
 from skcf._kernels.overlap import new_sums
-from skcf._neighbors.baseline_weight import pull_to_baseline, resolve_baseline_weight
+from skcf._neighbors.base import Estimates, NeighborModel, Neighbors, resolve_baseline_weight
+from skcf._neighbors.explanation import ExplainedEstimator
 from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_number, check_option
 from skcf._utils.docs import with_shared_docs
@@ -21,25 +20,24 @@ _KINDS = "user", "item"
 _BASELINE_WEIGHT = 8.0
 
 
-class PearsonModel(Model):
+class PearsonModel(NeighborModel):
     n_neighbors: int
     kind: str
     shrinkage: float
-    baseline_weight: float = 0.0
 
     def __post_init__(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         check_option("kind", self.kind, _KINDS)
         check_number("shrinkage", self.shrinkage)
-        check_number("baseline_weight", self.baseline_weight)
+        super().__post_init__()
 
     @cached_property
     def matrix(self) -> StarMatrix:
         return StarMatrix(self.ratings)
 
-    @cached_property
-    def biases(self) -> Biases:
-        return self.ratings.biases
+    @property
+    def predictor(self) -> str:
+        return f"{self.kind}s"
 
     @property
     def axes(self) -> tuple[Axis, Axis]:
@@ -47,14 +45,40 @@ class PearsonModel(Model):
         users, items = self.matrix.users, self.matrix.items
         return (users, items) if self.kind == "item" else (items, users)
 
-    def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> Estimates:
         codes = (users, items) if self.kind == "item" else (items, users)
         queries = (*codes, self.matrix.blank_answers(users, items))
         plan = plan_by_item(self.axes, *codes)
         found = answer_in_chunks(PearsonModel._predict_batch, self, queries, plan, workers)
-        baseline = self.biases.predict(users, items)
-        stars = pull_to_baseline(found[:, 0], found[:, 1], baseline, self.baseline_weight)
-        return self.ratings.stars.to_ratings(stars)
+        return {self.predictor: (found[:, 0], found[:, 1])}
+
+    def neighbors(self, user: int, item: int) -> tuple[Neighbors, Neighbors]:
+        nobody = Neighbors(np.zeros(0, int), *np.zeros((6, 0)))
+        if min(user, item) < 0:
+            return nobody, nobody
+        (shared, compared), (row, query) = (
+            self.axes,
+            (user, item) if self.kind == "item" else (item, user),
+        )
+        _, codes, stars = select_rows(shared.rows, np.array([row]))
+        similarities = self._correlations(shared, compared, query)[codes]
+        best = np.flatnonzero(similarities)
+        # As in the kernel, differences that float32 cannot hold are ties.
+        ranks = (1 / np.abs(similarities[best]) + 1e-6).astype(np.float32)
+        best = best[np.argsort(ranks, kind="stable")[: self.n_neighbors]]
+        means, signs = compared.sums / compared.counts, np.sign(similarities[best])
+        shifts, weights = means[query] - signs * means[codes[best]], np.abs(similarities[best])
+        found = Neighbors(codes[best], -weights, stars[best], weights, signs, shifts, 0 * signs)
+        return (found, nobody) if self.kind == "item" else (nobody, found)
+
+    def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
+        similarities = self._correlations(self.matrix.users, self.matrix.items, item)
+        return np.flatnonzero(similarities > 0), similarities[similarities > 0]
+
+    def _correlations(self, shared: Axis, compared: Axis, code: int) -> np.ndarray:
+        out = np.empty(len(compared.counts))
+        correlations(shared.rows, compared.rows, code, self.shrinkage, new_sums(len(out)), out)
+        return out
 
     def _predict_batch(self, batch: Batch) -> np.ndarray:
         (shared, compared), (users, items, fallbacks) = self.axes, batch
@@ -66,7 +90,7 @@ class PearsonModel(Model):
 
 
 @with_shared_docs
-class PearsonCF(RatingEstimator[PearsonModel]):
+class PearsonCF(ExplainedEstimator[PearsonModel]):
     """Textbook nearest neighbours by Pearson correlation.
 
     With `m` a user's plain mean, and the sum over the raters `v` of item `i` who have the
@@ -129,5 +153,5 @@ class PearsonCF(RatingEstimator[PearsonModel]):
             check_count("n_neighbors", self.n_neighbors),
             check_option("kind", self.kind, _KINDS),
             shrinkage,
-            resolve_baseline_weight(self.baseline_weight, usual, data.ratings),
+            baseline_weight=resolve_baseline_weight(self.baseline_weight, usual, data.ratings),
         )

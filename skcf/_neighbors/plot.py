@@ -8,32 +8,43 @@ import pandas as pd
 from skcf._utils.extras import import_extra
 
 _LONGEST_LABEL = 32
+_AS_TYPED = {"parse_math": False, "usetex": False}
 
 
-def plot_explanation(local: pd.DataFrame, prediction: float, titles: Any, ax: Any) -> Any:
-    """Items run down the side, where long titles have room."""
+def plot_local_matrix(
+    local: pd.DataFrame,
+    weights: tuple[pd.Series, pd.Series],
+    prediction: float,
+    rating_range: tuple[float, float],
+    ax: Any,
+) -> Any:
+    """`local` is labelled as it should be shown. `weights` are of its rows and its columns."""
     pyplot = import_extra("matplotlib.pyplot", "plot")
-    cells = local.to_numpy(copy=True).T
+    cells = local.to_numpy(copy=True)
     cells[0, 0] = prediction
     if ax is None:
-        size = 4.5 + 0.45 * cells.shape[1], 2.2 + 0.36 * cells.shape[0]
+        size = 4.5 + 0.5 * cells.shape[1], 3.6 + 0.34 * cells.shape[0]
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.set_facecolor("0.85")
-    image = ax.imshow(cells, cmap="YlGnBu", aspect="auto")
+    low, high = rating_range
+    image = ax.imshow(cells, cmap="YlGnBu", aspect="auto", vmin=low, vmax=high)
     for (row, column), rating in np.ndenumerate(cells):
         if not np.isnan(rating):
             color = "white" if image.norm(rating) > 0.55 else "black"
             ax.text(column, row, f"{rating:.3g}", ha="center", va="center", color=color, size=9)
     ax.add_patch(pyplot.Rectangle((-0.5, -0.5), 1, 1, fill=False, ec="red", lw=2.5, clip_on=False))
 
-    items = [item if titles is None else titles.get(item, item) for item in local.columns]
-    as_typed = {"parse_math": False, "usetex": False}
-    ax.set_yticks(range(len(items)), [_shorten(item) for item in items], **as_typed)
-    users = [_shorten(user) for user in local.index]
-    ax.set_xticks(range(len(users)), users, rotation=45, ha="right", **as_typed)
+    ax.set_yticks(range(len(local)), [_shorten(user) for user in local.index], **_AS_TYPED)
+    items = [_shorten(item) for item in local.columns]
+    ax.set_xticks(range(len(items)), items, rotation=40, ha="right", **_AS_TYPED)
+    margins = ax.secondary_yaxis("right"), ax.secondary_xaxis("top")
+    for margin, values, size in zip(margins, weights, cells.shape, strict=True):
+        margin.set_ticks(range(1, size), [f"{value:.2g}" for value in values[: size - 1]], size=8)
+    margins[0].set_ylabel("weight")
+    margins[1].set_xlabel("weight")
     ax.set(
-        xlabel="the user, then similar users",
-        ylabel="the item, then similar items",
+        xlabel="the item, then similar items",
+        ylabel="the user, then similar users",
         title=f"The prediction, {prediction:.2f} (in red), and the ratings around it",
     )
     ax.figure.colorbar(image, ax=ax, label="rating (grey: none)")

@@ -41,6 +41,10 @@ def _from_version_1(node: Any) -> Any:
         fields["alpha_power"] = 0
     elif name == "BlendedCF":
         fields["gaussian_process"] = False
+    elif name == "Ratings" and fields["times"] is not None:
+        fields["times"] = {"seconds of": fields["times"]}  # It took any Unix time for seconds.
+    elif name == "BlendModel" and (times := fields["ratings"]["with"]["times"]) is not None:
+        fields["combiner"]["with"]["ticks_per_second"] = {"ticks of": times["seconds of"]}
     elif name == "UVModel":
         fields["user_rows"], fields["item_rows"] = fields.pop("rows")["tuple"]
     elif name == "Posterior":

@@ -114,7 +114,7 @@ FORMS = {
     "combiner": Form(
         Combiner,
         "stars names by_component linear trees sessions time_trees error_quantiles "
-        "new_users new_items",
+        "new_users new_items ticks_per_second",
     ),
     "new id blend": Form(NewIdBlend, "linear spread_stretch"),
     "linear": Form(Linear, "weights intercept"),

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from skcf._base.model import Fitted
+from skcf._data.times import PER_SECOND, unix_unit
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._persistence.archive import part_name
 from skcf._persistence.frames import from_plain, is_table, to_plain
@@ -110,6 +111,10 @@ class Decoder:
                 if (key := str(nodes)) not in self.ratings:
                     self.ratings[key] = self._build_record(FORMS["ratings"], nodes)
                 return self.ratings[key]
+            case {"seconds of": stamps}:
+                return self.decode(stamps) / self.decode({"ticks of": stamps})
+            case {"ticks of": stamps}:
+                return PER_SECOND[unix_unit(self.decode(stamps).max())]
             case {"interest from": ratings, "threshold": None | float() as threshold}:
                 return Interest.learn(Events.of(self.decode(ratings)), threshold, Workers())
             case {"record": str(name), "with": dict(nodes)} if name in FORMS:

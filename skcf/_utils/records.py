@@ -1,11 +1,11 @@
 """The base of everything that a fitted estimator holds."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self, dataclass_transform
 
 
-@dataclass_transform(eq_default=False, frozen_default=True)
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 class Record:
     """A frozen dataclass. Its fields are all that is saved or pickled.
 
@@ -17,11 +17,11 @@ class Record:
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        return {own.name: getattr(self, own.name) for own in fields(self)}  # type: ignore[arg-type]
 
     def prepared(self) -> Self:
         """Compute the cached properties now, so that the first query does not wait for them."""
-        for name, attribute in vars(type(self)).items():
-            if isinstance(attribute, cached_property):
+        for name in dir(type(self)):
+            if isinstance(getattr(type(self), name), cached_property):
                 getattr(self, name)
         return self

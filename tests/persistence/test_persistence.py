@@ -370,3 +370,20 @@ def test_version_1_members_follow_their_owner_s_threads(saved):
         blend["with"]["n_jobs"] = pair["tuple"][1]["with"]["n_jobs"] = 4
     rewrite(saved, members, manifest)
     assert load(saved).set_params(n_jobs=1).estimator_.named_estimators_.uv.n_jobs == 1
+
+
+def test_a_version_1_blend_that_was_given_milliseconds(tmp_path):
+    """Version 1 took them for seconds, so it answered as the sample does on the same gaps."""
+    start, path = 1_700_000_000_000, tmp_path / "model.skcf"
+    members = members_of(VERSION_1 / "BlendedCF.skcf")
+    manifest = json.loads(members["manifest.json"])
+    times = manifest["model"]["fitted"]["with"]["model"]["with"]["ratings"]["with"]["times"]
+    stamps = np.load(io.BytesIO(members[times["array"]])) + start
+    np.save(buffer := io.BytesIO(), stamps)
+    times["array"] = part_name(stamps)
+    rewrite(path, members | {times["array"]: buffer.getvalue()}, manifest)
+    model, later = load(path), QUERIES.assign(time=QUERIES["time"] + start)
+    assert_allclose(model.predict(later), load(VERSION_1 / "BlendedCF.skcf").predict(QUERIES))
+    correction = pd.DataFrame({"user": model.users_[0], "item": model.items_, "time": start + 9000})
+    held = model.partial_fit(correction, [1] * len(correction))._state.model.ratings
+    assert (held.values[: len(correction)] == 1).all()

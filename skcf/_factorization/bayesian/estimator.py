@@ -114,7 +114,8 @@ class BayesianFactorization(DescribedEstimator[Posterior], FactorEstimator[Poste
         return (answers.mean, answers.spread) if return_std else answers.mean
 
     def _item_vectors(self, model: Posterior) -> np.ndarray:
-        return model.item_factors(slice(None))
+        factors = model.item_factors(slice(None))
+        return factors - factors.mean(axis=0)  # The prior's mean is not 0.
 
     def _learn(self, data: TrainingSet, workers: Workers) -> Posterior:
         if is_auto(self.n_factors):
