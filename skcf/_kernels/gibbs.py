@@ -89,8 +89,7 @@ def gather(
         roots, even, odd = load(work.roots, 0), load(work.errors, start), zero()
         for k in range(0, design.n_used, 4):
             a, b, c, d = load_columns(factors, work.row_starts, k)
-            even -= a * x[k] + c * x[k + 2]
-            odd -= b * x[k + 1] + d * x[k + 3]
+            even, odd = even - a * x[k] - c * x[k + 2], odd - b * x[k + 1] - d * x[k + 3]
             store(work.columns, k * stride + start, a * roots)
             store(work.columns, (k + 1) * stride + start, b * roots)
             store(work.columns, (k + 2) * stride + start, c * roots)
