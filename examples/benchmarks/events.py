@@ -95,14 +95,16 @@ def after_a_new_day(table, n_jobs):
         model.partial_fit(train[is_late][COLUMNS])
         found["partial_fit"].append(ndcgs(model.recommend(users), test))
         found["refit"].append(ndcgs(model.fit(train[COLUMNS]).recommend(users), test))
-    return {name: round(pd.concat(parts).mean(), 4) for name, parts in found.items()}
+    return {name: round(float(pd.concat(parts).mean()), 4) for name, parts in found.items()}
 
 
 def report(row, found):
     gains = found["Recommender()"] - found["Trending"]
     figures = {name: round(float(scores.mean()), 4) for name, scores in found.items()}
     record(
-        "events", row, {"lists": len(gains), **figures, "error of the gain": round(gains.sem(), 4)}
+        "events",
+        row,
+        {"lists": len(gains), **figures, "error of the gain": round(float(gains.sem()), 4)},
     )
 
 

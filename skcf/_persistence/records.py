@@ -125,7 +125,7 @@ FORMS = {
     ),
     "affinity": Form(Affinity, "vectors strengths user_map item_map usual_share"),
     "events": Form(Events, "ratings pairs weights times"),
-    "tables": Form(Tables, "links followers forerunners head_items head_weights vectors"),
+    "tables": Form(Tables, "links followers forerunners common_items head_weights vectors"),
     "item table": Form(ItemTable, "starts items weights"),
     "ranker": Form(Ranker, "names weights"),
 }

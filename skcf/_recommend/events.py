@@ -9,7 +9,7 @@ from skcf._data.ratings import Ratings
 from skcf._data.sparse import row_codes, row_entries
 from skcf._kernels.products import add_up_with_decay
 from skcf._kernels.rows import Rows
-from skcf._recommend.products import kept, lengths, lots, starts_of
+from skcf._recommend.products import kept, lengths, lots, stable_order, starts_of
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
@@ -92,7 +92,8 @@ class Events(Record):
             return cls(ratings, pairs, weights, None)
         # Events at one time are shuffled: in order of id, they would look like a sequence.
         users, times = cells[firsts] >> 32, times[firsts]
-        order = _order(users, times, lots(ratings.item_codes[pairs], users))
+        by_time = _order(times, lots(ratings.item_codes[pairs], users), pairs)
+        order = by_time[stable_order(users[by_time])]
         return cls(ratings, pairs[order], weights[order], times[order])
 
     @classmethod
@@ -146,7 +147,7 @@ class Events(Record):
 
 def _order(*keys: np.ndarray) -> np.ndarray:
     """`np.lexsort` with the main key first, which sorts by later keys only where there are ties."""
-    order = np.argsort(keys[0], kind="stable")
+    order = np.argsort(keys[0])
     main = keys[0][order]
     is_tie = main[1:] == main[:-1]
     tied = np.flatnonzero(np.append(is_tie, False) | np.append(False, is_tie))
@@ -155,7 +156,7 @@ def _order(*keys: np.ndarray) -> np.ndarray:
 
 
 def _added_strengths(pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    order = np.argsort(pairs, kind="stable")
+    order = stable_order(pairs)
     totals = weights[order]
     add_up_with_decay(np.append(0.0, np.diff(pairs[order]) == 0), totals)
     added = np.empty(len(pairs), np.float32)

@@ -60,7 +60,7 @@ class Interest(Record):
     n_behind_ranker: int
 
     def __post_init__(self) -> None:
-        require(len(self.tables.vectors) == len(self.events.ratings.items), "tables of these items")
+        require(self.tables.n_items == self.events.n_items, "tables of these items")
 
     @classmethod
     def learn(cls, events: Events, threshold: float | None, workers: Workers) -> "Interest":

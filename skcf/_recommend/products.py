@@ -40,6 +40,11 @@ def starts_of(counts: np.ndarray) -> np.ndarray:
     return starts
 
 
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """A stable `np.argsort`, by way of `np.sort`, which is many times faster."""
+    return np.sort(codes.astype(np.int64) << 32 | np.arange(len(codes))) & 0xFFFFFFFF
+
+
 def weighted(rows: Rows, values: np.ndarray) -> Rows:
     return Rows(rows.starts, rows.columns, values.astype(np.float32, copy=False))
 

@@ -24,7 +24,7 @@ from skcf._recommend.products import (
     transposed,
     weighted,
 )
-from skcf._recommend.tables import Matrix, Tables, head_places, in_head
+from skcf._recommend.tables import Matrix, Tables, places_among, restricted
 from skcf._recommend.trends import Trends
 from skcf._utils.parallel import blocks
 
@@ -59,7 +59,7 @@ class Signals:
         self.tables, self.n_items, self.n_users = tables, matrix.n_items, matrix.n_users
         self.counts = counts = matrix.item_counts
         self.discounts, user_discounts = counts**-0.5, matrix.user_counts**-0.5
-        self.head_places = head_places(tables.head_items, self.n_items)
+        self.places = places_among(tables.common_items, self.n_items)
         self.users_of = scaled(matrix.short_columns, self.discounts, user_discounts)
         self.items_of = scaled(matrix.short_rows, user_discounts, counts**-0.2)
         self.links = _links_from(tables.links.rows, counts)
@@ -137,9 +137,7 @@ class Signals:
         personal = self._personal(profiles, items)
         squashed = _squashed(np.array(list(personal.values())), is_shortlisted)
         signals = dict(zip(personal, squashed, strict=True))
-        signals["in head"] = (self.head_places[items] < len(self.tables.head_items)).astype(
-            np.float32
-        )
+        signals["in head"] = (self.places[items] < len(self.tables.head_weights)).astype(np.float32)
         if self.trends is not None and profiles.moments is not None:
             signals |= self.trends.signals(items, profiles.moments)
         else:
@@ -150,15 +148,17 @@ class Signals:
 
     def _personal(self, profiles: Profiles, items: np.ndarray) -> dict[str, np.ndarray]:
         tables, plain, counts = self.tables, profiles.views[""], self.counts[items]
-        places, head_size = self.head_places[items], len(tables.head_items)
+        places, head_size = self.places[items], len(tables.head_weights)
         is_head, rows = places < head_size, np.arange(len(items))[:, None]
         head_cells = rows * tables.head_weights.shape[1] + places * is_head
 
         def through(view: Rows, table: Rows) -> np.ndarray:
             return sums_at(view, table, self.n_items, items)
 
-        taste = sum_vectors(weighted(plain, self.discounts[plain.columns]), tables.vectors)
-        broad, fine = dots_at(taste, tables.vectors, items) * np.sqrt(counts)
+        has_vector, discounted = places < len(tables.vectors), self.discounts[plain.columns]
+        common = restricted(weighted(plain, discounted), self.places, len(tables.vectors))
+        dots = dots_at(sum_vectors(common, tables.vectors), tables.vectors, places * has_vector)
+        broad, fine = dots * (np.sqrt(counts) * has_vector)
         signals = {
             "similar users": through(profiles.neighbors, self.items_of) * counts**0.2,
             "reverse links": through(plain, tables.links.rows),
@@ -169,7 +169,7 @@ class Signals:
             latest = kept(last, last.values == 1)
             signals["follows, latest"] = through(latest, tables.followers.rows)
         for name, view in profiles.views.items():
-            head = sum_vectors(in_head(view, self.head_places, head_size), tables.head_weights)
+            head = sum_vectors(restricted(view, self.places, head_size), tables.head_weights)
             found = {"links": through(view, self.links), "head": head.take(head_cells) * is_head}
             if name in _HALF_LIVES:
                 found["follows"] = through(view, tables.followers.rows)

@@ -56,39 +56,54 @@ def _ranker(found: list[tuple[tuple[str, ...], Examples]], run: Run) -> Ranker:
 
 
 def _hold_outs(events: Events) -> Iterator[HoldOut]:
-    users, times, n_users = events.users, events.times, len(events.ratings.users)
-    counts = np.bincount(users)
-    if times is None:
-        is_held = lots(events.items, users) < 0.2
-        is_held &= _sample(counts > 1, _MOST_LISTS * 1.5)[users]
+    users, times = events.users, events.times
+    if times is None:  # Gaps in what users have: a random fifth.
+        is_asked = _sample(np.bincount(users) > 1, 1.5 * _MOST_LISTS)
+        is_held = is_asked[users] & (lots(events.items, users) < 0.2)
         yield HoldOut(~is_held, is_held, None)
         return
-
-    # A visit that goes on: each user's last events, with lists for the first of them.
-    ends, n_held = np.cumsum(counts), np.clip(counts // 5, 1, 5)
-    is_held = np.arange(len(users)) >= (ends - n_held)[users]
-    is_held &= _sample(counts > 1, _MOST_LISTS)[users]
-    yield HoldOut(~is_held, is_held, times[ends - n_held])
-
-    # A return: what users did in the period after a cut-off.
     n_lists = 0
     for share in _CUT_OFFS:
-        start, stop = np.quantile(times, [share, share + 0.1], method="lower")
-        is_shown, is_held = times <= start, (times > start) & (times <= stop)
-        is_known, is_active = (
-            np.bincount(users[x], None, n_users) > 0 for x in (is_shown, is_held)
-        )
-        returning = _sample(is_active & is_known, _MOST_LISTS / 2)
-        is_held &= (returning | _sample(is_active & ~is_known, _MOST_LISTS / 16))[users]
-        yield HoldOut(is_shown, is_held, np.full(n_users, start))
-        if (n_lists := n_lists + returning.sum()) >= _MOST_LISTS / 2 + 500 or (
-            is_active & is_known
-        ).sum() > 2 * _MOST_LISTS:
+        hold_out, n_returning = _after_cut_off(users, times, share)
+        if n_lists == 0 and n_returning > 2 * _MOST_LISTS:
+            # With so many users, one set of tables can serve both kinds of example.
+            yield _with_last_events(users, times, hold_out)
+            return
+        yield hold_out
+        if (n_lists := n_lists + min(n_returning, _MOST_LISTS // 2)) > _MOST_LISTS // 2:
             break
+    nothing = np.zeros(len(users), bool)
+    yield _with_last_events(users, times, HoldOut(~nothing, nothing, None))
 
 
-def _sample(is_eligible: np.ndarray, size: float) -> np.ndarray:
-    return is_eligible & (lots(np.arange(len(is_eligible))) * is_eligible.sum() < size)
+def _after_cut_off(users: np.ndarray, times: np.ndarray, share: float) -> tuple[HoldOut, int]:
+    """A return: what users did in the next tenth of the events. Also, how many came back."""
+    start, stop = np.quantile(times, [share, share + 0.1], method="lower")
+    is_shown, is_held, n_users = times <= start, (times > start) & (times <= stop), users[-1] + 1
+    is_known, is_active = (np.bincount(users[x], None, n_users) > 0 for x in (is_shown, is_held))
+    is_asked = _sample(is_active & is_known, _MOST_LISTS / 2)
+    is_asked |= _sample(is_active & ~is_known, _MOST_LISTS / 16)
+    hold_out = HoldOut(is_shown, is_held & is_asked[users], np.full(n_users, start))
+    return hold_out, int(np.sum(is_active & is_known))
+
+
+def _with_last_events(users: np.ndarray, times: np.ndarray, base: HoldOut) -> HoldOut:
+    """A visit that goes on: the last shown events of other users, with lists for the first."""
+    totals = np.bincount(users)
+    counts, taken = (np.bincount(users[x], None, len(totals)) for x in base[:2])
+    is_asked = _sample((counts > 1) & (taken == 0), _MOST_LISTS, reverse=True)
+    firsts = np.cumsum(totals) - totals + counts - np.clip(counts // 5, 1, 5)
+    is_last = base.is_shown & is_asked[users] & (np.arange(len(users)) >= firsts[users])
+    moments = (
+        times[firsts] if base.moments is None else np.where(is_asked, times[firsts], base.moments)
+    )
+    return HoldOut(base.is_shown & ~is_last, base.is_held | is_last, moments)
+
+
+def _sample(is_eligible: np.ndarray, size: float, reverse: bool = False) -> np.ndarray:
+    """About `size` users. A reversed sample has those that a plain one takes last."""
+    draws = lots(np.arange(len(is_eligible)))
+    return is_eligible & ((1 - draws if reverse else draws) * is_eligible.sum() <= size)
 
 
 def _examples(

@@ -10,7 +10,7 @@ import numpy as np
 from skcf._data.sparse import row_codes
 from skcf._kernels.products import add_up_with_decay
 from skcf._kernels.rows import Rows
-from skcf._recommend.products import starts_of
+from skcf._recommend.products import stable_order, starts_of
 
 # As shares of all events.
 HALF_LIVES = {"trend, 0.5%": 0.005, "trend, 2.5%": 0.025, "trend, 10%": 0.1, "popularity": np.inf}
@@ -24,12 +24,12 @@ class Trends:
     """Each item's decayed counts, as they stood after each of its events."""
 
     def __init__(self, events: Rows, times: np.ndarray, n_items: int) -> None:
-        order = np.argsort(times, kind="stable")
+        order = np.argsort(times)
         self.times, self.n_items = times[order], n_items
         shares = HALF_LIVES | _OF_RETURNS
         self.half_lives = {name: max(share * len(times), 1) for name, share in shares.items()}
         clock, items = self.clock(self.times), events.columns[order].astype(np.int64)
-        by_item = np.sort(items << 32 | np.arange(len(items))) & 0xFFFFFFFF
+        by_item = stable_order(items)
         clock, items, order = clock[by_item], items[by_item], order[by_item]
         self.keys = np.append(-1, items << 32 | clock)  # Entry 0 stands for no event yet.
         self.starts = starts_of(np.bincount(items, minlength=n_items)) + 1

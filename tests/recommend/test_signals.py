@@ -35,7 +35,7 @@ def dense(table):
 
 
 def test_the_head_is_ease(interest, has):
-    head = interest.tables.head_items
+    head = interest.tables.common_items
     found = has[:, head] @ interest.tables.head_weights[:, : len(head)]
     assert_allclose(found, reference.ease(has, has.sum() ** 0.5)[:, head], atol=1e-5)
 
@@ -44,7 +44,7 @@ def test_links_are_one_pass_of_ridge_regression(interest, has):
     columns = has * has.sum(axis=1, keepdims=True) ** -0.075
     columns /= np.linalg.norm(columns, axis=0)
     cosines, links = columns.T @ columns, dense(interest.tables.links)
-    for item in np.argsort(-has.sum(axis=0))[:10]:
+    for item in np.flatnonzero(has.sum(axis=0) >= 5):
         closeness = (cosines[item] * has.sum(axis=0) ** 0.1).round(5)
         weights = np.zeros(len(cosines))
         for other in np.argsort(-closeness, kind="stable"):
@@ -68,6 +68,7 @@ def test_followers_are_discounted_counts_within_a_window(interest, log):
 def test_the_vectors_span_the_leading_singular_ones(interest, has):
     scaled = has / np.sqrt(np.outer(has.sum(axis=1), has.sum(axis=0)))
     vectors, leading = interest.tables.vectors, np.linalg.svd(scaled)[2][:5]
+    leading = leading[:, interest.tables.common_items]
     assert_allclose(np.linalg.norm(leading @ vectors, axis=1), 1, atol=0.05)
     assert_allclose(vectors @ (vectors.T @ vectors), vectors, atol=1e-4)
 
