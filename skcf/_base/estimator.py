@@ -13,6 +13,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import Tags
 
 from skcf._base.cold_start import warn_if_mostly_unknown
+from skcf._base.forgetting import cleaned, features_without, has_features, read_removal
 from skcf._base.model import AnyModel, Fitted
 from skcf._data.columns import Column
 from skcf._data.features.table import NO_FEATURES, SideFeatures, either
@@ -23,7 +24,7 @@ from skcf._data.ratings import Ratings
 from skcf._data.table import Table
 from skcf._data.target import read_target, read_weights
 from skcf._data.times import read_times
-from skcf._data.training import GivenRows, TrainingSet, Update
+from skcf._data.training import GivenRows, Removal, TrainingSet, Update
 from skcf._utils.checks import check_execution, check_rating_range
 from skcf._utils.parallel import Workers
 
@@ -82,6 +83,35 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         """
         return self._add_table(X, y)
 
+    def forget(self, users: Any = None, items: Any = None, pairs: Any = None) -> Self:
+        """Remove ratings from the model, with any user or item that is left with none.
+
+        `BaselineCF` and the neighbour estimators then equal a refit. The others solve again the
+        rows that lose a rating; the rest keep what they learnt until the next `fit`. Ids and pairs
+        that the model does not have are ignored. If it fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        users, items : id or list of ids, optional
+            All their ratings go, and any features of theirs.
+        pairs : table, array or list of shape (n_pairs, n_columns), optional
+            Single ratings, as (user, item) pairs or as rows of X.
+
+        Returns
+        -------
+        self
+        """
+        with self._write_lock():
+            state, workers = self._state, self._workers()
+            removal = read_removal(self, state.layout, state.model.ratings, users, items, pairs)
+            draft = self._cleaned_copy(removal)
+            if len(removal.pairs[0].codes) or has_features(self):
+                update = Update.removing(state.model.ratings, removal, self._rating_range())
+                features = features_without(state.features, removal.erased)
+                draft._add(update._replace(features=features), workers)
+            self.__dict__.update(draft.__dict__)
+        return self
+
     def predict(self, X: Any) -> np.ndarray:
         """Predict ratings. An unknown user or item gets an estimate from what is known.
 
@@ -139,7 +169,8 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
 
     def _is_outgrown(self, state: Fitted[AnyModel], merged: Ratings) -> bool:
         # Equal ratings taught nothing, not even a scale.
-        return len(merged) > 2 * state.n_learnt or state.model.ratings.are_all_equal
+        is_near = state.n_learnt / 2 <= len(merged) <= 2 * state.n_learnt
+        return not is_near or state.model.ratings.are_all_equal
 
     def _find_layout(self, table: Table) -> Layout:
         return Layout.find(table, self.user_col, self.item_col, getattr(self, "time_col", None))
@@ -185,15 +216,25 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         return fitted
 
     def _updated_copy(self, update: Update, workers: Workers) -> Self:
-        updated, held = copy.copy(self), self._state.model.ratings
-        own, features = self._state.features, either(self._state.features, update.features)
+        held, own, removal = self._state.model.ratings, self._state.features, update.removal
+        updated = copy.copy(self) if removal is None else self._cleaned_copy(removal)
+        own = own if removal is None else features_without(own, removal.erased)
+        features = either(own, update.features)
         if held.values is update.before.values:
-            update = update._replace(merged=self._view_of(update.merged))
-        else:  # A search's best estimator was fitted on a table, so it has a matrix of its own.
+            update = update._replace(before=held, merged=self._view_of(update.merged))
+        # A search's best estimator was fitted on a table, so it has a matrix of its own.
+        elif update.new is not None:
             update = Update.of(held, self._view_of(update.new), self._rating_range(), update.rows)
+        elif removal is not None:
+            update = Update.removing(held, removal, self._rating_range())
         updated._add(update._replace(features=features), self._workers(workers))
         updated._fitted = replace(updated._fitted, features=own)
         return updated
+
+    def _cleaned_copy(self, removal: Removal) -> Self:
+        """Parameters are saved too, and may be tables of features or fitted estimators."""
+        settings = cleaned(self.get_params(deep=False), self._state.layout, removal.erased)
+        return copy.copy(self).set_params(**settings)
 
     def _view_of(self, ratings: Ratings) -> Ratings:
         """The owner's arrays, on this estimator's range and without weights that it ignores."""

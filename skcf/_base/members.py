@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from skcf._base.cold_start import inner_call
 from skcf._base.estimator import RatingEstimator, splits_in_order
+from skcf._base.forgetting import cleaned
 from skcf._base.nesting import needs_times, with_features
 from skcf._data.features.table import SideFeatures
 from skcf._data.layout import Layout
@@ -58,6 +59,13 @@ class Foreign(NamedTuple):
         return self._teach(estimator, "fit", data.rows, data.ratings, workers)
 
     def _updated_copy(self, update: Update, workers: Workers) -> Any:
+        if update.removal is not None:  # Only a new fit is sure to hold nothing of those ratings.
+            blank = self._replace(
+                estimator=cleaned(self.estimator, self.layout, update.removal.erased)
+            )
+            data = TrainingSet(update.merged, self.layout, features=update.features)
+            return blank._fitted_copy(data, workers)
+        assert update.new is not None
         updated = copy.deepcopy(self.estimator)
         with inner_call(update.features):
             return self._teach(updated, "partial_fit", update.rows, update.new, workers)

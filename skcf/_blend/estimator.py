@@ -24,7 +24,7 @@ from skcf._base.nesting import (
     inner_splitter,
     with_execution_of,
 )
-from skcf._blend.fitting import MemberFitter
+from skcf._blend.fitting import MemberFitter, clear_kept_fits
 from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member, posterior_of
 from skcf._blend.training import average_of, learn_combiner
@@ -273,6 +273,11 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
         fitted, process = fitter.fit_all(trials[0][1] if trials else {})
         return BlendModel(ratings, layout, fitted, combiner, process)
 
+    def _add(self, update: Update, workers: Workers) -> None:
+        if update.removal is not None and self.memory is not None:
+            clear_kept_fits(self._checked_memory())
+        super()._add(update, workers)
+
     def _update(self, state: Fitted[BlendModel], update: Update, workers: Workers) -> BlendModel:
         members, update = dict(state.model.members), update._replace(rows=None)
 
@@ -283,5 +288,5 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
             run(partial(update_member, name) for name in reversed(members))
         updated, process = tuple(members.items()), state.model.process
         if process is not None:
-            process = process.updated(update.before, posterior_of(updated), update.new, workers)
+            process = process.updated(update, posterior_of(updated), workers)
         return BlendModel(update.merged, state.layout, updated, state.model.combiner, process)

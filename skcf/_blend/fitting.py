@@ -139,5 +139,10 @@ class MemberFitter(Record):
         return fitted
 
 
+def clear_kept_fits(memory: Any) -> None:
+    """They hold ratings. Whatever else is in that memory stays."""
+    memory.cache(_run).clear(warn=False)
+
+
 def _run(key: str, step: Callable[[], Any]) -> Any:
     return step()

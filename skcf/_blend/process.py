@@ -9,12 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from skcf._data.ids import look_up
 from skcf._data.queries import Queries
-from skcf._data.ratings import Ratings
 from skcf._data.sparse import row_codes, row_entries
+from skcf._data.training import Update
 from skcf._factorization.bayesian.posterior import Posterior
-from skcf._factorization.factors import USER
+from skcf._factorization.factors import ITEM, USER
 from skcf._factorization.spectrum import product, whitening
 from skcf._kernels.process import MOST_RATINGS, new_work, predict_residuals, solve_duals
 from skcf._kernels.rows import Rows
@@ -59,20 +58,19 @@ class FactorProcess(Record):
         blank = cls(centre, directions, vectors, np.zeros(len(ratings), np.float32))
         return blank._filled(posterior, users, np.arange(len(ratings.items)), workers)
 
-    def updated(
-        self, before: Ratings, posterior: Posterior, changed: Ratings, workers: Workers
-    ) -> "FactorProcess":
-        """Solve again for the users in `changed`, and place its items again."""
-        after = posterior.ratings
+    def updated(self, update: Update, posterior: Posterior, workers: Workers) -> "FactorProcess":
+        """Solve again for the users that it touches, and place its items again."""
+        before, after, users = update.before, update.merged, update.touched(USER)
         vectors = aligned_zeros(len(after.items), self.vectors.shape[1])
-        vectors[:] = self.vectors[look_up(before.items, after.items)]
-        is_kept = [look_up(changed.users, part.users) < 0 for part in (before, after)]
+        vectors[:] = self.vectors[update.sources(ITEM)]
+        is_kept, was_kept = np.ones(len(after.users), bool), np.zeros(len(before.users), bool)
+        is_kept[users] = False
+        was_kept[update.sources(USER)[is_kept]] = True
         duals = np.zeros(len(after), np.float32)
-        kept = self.duals[np.repeat(is_kept[0], before.user_counts)]
-        duals[np.repeat(is_kept[1], after.user_counts)] = kept
-        items = np.flatnonzero(look_up(changed.items, after.items) >= 0)
+        kept = self.duals[np.repeat(was_kept, before.user_counts)]
+        duals[np.repeat(is_kept, after.user_counts)] = kept
         draft = replace(self, vectors=vectors, duals=duals)
-        return draft._filled(posterior, np.flatnonzero(~is_kept[1]), items, workers)
+        return draft._filled(posterior, users, update.touched(ITEM), workers)
 
     def predict(self, posterior: Posterior, queries: Queries, workers: Workers) -> np.ndarray:
         """What to add to the posterior's predictions, in rating units."""

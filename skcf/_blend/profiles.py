@@ -1,19 +1,16 @@
 """How each user rates and each item is rated: the context in which a blend corrects itself."""
 
-from functools import cached_property
-from typing import Any
-
 import numpy as np
 
 from skcf._data.queries import Queries
 from skcf._data.ratings import Ratings, Stars
-from skcf._data.sparse import part_of, row_codes
+from skcf._data.sparse import row_codes
+from skcf._kernels.profiles import FIRST_LEVEL, N_SUMS, add_profile_sums
 from skcf._kernels.rows import Rows
 from skcf._kernels.sessions import N_FEATURES, session_features
-from skcf._utils.parallel import Workers, blocks_of_rows
+from skcf._utils.parallel import Workers
 
 _SHRINKAGE = 3
-_N_LEVELS = 10
 _SECONDS_PER_RATING = 1e-8
 _MEAN, _DEVIATION = 0, 1
 
@@ -23,19 +20,15 @@ class RatingProfiles:
 
     def __init__(self, ratings: Ratings, stars: Stars) -> None:
         self.ratings = ratings
-        by_user, by_item = ratings.matrix(stars.of(ratings.values))
-        # The range may have widened since the blend fixed its stars.
+        # The range may have changed since the blend fixed its stars.
         self.stretch = ratings.stars.size / (stars.size or 1)
         biases = ratings.biases.users * self.stretch, ratings.biases.items * self.stretch
-        self.users = _profiles(by_user, biases[0], biases[1], ratings.item_counts)
-        self.items = _profiles(by_item, biases[1], biases[0], ratings.user_counts)
+        traits = [np.column_stack([biases[side], np.log(ratings.counts[side])]) for side in (0, 1)]
+        sums = [np.zeros((n_rows, N_SUMS)) for n_rows in ratings.shape]
+        add_profile_sums(ratings.in_stars(stars), *traits, *sums)
+        self.typical = [part.sum(axis=0) / len(ratings) for part in sums]
+        self.users, self.items = map(profiles_of, sums, ratings.counts, biases, self.typical)
         self.deviations = ratings.user_deviations * self.stretch
-
-    @cached_property
-    def residuals(self) -> Rows:
-        ratings = self.ratings
-        expected = ratings.biases.predict(ratings.user_ids().codes, ratings.item_ids().codes)
-        return ratings.by_user((ratings.in_stars().values - expected) * self.stretch)
 
     def features(self, users: np.ndarray, items: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Both profiles, and how unusual the predicted rating would be for each."""
@@ -45,13 +38,18 @@ class RatingProfiles:
         return np.column_stack([*profiles, *excesses, *scores])
 
     def sessions(self, queries: Queries, workers: Workers, ticks_per_second: int = 1) -> np.ndarray:
-        times: Any = self.ratings.times
+        ratings, is_known = self.ratings, queries.users >= 0
+        asked = np.unique(queries.users[is_known])
+        starts, items, entries = ratings.rows_of(0, asked)
+        expected = ratings.biases.predict(asked[row_codes(starts)], items)
+        residuals = (ratings.stars.of(ratings.values[entries]) - expected) * self.stretch
+        times, moments = np.asarray(ratings.times)[entries], np.asarray(queries.times)
         if ticks_per_second != 1:
-            asked = np.round(ticks_per_second * np.asarray(queries.times))
-            times, queries = np.round(ticks_per_second * times), queries._replace(times=asked)
-        chunks = workers.split(_SECONDS_PER_RATING * self.ratings.user_counts[queries.users])
-        batches = [(q.users, q.items, q.times) for q in map(queries.select, chunks)]
-        history = self.residuals, times
+            times, moments = (np.round(ticks_per_second * part) for part in (times, moments))
+        rows = np.where(is_known, np.searchsorted(asked, queries.users), -1).astype(np.int32)
+        chunks = workers.split(_SECONDS_PER_RATING * ratings.user_counts[queries.users])
+        batches = [(rows[chunk], queries.items[chunk], moments[chunk]) for chunk in chunks]
+        history = Rows(starts, items, residuals), times
         return np.vstack(workers.map(_sessions, history, batches, "times"))
 
 
@@ -61,30 +59,19 @@ def _sessions(history: tuple[Rows, np.ndarray], batch: tuple[np.ndarray, ...]) -
     return features
 
 
-def _profiles(
-    rows: Rows, biases: np.ndarray, other_biases: np.ndarray, other_counts: np.ndarray
+def profiles_of(
+    sums: np.ndarray, counts: np.ndarray, biases: np.ndarray, typical: np.ndarray
 ) -> np.ndarray:
-    """One row of statistics for each user or item, then one for an unknown id."""
-    counts, traits = np.diff(rows.starts), (other_biases, np.log(other_counts))
-    sums = np.hstack([_sums(part_of(rows, part), traits) for part in blocks_of_rows(rows.starts)])
-    typical = sums.sum(axis=1, keepdims=True) / counts.sum()
-    means = np.append((sums + _SHRINKAGE * typical) / (counts + _SHRINKAGE), typical, axis=1)
-    (mean, second, third, *company), shares = means[:-_N_LEVELS], means[-_N_LEVELS:]
+    """One row of statistics for each row of `sums`, then one for an unknown id."""
+    counts, biases = np.append(counts, 0), np.append(biases, 0)
+    means = np.zeros((N_SUMS, len(counts)))
+    means[:, :-1] = sums.T
+    means += _SHRINKAGE * typical[:, None]
+    means /= counts + _SHRINKAGE
+    (mean, second, third, *company), shares = means[:FIRST_LEVEL], means[FIRST_LEVEL:]
 
-    deviation = np.sqrt(np.maximum(second - mean**2, 1e-4))
-    skew = (third - 3 * mean * second + 2 * mean**3) / deviation**3
-    own = np.append(biases, 0), np.append(counts, 0)
+    variance = np.maximum(second - mean**2, 1e-4)
+    deviation = np.sqrt(variance)
+    skew = (third - 3 * mean * second + 2 * mean**2 * mean) / (variance * deviation)
     extremes = shares[0], shares[-1], shares.max(axis=0)
-    return np.column_stack([mean + 3, deviation, skew, *extremes, *own, *company])
-
-
-def _sums(rows: Rows, traits: tuple[np.ndarray, ...]) -> np.ndarray:
-    """By row: three powers of its ratings, the traits of what it rated, and a count by level."""
-    centred, n_rows = rows.values - 3, len(rows.starts) - 1
-    squared = centred * centred
-    terms = centred, squared, squared * centred, *(trait[rows.columns] for trait in traits)
-    # Just over 4, so that the top rating falls inside the last level.
-    levels = ((np.clip(rows.values, 1, 5) - 1) * (_N_LEVELS / 4.0001)).astype(np.int64)
-    tallies = np.bincount(levels * n_rows + row_codes(rows.starts), minlength=_N_LEVELS * n_rows)
-    sums = [np.add.reduceat(term, rows.starts[:-1]) for term in terms]
-    return np.vstack([*sums, tallies.reshape(_N_LEVELS, n_rows)])
+    return np.column_stack([mean + 3, deviation, skew, *extremes, biases, counts, *company])

@@ -135,6 +135,36 @@ class Ratings(Record):
         codes, low, high = joined(codes, columns), float(values.min()), float(values.max())
         return Ratings(users, items, starts, codes, values, times, low, high, weights), entries
 
+    def entries_of(self, users: Ids, items: Ids) -> np.ndarray:
+        """Where the ratings of these pairs are. Pairs that have none are left out."""
+        rows, columns = users.codes_in(self.users), items.codes_in(self.items)
+        is_known = (rows >= 0) & (columns >= 0)
+        places, is_held = find_cells(
+            self.starts, self.item_codes, rows[is_known], columns[is_known]
+        )
+        return places[is_held]
+
+    def without(self, entries: np.ndarray) -> "Ratings":
+        """The other ratings, on their own range, and only the ids that those have."""
+        is_kept = np.ones(len(self), bool)
+        is_kept[entries] = False
+        user_counts = self.user_counts - np.bincount(self.user_codes(entries), None, self.shape[0])
+        has_ratings = self.item_counts > count_codes(self.item_codes[entries], len(self.items))
+        codes, values = self.item_codes[is_kept], self.values[is_kept]
+        if not has_ratings.all():
+            codes = (np.cumsum(has_ratings, dtype=np.uint32) - 1).take(codes)
+        return Ratings(
+            self.users[user_counts > 0],
+            self.items[has_ratings],
+            np.append(0, np.cumsum(user_counts[user_counts > 0])),
+            codes,
+            values,
+            _at(self.times, is_kept),
+            float(values.min()),
+            float(values.max()),
+            _at(self.weights, is_kept),
+        )
+
     def within(self, rating_range: tuple[float, float] | None, what: str = "Ratings") -> "Ratings":
         """The same arrays, on a given range."""
         if rating_range is None or rating_range == (self.low, self.high):
@@ -173,6 +203,10 @@ class Ratings(Record):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.users), len(self.items)
+
+    @property
+    def vocabularies(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.users, self.items
 
     @cached_property
     def user_counts(self) -> np.ndarray:
@@ -228,7 +262,7 @@ class Ratings(Record):
         mean, second, fourth = stars.mean(), 0.0, 0.0
         for block in blocks(len(stars), cost=64):
             squares = np.square(stars[block] - mean)
-            second, fourth = second + squares.sum(), fourth + np.square(squares).sum()
+            second, fourth = second + squares.sum(), fourth + np.einsum("i,i", squares, squares)
         return max(float(fourth * len(stars) / second**2) / _USUAL_KURTOSIS, 1.0) if second else 1.0
 
     def sample(self, most: int) -> np.ndarray:
@@ -262,9 +296,11 @@ class Ratings(Record):
         """How far each user's ratings stray from `biases`, in stars. Unknown users come last."""
         return user_deviations(self.in_stars(), self.relative_weights, self.biases)
 
-    def in_stars(self) -> Rows:
-        is_in_stars = (self.low, self.high) == (1, 5)
-        return self.by_user(self.values if is_in_stars else self.stars.of(self.values))
+    def in_stars(self, stars: Stars | None = None) -> Rows:
+        """By default, in those of the ratings' own range."""
+        stars = stars or self.stars
+        is_in_stars = (stars.low, stars.size) == (1, 1)
+        return self.by_user(self.values if is_in_stars else stars.of(self.values))
 
     def clip(self, predictions: np.ndarray) -> np.ndarray:
         return np.clip(predictions, self.low, self.high)

@@ -1,13 +1,17 @@
-"""What a model learns from, at `fit` and at `partial_fit`."""
+"""What a model learns from, at `fit`, `partial_fit` and `forget`."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skcf._data.features.table import NO_FEATURES, SideFeatures
-from skcf._data.ids import Ids
+from skcf._data.ids import Ids, look_up
 from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
+from skcf._data.weights import weights_at
+
+_LONG_ROW = 200
+_SLIGHT_SHARE = 0.02
 
 
 class GivenRows(NamedTuple):
@@ -38,12 +42,23 @@ class TrainingSet(NamedTuple):
     features: SideFeatures = NO_FEATURES
 
 
+ErasedIds = tuple[np.ndarray, np.ndarray]  # sorted raw ids of users and of items
+
+
+class Removal(NamedTuple):
+    pairs: tuple[Ids, Ids]  # whose ratings go
+    erased: ErasedIds  # whose features go too
+
+
 class Update(NamedTuple):
+    """Either `new` ratings, or a `removal`."""
+
     before: Ratings
     merged: Ratings
-    new: Ratings  # the pairs that were given, as they stand in `merged`
+    new: Ratings | None  # the pairs that were given, as they stand in `merged`
     rows: GivenRows | None = None
     features: SideFeatures = NO_FEATURES  # of old and new ids
+    removal: Removal | None = None
 
     @classmethod
     def of(
@@ -56,3 +71,48 @@ class Update(NamedTuple):
         merged, entries = before.merged(new)
         merged = merged.within(rating_range, "Earlier ratings")
         return cls(before, merged, merged.subset(entries), rows)
+
+    @classmethod
+    def removing(
+        cls, before: Ratings, removal: Removal, rating_range: tuple[float, float] | None
+    ) -> "Update":
+        entries = before.entries_of(*removal.pairs)
+        if len(entries) == len(before):
+            raise ValueError(
+                "These are all the ratings that the model has, and it cannot be empty, so nothing "
+                "was removed. Discard the model, or replace it with sklearn.base.clone(model)."
+            )
+        left = before.without(entries).within(rating_range, "The other ratings")
+        return cls(before, left, None, removal=removal)
+
+    @property
+    def pairs(self) -> tuple[Ids, Ids]:
+        """Those that are added, changed or removed."""
+        if self.new is not None:
+            return self.new.user_ids(), self.new.item_ids()
+        assert self.removal is not None
+        return self.removal.pairs
+
+    def sources(self, side: int) -> np.ndarray:
+        """For each user (0) or item (1) in `merged`, its code before, or −1."""
+        return look_up(self.before.vocabularies[side], self.merged.vocabularies[side])
+
+    def touched(self, side: int) -> np.ndarray:
+        """The codes in `merged` of the users or items in `pairs`, if it still has them."""
+        codes = self.pairs[side].codes_in(self.merged.vocabularies[side])
+        return np.unique(codes[codes >= 0])
+
+    def is_slight(self, side: int, codes: np.ndarray) -> np.ndarray:
+        """Which of those rows are long, and change so little that a short step will do."""
+        ids, is_slight = self.merged.vocabularies[side][codes], np.ones(len(codes), bool)
+        for ratings in self.before, self.merged:
+            entries, own = ratings.entries_of(*self.pairs), look_up(ratings.vocabularies[side], ids)
+            rows = ratings.item_codes[entries] if side else ratings.user_codes(entries)
+            weights = weights_at(ratings.relative_weights, entries)
+            shares = (
+                np.bincount(rows, weights, ratings.shape[side])[own] / ratings.totals[side][own]
+            )
+            is_slight &= (
+                (own >= 0) & (ratings.counts[side][own] >= _LONG_ROW) & (shares <= _SLIGHT_SHARE)
+            )
+        return is_slight

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from skcf._base.model import Model
-from skcf._data.ratings import Ratings
 from skcf._data.sparse import slice_rows
+from skcf._data.training import Update
 from skcf._data.weights import row_totals
 from skcf._factorization.factors import (
     ITEM,
@@ -16,7 +16,7 @@ from skcf._factorization.factors import (
     Scale,
     blank_rows,
     free_coordinates,
-    moved_codes,
+    moved_rows,
     predict_products,
     row_width,
 )
@@ -131,33 +131,42 @@ class UVModel(Model):
         products = predict_products(self.rows, users, items, workers)
         return self.scale.centre + self.scale.unit * products
 
-    def updated(self, merged: Ratings, new: Ratings, workers: Workers) -> "UVModel":
-        """Solve the rows of the users and items in `new`, and leave all others as they are.
+    def updated(self, update: Update, workers: Workers) -> "UVModel":
+        """Solve the rows of the users and items that it touches, and leave all others.
 
         A fit stops a little short of each row's exact solution. A row whose ratings only
         change keeps that gap, so that undoing the change undoes its effect.
         """
-        sides, touched, rated, gaps = [], [], [], []
+        merged, sources = update.merged, [update.sources(side) for side in (USER, ITEM)]
+        sides, steps = list(map(moved_rows, self.rows, sources)), []
         with workers.threads() as run:
-            for side, old in enumerate(self.rows):
-                rows = aligned_zeros(merged.shape[side] + 1, old.shape[1])
-                rows[:] = old[-1]
-                rows[moved_codes(self.ratings, merged, side)] = old[:-1]
-                sides.append(rows)
-                touched.append(moved_codes(new, merged, side))
-                rated.append(self.scale.rows(merged, side, touched[side]))
-                codes = moved_codes(new, self.ratings, side)
-                counts = self.ratings.item_counts if side == ITEM else self.ratings.user_counts
-                codes[counts[codes] != np.diff(rated[side][0].starts)] = -1
-                gaps.append(self._gaps(side, codes, run))
+            for side in USER, ITEM:
+                touched = update.touched(side)
+                old = sources[side][touched]
+                old[self.ratings.counts[side][old] != merged.counts[side][touched]] = -1
+                is_slight = update.is_slight(side, touched) & (old < 0)
+                for solver, chosen in ("cholesky", ~is_slight), ("cg", is_slight):
+                    if len(codes := touched[chosen]):
+                        rated, gaps = (
+                            self.scale.rows(merged, side, codes),
+                            self._gaps(side, old[chosen], run),
+                        )
+                        steps.append((side, codes, rated, solver, gaps))
             # More rounds would fit old rows that gain ratings more closely than their peers.
-            rounds = _NEW_ITEM_ROUNDS if len(merged.items) > len(self.ratings.items) else 1
+            rounds = _NEW_ITEM_ROUNDS if sources[ITEM].min() < 0 else 1
             rounds = _CHANGE_ROUNDS if len(merged) == len(self.ratings) else rounds
-            for side in (USER, ITEM) * rounds:
-                own = sides[side][touched[side]]
-                run(self.objective.half_sweep(side, *rated[side], own, sides[1 - side], "cholesky"))
-                sides[side][touched[side]] = own + gaps[side]
+            for side, codes, rated, solver, gaps in steps * rounds:
+                own = sides[side][codes]
+                run(self.objective.half_sweep(side, *rated, own, sides[1 - side], solver))
+                sides[side][codes] = own + gaps
         return replace(self, ratings=merged, user_rows=sides[USER], item_rows=sides[ITEM])
+
+    def solve_user(self, rated: Rows, weights: np.ndarray) -> np.ndarray:
+        """The row of someone who is not in the model, from their standardized ratings alone."""
+        row = self.user_rows[-1:].copy()
+        (task,) = self.objective.half_sweep(USER, rated, weights, row, self.item_rows, "cholesky")
+        task()
+        return row[0]
 
     def _gaps(self, side: int, codes: np.ndarray, run: Run) -> np.ndarray:
         """Each row less its exact solution; zeros for the code −1."""

@@ -6,7 +6,6 @@ one dot product gives a whole prediction. Rows are float32, in standardized rati
 
 import numpy as np
 
-from skcf._data.ids import look_up
 from skcf._data.ratings import Ratings
 from skcf._data.weights import relative_weights, weighted
 from skcf._kernels.als import pair_products
@@ -98,9 +97,10 @@ def vocabulary(ratings: Ratings, side: int) -> np.ndarray:
     return ratings.users if side == USER else ratings.items
 
 
-def moved_codes(part: Ratings, merged: Ratings, side: int) -> np.ndarray:
-    """Where one part's users, or items, are among the merged ones."""
-    return look_up(vocabulary(merged, side), vocabulary(part, side))
+def moved_rows(rows: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """A copy for other codes. New ids start from the last row, which is for unknown ones."""
+    moved = aligned_zeros(len(sources) + 1, *rows.shape[1:])
+    return rows.take(np.append(sources, -1), axis=0, out=moved, mode="wrap")
 
 
 def predict_products(

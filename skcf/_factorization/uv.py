@@ -185,7 +185,7 @@ class UVFactorization(FactorEstimator[UVModel]):
         return UVModel(ratings, scale, objective, *rows, n_iter)
 
     def _update(self, state: Fitted[UVModel], update: Update, workers: Workers) -> UVModel:
-        return state.model.updated(update.merged, update.new, workers)
+        return state.model.updated(update, workers)
 
     def _power(self) -> float:
         if is_auto(self.alpha_power):

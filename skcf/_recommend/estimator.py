@@ -34,6 +34,7 @@ from skcf._data.target import read_target
 from skcf._data.times import read_times
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
+from skcf._factorization.factors import ITEM
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
 from skcf._recommend.newcomers import Affinity
@@ -347,13 +348,16 @@ class Recommender(
         self, state: Fitted[RankingModel], update: Update, workers: Workers
     ) -> RankingModel:
         model, estimator, rows = state.model, state.model.estimator, update.rows
-        assert rows is not None
         if estimator is not None:
             update = update._replace(rows=None if is_native(estimator) else rows)
             estimator = as_member(estimator, state.layout)._updated_copy(update, workers)
-        new = _events(update.new, rows, with_times=True)
-        interest = model.interest.updated(new, update.merged, workers)
         merged, features, affinity = update.merged, update.features, model.affinity
+        events = model.interest.events
+        if update.new is None or rows is None:
+            events = events.without(update.before.entries_of(*update.pairs), merged)
+        else:
+            events = events.merged(_events(update.new, rows, with_times=True), merged)
+        interest = model.interest.updated(events, update.touched(ITEM), workers)
         if affinity is not None and interest.n_behind_tables != model.interest.n_behind_tables:
             affinity = Affinity.learn(merged, features)
         elif affinity is not None:

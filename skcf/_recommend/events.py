@@ -113,6 +113,14 @@ class Events(Record):
         )
         return Events.build(ratings, np.concatenate(users), np.concatenate(items), weights, times)
 
+    def without(self, entries: np.ndarray, ratings: Ratings) -> "Events":
+        """Less the events of some pairs, which leaves those of `ratings`."""
+        is_kept = ~np.isin(self.pairs, entries)
+        users = look_up(ratings.users, self.ratings.users)[self.users[is_kept]]
+        items = look_up(ratings.items, self.ratings.items)[self.items[is_kept]]
+        times = None if self.times is None else self.times[is_kept]
+        return Events.build(ratings, users, items, self.weights[is_kept], times)
+
     def __len__(self) -> int:
         return len(self.pairs)
 

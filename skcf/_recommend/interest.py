@@ -21,7 +21,7 @@ from skcf._utils.checks import require
 from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 
-# The growth in events after which each is learnt again.
+# The growth, or fall, in events after which each is learnt again.
 _STALE_TABLES = 1.05
 _STALE_RANKER = 1.25
 _SMALL = 2000  # So few events are quick to learn from at every update.
@@ -71,19 +71,23 @@ class Interest(Record):
             tables = Tables.learn(histories, Matrix(histories.items, events.n_items), run)
         return cls(events, threshold, tables, *rankers, len(events), len(events))
 
-    def updated(self, new: Events, merged: Ratings, workers: Workers) -> "Interest":
-        """Histories, trends and similar users are always up to date. The rest lags a little."""
-        events = self.events.merged(new, merged)
+    def updated(self, events: Events, changed: np.ndarray, workers: Workers) -> "Interest":
+        """Histories, trends and similar users are always up to date. The rest lags a little.
+
+        `changed` are the items that have gained or lost events.
+        """
         is_small = self.n_behind_ranker < _SMALL
-        if is_small or len(events) > _STALE_RANKER * self.n_behind_ranker:
+        if is_small or _change(len(events), self.n_behind_ranker) > _STALE_RANKER:
             return Interest.learn(events, self.threshold, workers)
         histories = events.histories(None)
+        codes = look_up(events.ratings.items, self.events.ratings.items)
+        head = self.tables.common_items[: len(self.tables.head_weights)]
         matrix = Matrix(histories.items, events.n_items)
         with workers.threads() as run:
-            if len(events) > _STALE_TABLES * self.n_behind_tables:
+            is_stale = _change(len(events), self.n_behind_tables) > _STALE_TABLES
+            if is_stale or codes[head].max() < 0:
                 tables = Tables.learn(histories, matrix, run)
                 return replace(self, events=events, tables=tables, n_behind_tables=len(events))
-            codes, changed = (look_up(merged.items, x.ratings.items) for x in (self.events, new))
             tables = self.tables.updated(codes, changed, histories, matrix, run)
         return replace(self, events=events, tables=tables)
 
@@ -154,6 +158,10 @@ class Interest(Record):
             others, sums = largest_in(choice.candidates, *arguments)
             more = others, sums > 0
         return np.hstack([items, more[0]]), np.hstack([is_listed, more[1]])
+
+
+def _change(count: int, earlier: int) -> float:
+    return max(count / earlier, earlier / count)
 
 
 def _best(scores: np.ndarray, is_shortlisted: np.ndarray) -> np.ndarray:

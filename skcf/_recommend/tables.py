@@ -90,10 +90,11 @@ class ItemTable(Record):
         return Rows(self.starts, self.items, self.weights)
 
     def updated(self, codes: np.ndarray, changed: np.ndarray, fresh: Rows) -> "ItemTable":
-        """With its items moved to `codes`, and fresh rows for the `changed` ones."""
-        old = Rows(self.starts, codes.view(np.uint32)[self.items], self.weights)
-        sources = np.empty(max(codes.max(), changed.max()) + 1, np.int64)
-        sources[codes] = np.arange(len(codes))
+        """With its items moved to `codes`, or dropped for −1, and fresh rows for some."""
+        moved = codes[self.items]
+        old = kept(Rows(self.starts, moved.view(np.uint32), self.weights), moved >= 0)
+        sources = np.empty(changed.max(initial=codes.max()) + 1, np.int64)
+        sources[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
         sources[changed] = len(codes) + np.arange(len(changed))
         return ItemTable(*select_rows(stacked([old, fresh]), sources))
 
@@ -140,13 +141,21 @@ class Tables(Record):
         """Move the items to `codes`, and learn the sparse rows of the `changed` ones again."""
         fresh = zip(self._sparse, _sparse_tables(histories, matrix, changed, run), strict=True)
         links, followers, forerunners = (old.updated(codes, changed, new) for old, new in fresh)
-        common = codes.view(np.uint32)[self.common_items]
-        return Tables(links, followers, forerunners, common, self.head_weights, self.vectors)
+        common, weights, vectors = codes[self.common_items], self.head_weights, self.vectors
+        if len(left := np.flatnonzero(common >= 0)) < len(common):
+            head = left[left < len(weights)]
+            weights = aligned_zeros(len(head), strips(len(head)))
+            weights[:, : len(head)] = self.head_weights[np.ix_(head, head)]
+            vectors = aligned_zeros(len(left), vectors.shape[1])
+            vectors[:] = self.vectors[left]
+        return Tables(links, followers, forerunners, common[left].view(np.uint32), weights, vectors)
 
 
 def _sparse_tables(
     histories: Histories, matrix: Matrix, items: np.ndarray, run: Run
 ) -> tuple[Rows, Rows, Rows]:
+    if len(items) == 0:
+        return no_rows(0), no_rows(0), no_rows(0)
     links = _links(matrix, items, run)
     if histories.events is None:
         return links, no_rows(len(items)), no_rows(len(items))

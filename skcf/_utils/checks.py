@@ -82,6 +82,12 @@ def require_array(name: str, array: Any, dtype: type, *shape: int | None) -> Non
         and array.dtype == dtype
         and array.ndim == len(shape)
         and all(wanted in (None, got) for wanted, got in zip(shape, array.shape, strict=True))
-        and (array.dtype.kind != "f" or np.isfinite(array).all()),
+        and (array.dtype.kind != "f" or _is_finite(array)),
         f"{name} to be finite {np.dtype(dtype)} of shape {shape}",
     )
+
+
+def _is_finite(array: np.ndarray) -> bool:
+    if array.dtype == np.float16:  # NumPy would convert each number, which is ten times slower.
+        return bool((array.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
+    return bool(np.isfinite(array).all())

@@ -1,9 +1,14 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skcf import BaselineCF, BayesianFactorization, BlendedCF, Recommender, UVFactorization
+from skcf._factorization.bayesian.row_fitting import solve_user
+from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
+from skcf._utils.parallel import ONE_THREAD
 from skcf.datasets import make_ratings
 from tests.estimators import MAKERS, for_every_estimator, quick_blend, rmse
 
@@ -154,3 +159,54 @@ def test_undoing_a_change_undoes_its_effect(ratings):
     for _ in range(5):
         model.partial_fit(X[rows], 6 - y[rows]).partial_fit(X[rows], y[rows])
     assert rmse(model.predict(X[rows]), before) < 0.1
+
+
+@pytest.fixture(scope="module")
+def long_rows():
+    X, y = make_ratings(700, 40, 18_000, random_state=0)
+    assert X["item"].value_counts().median() > 400
+    return X, y
+
+
+@pytest.mark.parametrize("name", ["uv", "bayes"])
+@pytest.mark.parametrize("weight", [1, 3])
+def test_a_step_on_a_long_row_is_near_its_full_solution(name, weight, long_rows, monkeypatch):
+    X, y = long_rows
+    model = MAKERS[name]().fit(X, y).partial_fit(X, y)
+    pairs = [(user, item) for user in range(100) for item in range(40)]
+    users = np.repeat(np.arange(-6 // weight, 0), 40)
+    items = np.resize(np.arange(40), len(users))
+    new = np.column_stack([users, items]), 2.5 + 2 * (items % 2), np.full(len(users), weight)
+    before, stepped = model.predict(pairs), copy.copy(model).partial_fit(*new).predict(pairs)
+    monkeypatch.setattr("skcf._data.training._LONG_ROW", 10**6)
+    solved = model.partial_fit(*new).predict(pairs)
+    assert 0 < rmse(stepped, solved) < 0.5 * rmse(before, solved)
+
+
+@pytest.mark.parametrize("name", ["bayes", "blend"])
+def test_changes_to_long_rows_leave_no_trace(name, long_rows):
+    X, y = long_rows
+    model, row = MAKERS[name]().fit(X, y), [(X["item"] == X["item"].mode()[0]).idxmax()]
+    before = model.predict(X[:2000])
+    for rating in np.random.default_rng(0).choice([1, 2, 5], 20):
+        model.partial_fit(X.loc[row], [rating])
+    assert_allclose(model.partial_fit(X.loc[row], y[row]).predict(X[:2000]), before, atol=0.02)
+    for _ in range(5):
+        model.partial_fit([(-1, item) for item in range(40)], [1] * 40).forget(users=-1)
+    assert rmse(model.predict(X[:2000]), before) < 0.005
+
+
+def test_a_user_s_row_can_be_solved_without_changing_the_model(ratings):
+    items, values = np.array([1, 5, 9], np.uint32), np.array([5.0, 1, 4])
+    for name in "uv", "bayes":
+        estimator = MAKERS[name]().fit(*ratings)
+        model = estimator._state.model
+        rated = Rows(np.array([0, 3]), items, model.scale.standardize(values)), EQUAL_WEIGHTS
+        added = estimator.partial_fit([(-1, item) for item in items], values)._state.model
+        if name == "uv":
+            assert_array_equal(model.solve_user(*rated), added.user_rows[0])
+        else:
+            with ONE_THREAD.threads() as run:
+                factors, noise = solve_user(model, *rated, run)
+            assert_allclose(factors, added.users.factors[0], atol=0.01)
+            assert noise == pytest.approx(added.users.noise[0], abs=0.01)

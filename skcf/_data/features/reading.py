@@ -61,7 +61,7 @@ def read_table(
     """A table keyed by id. `id_name` is that of the id column in X, and `rated` are its ids."""
     name = f"{role}_features" if like is None else f"The table of {role}s"
     frame = as_frame(table, name)
-    keys, frame = _split_ids(frame, role, id_name, name)
+    keys, frame = split_ids(frame, role, id_name, name)
     if 0 in frame.shape:
         raise ValueError(f"{name} needs at least one row, and a column besides the ids.")
     try:
@@ -91,11 +91,11 @@ def _check_match(ids: Ids, rated: np.ndarray, name: str, must_overlap: bool) -> 
         )
 
 
-def _split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
+def split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
     """The ids, and the other columns. A `title` is the key only if it is in X."""
     labels, index = [str(label) for label in frame.columns], frame.index
     if index.nlevels > 1:
-        return _split_ids(frame.reset_index(), role, id_name, name)
+        return split_ids(frame.reset_index(), role, id_name, name)
     found = [at for at, label in enumerate(labels) if label == id_name]
     if not found and index.name != id_name and kind_of_name(index.name) not in (role, "id"):
         usual = usual_columns(labels, cast(Role, role))

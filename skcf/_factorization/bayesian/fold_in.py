@@ -1,137 +1,136 @@
-"""Fold new ratings into a posterior, without sampling again."""
+"""Fold ratings into a posterior, or out of it, without sampling again."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from skcf._data.ids import Ids
 from skcf._data.ratings import Ratings
 from skcf._data.training import Update
+from skcf._data.weights import relative_weights, weighted
 from skcf._factorization.bayesian.described_ids import DescribedIdRule
-from skcf._factorization.bayesian.noise import error_counts
-from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
-from skcf._factorization.bayesian.prior import effect_variances, set_weights, trend_features
-from skcf._factorization.bayesian.row_sampling import row_chunks, row_tasks
-from skcf._factorization.factors import ITEM, USER, moved_codes
-from skcf._factorization.spectrum import sum_over_rated
-from skcf._kernels.gibbs import Conditional, Design
-from skcf._kernels.rows import Rows
-from skcf._utils.parallel import Run, Workers
+from skcf._factorization.bayesian.posterior import Posterior, Summary
+from skcf._factorization.bayesian.row_fitting import Others, RowFitter
+from skcf._factorization.factors import ITEM, USER, predict_products
+from skcf._utils.parallel import ONE_THREAD, Run, Workers
 
-_PASSES = 6
-_FAR_OUT = 2  # in mean squared deviations of the factors
 _MOST_ROUNDS, _SETTLED = 12, 1e-4
+
+Fit = Callable[[], tuple[np.ndarray, np.ndarray]]  # gives some rows' factors and noise
 
 
 def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
-    """Move the rows of the users and items that were given, and leave all others as they are.
+    """Move the rows of the users and items that it touches, and leave all others as they are.
 
     A row's best fit to the other side's means is not its posterior mean. So a known row keeps its
     offset from that best fit. Undoing a change then undoes its effect.
     """
-    merged, sides = update.merged, (USER, ITEM)
-    codes = [moved_codes(before.ratings, merged, side) for side in sides]
-    users = before.users.expanded(codes[USER], codes[ITEM], merged.shape)
-    items = before.items.expanded(codes[ITEM], codes[USER], merged.shape[::-1])
-    touched = [moved_codes(update.new, merged, side) for side in sides]
-    old_codes = [moved_codes(update.new, before.ratings, side) for side in sides]
-
+    sides, pairs = (USER, ITEM), update.pairs
+    sources = [update.sources(side) for side in sides]
+    drafts = before.users.moved(*sources), before.items.moved(*sources[::-1])
     old_rules = [before.described_users, before.described_items]
     rules = [rule and rule.updated(update, side) for side, rule in enumerate(old_rules)]
 
     with workers.threads() as run:
-        old = _RowFitter(before, before.ratings, before.sides, old_rules, run)
-        new = _RowFitter(before, merged, (users, items), rules, run)
-        # New rows come first, and twice: the second time, their noise and each other are known.
-        for side in sides * 2:
-            if len(rows := touched[side][old_codes[side] < 0]):
-                draft = new.sides[side]
-                draft.factors[rows], draft.noise[rows] = new.fit(side, rows, draft.noise[rows])
+        old = _State(before, before.ratings, before.sides, old_rules, run)
+        new = _State(before, update.merged, drafts, rules, run)
+        newcomers, movers = [], []
+        for side, draft in enumerate(drafts):
+            touched = update.touched(side)
+            is_slight = update.is_slight(side, touched)
+            is_known = sources[side][touched] >= 0
+            if len(rows := touched[~is_known]):
+                newcomers.append((draft, rows, new.fitter(side, rows)))
+            fits: list[tuple[np.ndarray, Fit, Fit]] = []
+            if len(rows := touched[is_known & ~is_slight]):
+                fits.append(
+                    (rows, old.fitter(side, sources[side][rows]).fit, new.fitter(side, rows).fit)
+                )
+            if len(rows := touched[is_slight]):
+                steps = partial(old.step, side, sources[side][rows], pairs)
+                fits.append((rows, steps, partial(new.step, side, rows, pairs)))
+            for rows, old_fit, new_fit in fits:
+                factors, noise = old_fit()
+                offsets = draft.factors[rows] - factors, draft.noise[rows] / noise
+                movers.append((draft, rows, new_fit, *offsets))
 
-        offsets = {}
-        for side in sides:
-            if (is_known := old_codes[side] >= 0).any():
-                rows, draft = touched[side][is_known], new.sides[side]
-                factors, noise = old.fit(side, old_codes[side][is_known])
-                offsets[side] = rows, draft.factors[rows] - factors, draft.noise[rows] / noise
+        # New rows come first, and twice: the second time, their noise and each other are known.
+        for draft, rows, fitter in newcomers * 2:
+            draft.factors[rows], draft.noise[rows] = fitter.fit(draft.noise[rows])
         # A changed rating moves its user and its item, and each move shifts the other's best fit.
-        has_changes = len(merged) < len(before.ratings) + len(update.new)
+        n_pairs = len(pairs[USER].codes)
+        has_changes = abs(len(update.merged) - len(before.ratings)) < n_pairs
         for _ in range(_MOST_ROUNDS if has_changes else 1):
             largest_move = 0.0
-            for side, (rows, factor_offsets, noise_ratios) in offsets.items():
-                (factors, noise), draft = new.fit(side, rows), new.sides[side]
+            for draft, rows, fit, factor_offsets, noise_ratios in movers:
+                factors, noise = fit()
                 factors += factor_offsets
                 largest_move = max(largest_move, np.abs(factors - draft.factors[rows]).max())
                 draft.factors[rows], draft.noise[rows] = factors, noise * noise_ratios
-            if largest_move < _SETTLED * len(update.new):  # Only small updates add up.
+            if largest_move < _SETTLED * n_pairs:  # Only small updates add up.
                 break
-    model = replace(before, ratings=merged, users=users, items=items)
-    return replace(model, described_users=rules[USER], described_items=rules[ITEM])
+    return replace(
+        before,
+        ratings=update.merged,
+        users=drafts[USER],
+        items=drafts[ITEM],
+        described_users=rules[USER],
+        described_items=rules[ITEM],
+    )
 
 
-class _RowFitter:
-    """Fits rows to some ratings, under a model's prior, with the other side held at its means."""
+class _State(NamedTuple):
+    """The ratings and rows from before or after an update, under the model's prior."""
 
-    def __init__(
-        self,
-        model: Posterior,
-        ratings: Ratings,
-        sides: tuple[Summary, Summary],
-        rules: list[DescribedIdRule | None],
-        run: Run,
-    ) -> None:
-        self.model, self.ratings, self.sides, self.run = model, ratings, sides, run
-        self.counts, self.rules = ratings.counts, rules
-        self.totals = [model.scale.totals(ratings, side) for side in (USER, ITEM)]
+    model: Posterior
+    ratings: Ratings
+    sides: tuple[Summary, Summary]
+    rules: list[DescribedIdRule | None]
+    run: Run
 
-    def fit(
-        self, side: int, codes: np.ndarray, noise: np.ndarray | float = 1.0
+    def fitter(self, side: int, codes: np.ndarray) -> RowFitter:
+        model, ratings, own, rule = self.model, self.ratings, self.sides[side], self.rules[side]
+        totals = model.scale.totals(ratings, 1 - side)
+        others = Others(self.sides[1 - side], own.effects, ratings.counts[1 - side], totals)
+        counts = ratings.counts[side][codes]
+        shifts = rule.shifts.of_priors(codes, counts, len(own.precision)) if rule else 0.0
+        rated = model.scale.rows(ratings, side, codes)
+        return RowFitter(model, side, rated, others, self.run, shifts)
+
+    def step(
+        self, side: int, codes: np.ndarray, pairs: tuple[Ids, Ids]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The most likely factors and noise of some rows, from a first guess at that noise."""
-        model, own, other = self.model, self.sides[side], self.sides[1 - side]
-        rows, weights = model.scale.rows(self.ratings, side, codes)
-        counts, totals = self.counts[side][codes], self.totals[side][codes]
-        rated, columns = np.unique(rows.columns, return_inverse=True)
-        rows = rows._replace(columns=columns.astype(np.uint32))
-        means = self._prior_means(side, rows, rated)
-        if rule := self.rules[side]:
-            shifts = rule.shifts.of_priors(codes, counts, len(own.precision))
-            means[..., : model.n_factors + 2] += shifts
-        uncertainty = model.row_variances(1 - side, self.totals[1 - side][rated])
-        roots = ((other.noise[rated] + uncertainty / model.noise) ** -0.5).astype(np.float32)
-        noise_precision = np.full(len(codes), 1 / (model.noise * noise), np.float32)
+        """How far the ratings of `pairs` alone pull some long rows, whose noise stays as it is.
 
-        factors, squared_errors = np.empty_like(means), np.zeros(len(codes))
-        chunks = row_chunks(counts * _PASSES, own.precision.shape[1])
-        for block, precision in enumerate(own.precision):
-            design = Design(
-                other.factors[rated, block], roots, model.n_factors + 2, np.sqrt(weights)
+        It is their gradient times the rows' mean-field variances, and reads no other rating.
+        """
+        model, ratings, scale = self.model, self.ratings, self.model.scale
+        own, other, entries = self.sides[side], self.sides[1 - side], ratings.entries_of(*pairs)
+        cells = np.array([ratings.user_codes(entries), ratings.item_codes[entries]], np.int32)
+        is_wanted = np.isin(cells[side], codes)
+        entries, cells = entries[is_wanted], cells[:, is_wanted]
+        if len(entries) == 0:
+            return np.zeros((len(codes), *own.precision.shape), np.float32), np.ones(len(codes))
+        users, items = flat = [part.factors.reshape(len(part.factors), -1) for part in self.sides]
+        expected = predict_products((users, items), cells[USER], cells[ITEM], ONE_THREAD)
+        errors = scale.standardize(ratings.values[entries]) - expected / len(own.precision)
+        if ratings.weights is not None:
+            errors = weighted(
+                errors, relative_weights(ratings.weights[entries], scale.typical_weight)
             )
-            prior_mean = means[:, block].copy()
-            given = Conditional(prior_mean, precision, noise_precision, 0 * prior_mean, 1.0)
-            fit, errors = prior_mean.copy(), np.zeros(len(codes), np.float32)
-            self.run(row_tasks(rows, design, given, _PASSES, fit, errors, chunks))
-            factors[:, block] = fit
-            squared_errors += errors / len(own.precision)
-        expected = (squared_errors + totals * model.row_variances(side, totals)) / model.noise
-        shapes = NOISE_SHAPE + model.noise_evidence * error_counts(rows, weights)
-        return factors, (NOISE_SHAPE + model.noise_evidence * expected) / (shapes - 1)
-
-    def _prior_means(self, side: int, rows: Rows, rated: np.ndarray) -> np.ndarray:
-        """The learnt prior holds only for sets like those it was learnt on; others lean on less."""
-        own, counts = self.sides[side], np.diff(rows.starts)
-        # A short set is repeated up to a usual size, and then counts only in proportion.
-        repeats = np.maximum(np.quantile(self.model.ratings.counts[side], 0.2) / counts, 1)
-        variances = effect_variances(self.counts[1 - side])[rated]
-        weights = set_weights(rows, variances, self.run, repeats)
-        means = sum_over_rated(rows, own.effects[rated].reshape(len(rated), -1), self.run)
-        means = means.reshape(-1, *own.precision.shape) * (repeats * weights)[:, None, None]
-        means += np.einsum("if,fbk->ibk", trend_features(counts * repeats), own.trend)
-        is_free = own.precision > 0
-        shifts = (means - own.factors[-1]) * is_free / repeats[:, None, None]
-
-        known = self.model.sides[side].factors[:-1]
-        sample = known[:: max(len(known) // 1000, 1)] - own.factors[-1]
-        usual = np.square(sample).mean(axis=0)[is_free] + 1 / own.precision[is_free]
-        oddness = (np.square(shifts[:, is_free]) / usual).mean(axis=1)
-        shifts /= np.maximum(oddness / _FAR_OUT, 1)[:, None, None]
-        return (own.factors[-1] + shifts).astype(np.float32)
+        rated = cells[1 - side]
+        uncertainty = model.row_variances(1 - side, scale.totals(ratings, 1 - side)[rated])
+        errors /= model.noise * other.noise[rated] + uncertainty
+        places = np.searchsorted(codes, cells[side]), rated
+        pulls = sparse.csr_array(
+            (errors.astype(np.float32), places), (len(codes), len(other.factors))
+        )
+        gradients = (pulls @ flat[1 - side]).reshape(-1, *own.precision.shape)
+        evidence = scale.totals(ratings, side)[codes, None, None] / model.noise
+        precisions = own.precision * own.noise[codes, None, None] + evidence * other.power
+        steps = np.divide(gradients, precisions, 0 * gradients, where=own.precision > 0)
+        return steps, np.ones(len(codes))

@@ -22,12 +22,13 @@ from skcf._factorization.factors import (
     MOST_FACTORS,
     USER,
     Scale,
+    moved_rows,
     predict_products,
     row_width,
 )
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
-from skcf._utils.parallel import Workers
+from skcf._utils.parallel import Workers, blocks
 from skcf._utils.records import Record
 
 NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
@@ -51,17 +52,12 @@ class Summary(Record):
         priors = *aligned_zeros(2, *shape), aligned_zeros(2, *shape), effects
         return cls(n_factors, aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
 
-    def expanded(
-        self, codes: np.ndarray, other_codes: np.ndarray, shape: tuple[int, int]
-    ) -> "Summary":
-        """A copy with room for more ids, in which the present ones have these codes."""
-        factors = aligned_zeros(shape[0] + 1, *self.precision.shape)
-        factors[:] = self.factors[-1]
-        factors[codes] = self.factors[:-1]
-        noise = np.ones(shape[0], np.float32)
-        noise[codes] = self.noise
-        effects = np.zeros((shape[1], *self.precision.shape), np.float16)
-        effects[other_codes] = self.effects
+    def moved(self, sources: np.ndarray, other_sources: np.ndarray) -> "Summary":
+        """A copy for other ids, given each one's present code or −1."""
+        effects = self.effects
+        if not np.array_equal(other_sources, np.arange(len(effects))):
+            effects = take(effects, other_sources)
+        factors, noise = moved_rows(self.factors, sources), take(self.noise, sources, 1)
         return replace(self, factors=factors, noise=noise, effects=effects)
 
 
@@ -118,6 +114,17 @@ class Posterior(Model):
         )
         return users, items
 
+    @cached_property
+    def usual_rows(self) -> list[tuple[float, np.ndarray]]:
+        """For each side, a low count, and how far its free coordinates stray, squared."""
+        found = []
+        for side, counts in zip(self.sides, self.ratings.counts, strict=True):
+            known, is_free = side.factors[:-1], side.precision > 0
+            sample = known[:: max(len(known) // 1000, 1)] - side.factors[-1]
+            squares = np.einsum("ibk,ibk->bk", sample, sample)[is_free] / len(sample)
+            found.append((float(np.quantile(counts, 0.2)), squares + 1 / side.precision[is_free]))
+        return found
+
     def item_factors(self, codes: np.ndarray | slice) -> np.ndarray:
         """All blocks side by side, without the biases."""
         factors = self.items.factors[:-1][codes][:, :, : self.n_factors]
@@ -127,10 +134,12 @@ class Posterior(Model):
         """What rows with so many ratings add to a prediction's variance, in the mean field."""
         own, other = self.sides[side], self.sides[1 - side]
         is_free = own.precision > 0
-        prior_variances = other.power[is_free] / own.precision[is_free]
+        with np.errstate(divide="ignore", over="ignore"):  # A coordinate may have no power.
+            prior_precisions = own.precision[is_free] / other.power[is_free]
         evidence, total = (counts / self.noise).astype(np.float32), np.zeros(len(counts))
-        for variances in np.array_split(prior_variances, len(own.precision)):
-            total += (variances / (1 + evidence[:, None] * variances)).sum(axis=1)
+        for part in blocks(len(counts), cost=32 * len(prior_precisions)):
+            precisions = evidence[part, None] + prior_precisions
+            total[part] = np.einsum("ik->i", np.reciprocal(precisions, out=precisions))
         return total / len(own.precision)
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
