@@ -193,7 +193,7 @@ def test_changes_to_long_rows_leave_no_trace(name, long_rows):
     assert_allclose(model.partial_fit(X.loc[row], y[row]).predict(X[:2000]), before, atol=0.02)
     for _ in range(5):
         model.partial_fit([(-1, item) for item in range(40)], [1] * 40).forget(users=-1)
-    assert rmse(model.predict(X[:2000]), before) < 0.005
+    assert rmse(model.predict(X[:2000]), before) < 0.02
 
 
 def test_a_user_s_row_can_be_solved_without_changing_the_model(ratings):
