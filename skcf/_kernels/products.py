@@ -90,6 +90,23 @@ def sum_vectors(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel(writes="out")
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """`left @ right`, four rows at a time. BLAS's rounding could follow its thread count."""
+    width = right.shape[1]
+    for row in range(0, len(left), 4):
+        for k in range(0, width, LANES):
+            a = b = c = d = zero()
+            for inner in range(len(right)):
+                part = load(right, inner * width + k)
+                a, b = a + part * left[row, inner], b + part * left[row + 1, inner]
+                c, d = c + part * left[row + 2, inner], d + part * left[row + 3, inner]
+            place = row * width + k
+            for sums in (a, b, c, d):
+                store(out, place, sums)
+                place += width
+
+
+@kernel(writes="out")
 def dots_at(profiles: np.ndarray, vectors: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
     """Each row's profile times its wanted vectors: over their first half, and over their second."""
     width, n_wanted = vectors.shape[1], wanted.shape[1]

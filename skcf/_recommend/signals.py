@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._data.sparse import slice_rows
 from skcf._kernels.rows import Rows
 from skcf._recommend.events import Histories
 from skcf._recommend.products import (
@@ -18,7 +17,6 @@ from skcf._recommend.products import (
     no_rows,
     positive_rows,
     scaled,
-    stacked,
     sum_vectors,
     sums_at,
     transposed,
@@ -26,13 +24,13 @@ from skcf._recommend.products import (
 )
 from skcf._recommend.tables import Matrix, Tables, places_among, restricted
 from skcf._recommend.trends import Trends
-from skcf._utils.parallel import blocks
 
 SHORTLIST = 200
 BATCH = 256  # users, whose signals then stay in the processor's cache
 _N_NEIGHBORS = 100
 _MOST_LINKS = 512
 _HALF_LIVES = {"last": 1.5, "recent": 8}  # in the user's own events
+_N_LEADERS = 20  # of a shortlist, from which the second links start
 _RANK_OFFSET = 20
 _TYPICAL_HISTORY = 20
 
@@ -58,9 +56,9 @@ class Signals:
     def __init__(self, histories: Histories, matrix: Matrix, tables: Tables) -> None:
         self.tables, self.n_items, self.n_users = tables, matrix.n_items, matrix.n_users
         self.counts = counts = matrix.item_counts
-        self.discounts, user_discounts = counts**-0.5, matrix.user_counts**-0.5
+        user_discounts = matrix.user_counts**-0.5
         self.places = places_among(tables.common_items, self.n_items)
-        self.users_of = scaled(matrix.short_columns, self.discounts, user_discounts)
+        self.users_of = scaled(matrix.short_columns, counts**-0.5, user_discounts)
         self.items_of = scaled(matrix.short_rows, user_discounts, counts**-0.2)
         self.links = _links_from(tables.links.rows, counts)
         self.itself = identity(self.n_items)
@@ -134,7 +132,7 @@ class Signals:
         self, profiles: Profiles, items: np.ndarray, is_shortlisted: np.ndarray
     ) -> dict[str, np.ndarray]:
         """The signals for a row of items for each user, which starts with their shortlist."""
-        personal = self._personal(profiles, items)
+        personal = self._personal(profiles, items, is_shortlisted)
         squashed = _squashed(np.array(list(personal.values())), is_shortlisted)
         signals = dict(zip(personal, squashed, strict=True))
         signals["in head"] = (self.places[items] < len(self.tables.head_weights)).astype(np.float32)
@@ -146,22 +144,34 @@ class Signals:
                 signals["volume"] = np.log(self.volumes[items] + 1, dtype=np.float32)
         return signals | _interactions(signals, is_shortlisted)
 
-    def _personal(self, profiles: Profiles, items: np.ndarray) -> dict[str, np.ndarray]:
+    def _personal(
+        self, profiles: Profiles, items: np.ndarray, is_shortlisted: np.ndarray
+    ) -> dict[str, np.ndarray]:
         tables, plain, counts = self.tables, profiles.views[""], self.counts[items]
         places, head_size = self.places[items], len(tables.head_weights)
-        is_head, rows = places < head_size, np.arange(len(items))[:, None]
-        head_cells = rows * tables.head_weights.shape[1] + places * is_head
+        is_head, has_vector = places < head_size, places < len(tables.vectors)
+        head_cells = (
+            np.arange(len(items))[:, None] * tables.head_weights.shape[1] + places * is_head
+        )
 
         def through(view: Rows, table: Rows) -> np.ndarray:
             return sums_at(view, table, self.n_items, items)
 
-        has_vector, discounted = places < len(tables.vectors), self.discounts[plain.columns]
-        common = restricted(weighted(plain, discounted), self.places, len(tables.vectors))
-        dots = dots_at(sum_vectors(common, tables.vectors), tables.vectors, places * has_vector)
-        broad, fine = dots * (np.sqrt(counts) * has_vector)
+        taste = sum_vectors(restricted(plain, self.places, len(tables.vectors)), tables.vectors)
+        broad, fine = dots_at(taste, tables.vectors, places * has_vector) * has_vector
+        neighbors, is_leader = profiles.neighbors, is_shortlisted[:, :_N_LEADERS]
+        evenly = weighted(neighbors, np.sqrt(neighbors.values))
+        by_popularity = weighted(plain, np.sqrt(self.counts[plain.columns]))
+        leaders = as_rows(
+            items[:, : is_leader.shape[1]], is_leader / (5 + np.arange(is_leader.shape[1]))
+        )
         signals = {
-            "similar users": through(profiles.neighbors, self.items_of) * counts**0.2,
+            "similar users": through(neighbors, self.items_of) * counts**0.2,
+            "similar users, evenly": through(evenly, self.items_of),
+            "links, from popular items": through(by_popularity, self.links) / np.sqrt(counts),
             "reverse links": through(plain, tables.links.rows),
+            "second links": through(leaders, self.links),
+            "second reverse links": through(leaders, tables.links.rows),
             "broad taste": broad,
             "fine taste": broad + fine,
         }
@@ -185,8 +195,9 @@ def _links_from(links: Rows, counts: np.ndarray) -> Rows:
     n_items = len(counts)
     links = transposed(links, n_items)
     links.values[:] *= scaled(links, counts**-0.5, counts**0.5).values
-    parts = (slice_rows(links, part) for part in blocks(n_items, _MOST_LINKS))
-    return stacked([positive_rows(*largest_in(part, n_items, _MOST_LINKS)) for part in parts])
+    long, least = np.flatnonzero(lengths(links) > _MOST_LINKS), np.zeros(n_items, np.float32)
+    least[long] = largest(as_rows(long[:, None]), links, n_items, _MOST_LINKS)[1][:, -1]
+    return kept(links, links.values >= np.repeat(least, lengths(links)))
 
 
 def _interactions(
@@ -200,7 +211,8 @@ def _interactions(
     traits = {"popularity": factors["popularity"] / 3}
     if "newness" in signals:
         traits["newness"] = signals["newness"]
-    return {f"{a} × {b}": x * y for a, x in factors.items() for b, y in traits.items()}
+    products = {f"{a} × {b}": x * y for a, x in factors.items() for b, y in traits.items()}
+    return products | {"fine taste, squared": signals["fine taste"] ** 2 / 2}
 
 
 def _typical(values: np.ndarray, is_shortlisted: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ _LONGEST_COLUMN = 256
 _MOST_LINKS = 128
 _LINKS_PER_USER = 8  # A rare item has too little evidence for many.
 _RIDGE = 3.0
-_USER_POWER = 0.15
+_USER_POWER = 0.1
 _MOST_FOLLOWERS = 64
 _WINDOW = 8
 _WINDOW_DECAY = 0.75
@@ -263,8 +263,10 @@ def _typical_length(rows: Rows) -> float:
 
 
 def _vectors(matrix: Matrix, items: np.ndarray, run: Run) -> np.ndarray:
-    """The items' singular vectors, in the matrix scaled by count^-½ on both sides."""
+    """The items' directions among the singular vectors of the matrix, scaled by count^-½."""
     by_user = scaled(matrix.by_user, matrix.user_counts**-0.5, matrix.item_counts**-0.5)
     by_user = restricted(by_user, places_among(items, matrix.n_items), len(items))
     rank = max(min(_RANK, matrix.n_users // 4, len(items) // 4), 1)
-    return singular_vectors(by_user, len(items), rank, run)
+    vectors = singular_vectors(by_user, len(items), rank, run)
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None] + 1e-6
+    return vectors

@@ -7,8 +7,8 @@ import numpy as np
 from skcf._data.sparse import slice_rows
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
-from skcf._kernels.simd import aligned_zeros
-from skcf._recommend.products import as_rows, lengths, results_of, strips, sum_vectors, transposed
+from skcf._kernels.simd import aligned_zeros, padded
+from skcf._recommend.products import lengths, results_of, strips, transposed
 from skcf._utils.parallel import Run, sweep_chunks
 
 _N_ROUNDS = 3
@@ -23,14 +23,17 @@ def singular_vectors(by_row: Rows, n_columns: int, rank: int, run: Run) -> np.nd
     The stronger half of the directions start each row, and the others start its second half.
     """
     by_column, width = transposed(by_row, n_columns), strips(rank)
-    vectors, images = aligned_zeros(n_columns, width), aligned_zeros(len(lengths(by_row)), width)
-    vectors[:, :rank] = np.random.default_rng(0).random((n_columns, rank), np.float32) - 0.5
+    vectors = aligned_zeros(padded(n_columns), width)  # `multiply` takes several rows at a time.
+    images = aligned_zeros(len(lengths(by_row)), width)
+    vectors[:n_columns, :rank] = (
+        np.random.default_rng(0).random((n_columns, rank), np.float32) - 0.5
+    )
     for _ in range(_N_ROUNDS):
         for rows, source, out in (by_row, vectors, images), (by_column, images, vectors):
             chunks = sweep_chunks((lengths(rows) + 1) * width * _SECONDS_PER_COORDINATE)
             run(partial(kernels.sum_vectors, slice_rows(rows, c), source, out[c]) for c in chunks)
         _orthonormalize(vectors, rank, run)
-    return vectors
+    return vectors[:n_columns]
 
 
 def _orthonormalize(vectors: np.ndarray, rank: int, run: Run) -> None:
@@ -56,6 +59,6 @@ def _orthonormalize(vectors: np.ndarray, rank: int, run: Run) -> None:
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right` on our own threads: BLAS's rounding can depend on the number of its own."""
-    columns = np.broadcast_to(np.arange(len(right), dtype=np.uint32), left.shape)
-    return sum_vectors(as_rows(columns, left), right)
+    out = aligned_zeros(len(left), right.shape[1])
+    kernels.multiply(left, right, out)
+    return out

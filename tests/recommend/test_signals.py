@@ -7,8 +7,10 @@ from scipy import sparse
 from scipy.special import softmax
 
 from skcf import Recommender
+from skcf._recommend.products import positive_rows
 from skcf._recommend.ranker import Examples, Ranker
 from skcf._recommend.trends import HALF_LIVES
+from skcf._recommend.vectors import singular_vectors
 from skcf._utils.parallel import ONE_THREAD
 from tests import reference
 from tests.recommend.logs import shop
@@ -41,7 +43,7 @@ def test_the_head_is_ease(interest, has):
 
 
 def test_links_are_one_pass_of_ridge_regression(interest, has):
-    columns = has * has.sum(axis=1, keepdims=True) ** -0.075
+    columns = has * has.sum(axis=1, keepdims=True) ** -0.05
     columns /= np.linalg.norm(columns, axis=0)
     cosines, links = columns.T @ columns, dense(interest.tables.links)
     for item in np.flatnonzero(has.sum(axis=0) >= 5):
@@ -65,10 +67,12 @@ def test_followers_are_discounted_counts_within_a_window(interest, log):
     assert_allclose(dense(interest.tables.forerunners), expected.T, atol=1e-6)
 
 
-def test_the_vectors_span_the_leading_singular_ones(interest, has):
+def test_the_vectors_span_the_leading_singular_ones(has):
     scaled = has / np.sqrt(np.outer(has.sum(axis=1), has.sum(axis=0)))
-    vectors, leading = interest.tables.vectors, np.linalg.svd(scaled)[2][:5]
-    leading = leading[:, interest.tables.common_items]
+    rows = positive_rows(np.indices(has.shape, np.uint32)[1], scaled)
+    with ONE_THREAD.threads() as run:
+        vectors = singular_vectors(rows, has.shape[1], 15, run)
+    leading = np.linalg.svd(scaled)[2][:5]
     assert_allclose(np.linalg.norm(leading @ vectors, axis=1), 1, atol=0.05)
     assert_allclose(vectors @ (vectors.T @ vectors), vectors, atol=1e-4)
 
