@@ -24,6 +24,7 @@ EXAMPLES = {
     "cluster": "rows x 5 columns",
     "file_to_recommender": "NDCG@10",
     "local_matrix": "local_matrix.png",
+    "new_films": "New this week",
     "pipeline": "ids tidied",
     "validation_curves": "validation_curves.png",
 }

@@ -168,8 +168,11 @@ def myfm_with_features(train, test, item_features, user_features, rank):
 
 
 FEATURE_PEERS = {
-    "cmfrec": partial(
+    "cmfrec, collective model": partial(
         cmfrec_with_features, model="CMF", k=50, niter=15, lambda_=15, w_item=10, w_user=10
+    ),
+    "cmfrec, offsets model": partial(
+        cmfrec_with_features, model="OMF_explicit", k=20, lambda_=100, method="lbfgs", maxiter=150
     ),
     "myFM rank 10": partial(myfm_with_features, rank=10),
 }

@@ -101,7 +101,7 @@ FORMS = {
     "embedding": Form(Embedding, "columns means deviations directions"),
     "vocabulary": Form(Vocabulary, "column tags common"),
     "feature map": Form(FeatureMap, "encoding weights"),
-    "shifts": Form(Shifts, "map basis held_out"),
+    "shifts": Form(Shifts, "map centre basis held_out"),
     "described id rule": Form(DescribedIdRule, "shifts rule"),
     "posterior side": Form(
         Summary,

@@ -5,6 +5,10 @@ from functools import cached_property
 from typing import Any, Self, dataclass_transform
 
 
+class LazyProperty(cached_property[Any]):
+    """One that few queries need, so that `prepared` does not slow every update with it."""
+
+
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 class Record:
     """A frozen dataclass. Its fields are all that is saved or pickled.

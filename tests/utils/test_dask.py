@@ -17,6 +17,7 @@ from skcf import BaselineCF, Recommender, SlopeOneCF, UVFactorization
 from skcf._utils.parallel import Workers
 from skcf.model_selection import PerUserKFold
 from tests.estimators import quick_blend
+from tests.tables import described_ratings
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
@@ -57,6 +58,17 @@ def test_predict_and_recommend(make, client, ratings, queries):
     model = Recommender(make()).fit(*ratings)
     assert_array_equal(on_cluster(client, lambda: model.predict(queries)), model.predict(queries))
     assert_frame_equal(on_cluster(client, model.recommend), model.recommend(), check_exact=True)
+
+
+def test_features(client):
+    table, films, people = described_ratings()
+    X, y = table[["user", "item"]], table["rating"]
+    is_old = (X["item"] % 6 > 0) & (X["user"] % 6 > 0)
+    model = Recommender(quick_blend(), item_features=films, user_features=people)
+    expected = model.fit(X[is_old], y[is_old]).predict(X), model.recommend(people.index, 200)
+    on_cluster(client, lambda: model.fit(X[is_old], y[is_old]))
+    assert_array_equal(on_cluster(client, lambda: model.predict(X)), expected[0])
+    assert_frame_equal(on_cluster(client, lambda: model.recommend(people.index, 200)), expected[1])
 
 
 class Traveller(BaselineCF):

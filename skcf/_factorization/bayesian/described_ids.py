@@ -24,7 +24,7 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
 _N_TASTES, _SAMPLE = 16, 20_000
-_FEATURE_RATINGS = 20
+_FEATURE_RATINGS = 30  # An id with so many ratings leans on its features and on who rated it alike.
 _COUNT_POWER = 0.5  # Often rated ids are better known, and most later ratings are of their like.
 
 
@@ -32,12 +32,14 @@ class Shifts(Record):
     """How features move one side's rows from their mean: a level, then the main tastes."""
 
     map: FeatureMap
-    basis: np.ndarray  # from a shift to a row, with its blocks side by side
+    centre: np.ndarray  # the mean row, with its blocks side by side
+    basis: np.ndarray  # from a shift to a change in such a row
     held_out: np.ndarray  # for each rated id, from a map that has not seen it
 
     def __post_init__(self) -> None:
         width = self.map.weights.shape[1]
         require_array("a basis of shifts", self.basis, np.float32, width, None)
+        require_array("a mean row", self.centre, np.float64, self.basis.shape[1])
         require_array("shifts", self.held_out, np.float32, None, width)
 
     @classmethod
@@ -62,7 +64,7 @@ class Shifts(Record):
         targets = (rows[side][codes] - centre.astype(np.float32)) @ to_targets.astype(np.float32)
         held_out = np.zeros((ratings.shape[side], targets.shape[1]), np.float32)
         feature_map, held_out[codes] = FeatureMap.learn(features, targets, importance)
-        return cls(feature_map, basis.astype(np.float32), held_out)
+        return cls(feature_map, centre, basis.astype(np.float32), held_out)
 
     def of(self, ids: Ids, rated: np.ndarray, features: Features | None) -> np.ndarray:
         """For each id in the vocabulary; NaN if it is not described.
@@ -78,10 +80,15 @@ class Shifts(Record):
                 shifts[is_new] = self.map.predict(features, rows[is_new])
         return shifts
 
-    def of_priors(self, codes: np.ndarray, counts: np.ndarray, n_blocks: int) -> np.ndarray:
-        """What to add to some rows' prior means. As a set of ratings grows, it says the same."""
-        shares = _FEATURE_RATINGS / (_FEATURE_RATINGS + counts[:, None]) * n_blocks**0.5
-        return product(self.held_out[codes] * shares, self.basis).reshape(len(codes), n_blocks, -1)
+    def steadied(
+        self, means: np.ndarray, shifts: np.ndarray | float, counts: np.ndarray
+    ) -> np.ndarray:
+        """Prior means, moved towards what features say. A new id's first few ratings would
+        otherwise make it look like an obscure one."""
+        shares = (_FEATURE_RATINGS / (_FEATURE_RATINGS + counts))[:, None, None]
+        shifts = np.broadcast_to(shifts, (len(means), len(self.basis)))
+        rows = (self.centre + product(shifts, self.basis)).reshape(means.shape)
+        return means + shares * (rows * means.shape[1] ** 0.5 - means)
 
     def explain(self, ratings: Ratings, side: int, other_rows: np.ndarray) -> Explained:
         require(len(self.held_out) == ratings.shape[side], "a shift for each rated id")

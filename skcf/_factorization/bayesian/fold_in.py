@@ -96,8 +96,7 @@ class _State(NamedTuple):
         model, ratings, own, rule = self.model, self.ratings, self.sides[side], self.rules[side]
         totals = model.scale.totals(ratings, 1 - side)
         others = Others(self.sides[1 - side], own.effects, ratings.counts[1 - side], totals)
-        counts = ratings.counts[side][codes]
-        shifts = rule.shifts.of_priors(codes, counts, len(own.precision)) if rule else 0.0
+        shifts = rule.shifts.held_out[codes] if rule else 0.0
         rated = model.scale.rows(ratings, side, codes)
         return RowFitter(model, side, rated, others, self.run, shifts)
 

@@ -29,7 +29,7 @@ from skcf._factorization.factors import (
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
 from skcf._utils.parallel import Workers, blocks
-from skcf._utils.records import Record
+from skcf._utils.records import LazyProperty, Record
 
 NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
 
@@ -153,8 +153,9 @@ class Posterior(Model):
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         spread = None if detail == "mean" else self.deviation(queries.users, queries.items)
         answers = Answers(super().answer(queries, workers, detail).mean, spread)
-        if any(self._outlooks):
-            rows, means, variances = answer_described(queries, self._outlooks, self._meeting)
+        has_new_ids = min(queries.users.min(initial=0), queries.items.min(initial=0)) < 0
+        if has_new_ids and (self.described_users or self.described_items):
+            rows, means, variances = answer_described(queries, *self._outlooks)
             answers.mean[rows] = self.ratings.clip(self.scale.centre + self.unit * means)
             if spread is not None:
                 spread[rows] = np.sqrt(variances) * self.unit
@@ -165,25 +166,14 @@ class Posterior(Model):
         rows = self.sides[side].factors[:-1, :, : self.n_factors + 2]
         return rows.reshape(len(rows), -1) / np.float32(rows.shape[1] ** 0.5)
 
-    @cached_property
-    def _outlooks(self) -> list[Outlook | None]:
-        outlooks = []
-        for side, rule in enumerate([self.described_users, self.described_items]):
-            given = self.ratings, self.scale, side
-            noise = self.noise * self.sides[1 - side].noise
-            outlooks.append(
-                Outlook.of(rule, *given, self.flat_rows(1 - side), noise) if rule else None
-            )
-        return outlooks
-
-    @cached_property
-    def _meeting(self) -> Meeting | None:
-        users, items = self.described_users, self.described_items
-        return (
-            Meeting.of(users.shifts, items.shifts, self.ratings, self.scale)
-            if users and items
-            else None
-        )
+    @LazyProperty
+    def _outlooks(self) -> tuple[list[Outlook | None], Meeting | None]:
+        outlooks, given = [], (self.ratings, self.scale)
+        users, items = rules = self.described_users, self.described_items
+        for side, rule in enumerate(rules):
+            other = self.flat_rows(1 - side), self.noise * self.sides[1 - side].noise
+            outlooks.append(Outlook.of(rule, *given, side, *other) if rule else None)
+        return outlooks, Meeting.of(users.shifts, items.shifts, *given) if users and items else None
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         usual = self.noise * self._noise_share

@@ -45,7 +45,9 @@ class RowFitter:
         self.rated, columns = np.unique(rows.columns, return_inverse=True)
         self.rows = rows._replace(columns=columns.astype(np.uint32))
         self.prior_means = self._prior_means()
-        self.prior_means[..., : model.n_factors + 2] += feature_shifts
+        if rule := (model.described_users, model.described_items)[side]:
+            unpadded = self.prior_means[..., : model.n_factors + 2]
+            unpadded[:] = rule.shifts.steadied(unpadded, feature_shifts, np.diff(rows.starts))
         self.uncertainty = model.row_variances(1 - side, others.totals[self.rated]) / model.noise
         totals = row_totals(rows.starts, self.weights)
         self.own_uncertainty = totals * model.row_variances(side, totals)
