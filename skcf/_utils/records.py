@@ -26,6 +26,6 @@ class Record:
     def prepared(self) -> Self:
         """Compute the cached properties now, so that the first query does not wait for them."""
         for name in dir(type(self)):
-            if isinstance(getattr(type(self), name), cached_property):
+            if type(getattr(type(self), name)) is cached_property:
                 getattr(self, name)
         return self

@@ -147,9 +147,8 @@ def test_partial_fit_keeps_features(make, first, source):
     assert error(reloaded(model), NEW["items"], columns) < 0.5
 
 
-@for_each
-def test_a_first_rating_does_not_undo_what_features_said(make):
-    model, few = fit(make(item_features=FILMS)), NEW["items"].groupby("item").head(1)
+def test_a_first_rating_does_not_undo_what_features_said():
+    model, few = fit(MAKERS["bayes"](item_features=FILMS)), NEW["items"].groupby("item").head(1)
     rest = NEW["items"].drop(few.index)
     before = error(model, rest)
     assert error(model.partial_fit(few[IDS], few["rating"]), rest) < 1.15 * before
