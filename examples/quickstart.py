@@ -27,6 +27,7 @@ SYMBOLS = {
     "item_shrinkage": "C",
     "n_item_neighbors": "N",
     "n_user_neighbors": "M",
+    "baseline_weight": "k",
     "alpha": "λ",
 }
 
@@ -121,13 +122,14 @@ def main():
 
     compare(X, y)
     ranges = {
-        "item_unshared_penalty": loguniform(0.001, 0.05),
+        "item_unshared_penalty": loguniform(0.005, 1),
         "item_distance_offset": loguniform(2, 30),
-        "item_shrinkage": loguniform(1, 25),
-        "n_item_neighbors": randint(15, 80),
-        "n_user_neighbors": randint(30, 200),
+        "item_shrinkage": loguniform(5, 50),
+        "n_item_neighbors": randint(15, 70),
+        "n_user_neighbors": randint(30, 150),
+        "baseline_weight": loguniform(0.1, 1.5),
     }
-    slope_one = tune(skcf.SlopeOneCF(n_jobs=-1), ranges, 30, X, y)
+    slope_one = tune(skcf.SlopeOneCF(n_jobs=-1), ranges, 25, X, y)
     uv = skcf.UVFactorization(alpha_power=0.5, random_state=0, n_jobs=-1)
     alpha = uv.fit(X, y).alpha_ or 1  # Only the scale of λ is taken from all the ratings.
     tune(uv, {"alpha": loguniform(alpha / 2, alpha * 2)}, 8, X, y)

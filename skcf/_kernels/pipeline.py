@@ -10,6 +10,12 @@ from typing import Any
 
 from numba.core import codegen, compiler
 
+# Passes for what kernels must do without: closures, `with`, array expressions, `literal_unroll`.
+_UNUSED = {
+    *("InlineClosureLikes", "MakeFunctionToJitFunction", "WithLifting", "LiteralUnroll"),
+    *("NopythonRewrites", "LiteralPropagationSubPipelinePass", "FindLiterallyCalls"),
+}
+
 
 class _KernelLibrary(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
@@ -42,4 +48,7 @@ class Pipeline(compiler.Compiler):
         kind = _StepLibrary if state.flags.no_cpython_wrapper else _KernelLibrary
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        return super().define_pipelines()
+        (manager,) = super().define_pipelines()
+        manager.passes = [entry for entry in manager.passes if entry[0].__name__ not in _UNUSED]
+        manager.finalize()
+        return [manager]
