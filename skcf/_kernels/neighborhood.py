@@ -60,6 +60,8 @@ class Terms(NamedTuple):
     with_user_slopes: bool  # False skips the two predictors that need them
     lowest: float
     highest: float
+    offset: float  # Ratings come on a grid, and their stars are offset + spacing·rating.
+    spacing: float
 
 
 class Workspace(NamedTuple):
@@ -86,10 +88,8 @@ def new_workspace(
         np.zeros(stride, np.int64),
         np.zeros(shape[1], np.int64),
     )
-    cells, (starts, items) = (
-        aligned_zeros(spare + (n_items + 1) * stride),
-        np.zeros((2, shape[1]), np.uint32),
-    )
+    cells = aligned_zeros(spare + (n_items + 1) * stride)
+    starts, items = np.zeros((2, shape[1]), np.uint32)
     return work, Pool(cells, starts, items, np.zeros(shape[0], np.uint32))
 
 
@@ -137,18 +137,19 @@ def fill_averages(table: np.ndarray, count: int, terms: Terms, out: np.ndarray) 
 
 @step
 def item_slopes(
-    items: np.ndarray, users: np.ndarray, local: np.ndarray, n_users: int, prior_weight: float
+    items: np.ndarray, users: np.ndarray, local: np.ndarray, n_users: int, terms: Terms
 ) -> None:
     """How far the local matrix moves each step(j) from the difference of the two means."""
     for j in range(len(local)):
         gain, shift = items[GAIN, j], items[SHIFT, j]
+        gain, shift = gain * terms.spacing, shift + gain * terms.offset
         weighted = weights = zero64()
         for v in range(0, n_users, LANES64):
             cells = load(local, (j, v))
             known = where_positive(cells, load(users, (WEIGHT, v)))
             weighted += known * (load(users, (RATING, v)) - (gain * cells + shift))
             weights += known
-        items[SLOPE, j] = total(weighted) / (total(weights) + prior_weight)
+        items[SLOPE, j] = total(weighted) / (total(weights) + terms.prior_weight)
 
 
 @step
@@ -162,13 +163,15 @@ def user_slopes_and_off_axis(
         for j in range(len(local)):
             cells = load(local, (j, v))
             known = where_positive(cells, items[WEIGHT, j])
-            weighted += known * (items[RATING, j] - (gain * cells + shift))
+            stars = terms.offset + terms.spacing * cells
+            weighted += known * (items[RATING, j] - (gain * stars + shift))
             weights += known
         slope, roots = weighted / (weights + terms.prior_weight), sqrt(load(users, (WEIGHT, v)))
         store(users, (SLOPE, v), slope)
         for j in range(len(local)):
             cells = load(local, (j, v))
-            at_item = items[GAIN, j] * cells + (items[SHIFT, j] + items[SLOPE, j])
+            stars = terms.offset + terms.spacing * cells
+            at_item = items[GAIN, j] * stars + (items[SHIFT, j] + items[SLOPE, j])
             known = where_positive(cells, np.sqrt(items[WEIGHT, j]) * roots)
             off_axis += known * clip(gain * at_item + (shift + slope), terms.lowest, terms.highest)
             off_axis_weights += known
@@ -194,6 +197,7 @@ def keep_similar_users(
     summaries: np.ndarray,
     user: int,
     rule: UserRule,
+    terms: Terms,
     keys: np.ndarray,
     users: np.ndarray,
 ) -> int:
@@ -209,7 +213,8 @@ def keep_similar_users(
         weight = neighbor_weight(
             np.float64(raters[COSINE, place]), distance, shared, rule.weighting
         )
-        set_neighbor(users, v, summaries, user, codes[place], keys[v], ratings[place], weight)
+        stars = terms.offset + terms.spacing * ratings[place]
+        set_neighbor(users, v, summaries, user, codes[place], keys[v], stars, weight)
     store(users, (WEIGHT, kept), zero64())
     return int(kept)
 
@@ -254,7 +259,10 @@ def components(
         for n in range(n_items):
             key, weight, column = similar.keys[query, n], similar.weights[query, n], columns[n]
             entry = by_user.starts[user] + position_of(key)
-            code, rating = by_user.columns[entry], by_user.values[entry]
+            code, rating = (
+                by_user.columns[entry],
+                terms.offset + terms.spacing * by_user.values[entry],
+            )
             set_neighbor(item_table, n, item_summaries, item, code, key, rating, weight)
             column.own, column.weight = (rating - own.mean) * own.scale, abs(weight)
         store(item_table, (WEIGHT, n_items), zero64())
@@ -273,7 +281,8 @@ def components(
             fill_columns(by_user, by_item, codes, n_columns, stride, pool)
             for place in range(len(codes)):
                 summary = user_summaries[codes[place]]
-                raters[MEAN, place], raters[SCALE, place] = summary.mean, summary.scale
+                raters[MEAN, place] = (summary.mean - terms.offset) / terms.spacing
+                raters[SCALE, place] = summary.scale * terms.spacing
         for n in range(n_items):
             columns[n].start = pool.starts[np.uint32(item_table[CODE, n])]
         if rule.bipolar:  # An opposite's distance is that of its flipped ratings.
@@ -289,11 +298,11 @@ def components(
         near = keys[: nearest_raters(raters, codes, user, terms.n_users, keys)]
         measure_cosines(unit_rows, user, codes, near, cosines, work.dense, raters[COSINE])
         n_users = keep_similar_users(
-            raters, codes, ratings, user_summaries, user, rule, near, user_table
+            raters, codes, ratings, user_summaries, user, rule, terms, near, user_table
         )
 
         fill_local(columns, pool.cells, keys[:n_users], local)
-        item_slopes(item_table, user_table, local, n_users, terms.prior_weight)
+        item_slopes(item_table, user_table, local, n_users, terms)
         result[WITH_SLOPES] = weighted_average(item_table, n_items, 1.0, terms)[0]
         if n_users:
             fill_averages(user_table, n_users, terms, result[1:])

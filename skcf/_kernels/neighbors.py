@@ -23,7 +23,6 @@ from skcf._kernels.overlap import (
 )
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.select import keep_smallest, position_of, ranking_key
-from skcf._kernels.simd import LANES64
 
 WEIGHTINGS = ("combined", "cosine", "inverse_distance", "shared")
 _COMBINED, _COSINE, _INVERSE_DISTANCE, _SHARED = range(len(WEIGHTINGS))
@@ -157,10 +156,10 @@ def similar_items_by_user(
     keys: np.ndarray,
     out: SimilarItems,
 ) -> None:
-    """The same for queries sorted by user. One walk over a user's items serves eight queries."""
+    """The same for queries sorted by user. A walk over a user's items serves one in each lane."""
     start = np.int64(0)
     while start < len(users):
-        count = end_of_run(users[start : start + LANES64], np.int64(0))
+        count = end_of_run(users[start : start + lanes.shape[1]], np.int64(0))
         rated = row_of(by_user, users[start])[0]
         fill_lanes(by_item, items[start : start + count], 1.0, lanes)
         for entry in range(len(rated)):

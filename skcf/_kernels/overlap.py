@@ -11,22 +11,21 @@ import numpy as np
 from skcf._kernels.compile import step
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import (
-    LANES64,
+    add_eight_products,
     aligned_zeros,
     load,
     prefetch,
     store,
-    vector_of,
     where_positive,
-    zero64,
 )
 
 # Those without y come first, so that half of the vector stays the same along a rater's row.
-SHARED, X, XX, SPARE, Y, XY, YY, OTHER_SPARE = range(LANES64)
+KINDS = SHARED, X, XX, SPARE, Y, XY, YY, OTHER_SPARE = range(8)
+_N_KINDS = len(KINDS)
 
 
-def new_sums(n_items: int) -> np.ndarray:
-    return aligned_zeros(n_items, LANES64, dtype=np.float64)
+def new_sums(n_items: int, dtype: type = np.float64) -> np.ndarray:
+    return aligned_zeros(n_items, _N_KINDS, dtype=dtype)
 
 
 @step
@@ -52,23 +51,25 @@ def measure_overlap(
     is_whole = n_needed >= len(sums)
     if is_whole:
         for other in range(len(sums)):
-            store(sums, (other, 0), zero64())
+            for kind in range(_N_KINDS):
+                sums[other, kind] = 0
     else:  # Always clearing every item would cost items² on a large catalogue.
         for user in query_users:
             for entry in range(starts[user], starts[user + 1]):
-                store(sums, others[entry] * LANES64, zero64())
+                for kind in range(_N_KINDS):
+                    sums[others[entry], kind] = 0
 
     last = by_item.starts[item + 1] - 1
     for place in range(by_item.starts[item], last + 1):
         x, rater = by_item.values[place], by_item.columns[place]
         ahead = starts[by_item.columns[min(place + 1, last)]]
-        for entry in range(ahead, ahead + 32, LANES64):
+        for entry in range(ahead, ahead + 32, 8):
             prefetch(others, entry)
             prefetch(values, entry)
         for cell in range(np.uint64(starts[rater]), np.uint64(starts[rater + 1])):
-            y, at = values[cell], others[cell] * LANES64
-            left = vector_of((1.0, x, x, 0.0, 1.0, x, y, 0.0))
-            store(sums, at, load(sums, at) + left * vector_of((1.0, 1.0, x, 0.0, y, y, y, y)))
+            y = values[cell]
+            left, right = (1.0, x, x, 0.0, 1.0, x, y, 0.0), (1.0, 1.0, x, 0.0, y, y, y, y)
+            add_eight_products(sums, others[cell], left, right)
     return is_whole
 
 
@@ -78,9 +79,9 @@ def measure_overlap_in_lanes(by_item: Rows, other: int, lanes: np.ndarray, out: 
 
     `lanes` has each user's ratings of those items, or 0. `out` gets a row for each kind of sum.
     """
-    shared = sum_x = sum_xx = sum_y = sum_xy = sum_yy = zero64()
+    shared = sum_x = sum_xx = sum_y = sum_xy = sum_yy = where_positive(load(lanes, 0), 0.0)
     for cell in range(np.uint64(by_item.starts[other]), np.uint64(by_item.starts[other + 1])):
-        x = load(lanes, by_item.columns[cell] * LANES64)
+        x = load(lanes, (by_item.columns[cell], 0))
         y = where_positive(x, by_item.values[cell])
         shared, sum_x, sum_xx = shared + where_positive(x, 1.0), sum_x + x, sum_xx + x * x
         sum_y, sum_xy, sum_yy = sum_y + y, sum_xy + x * y, sum_yy + y * y

@@ -169,16 +169,26 @@ def where_positive(_: Any, vector: Any, value: Any) -> Any:
 
 
 @intrinsic
-def vector_of(_: Any, numbers: Any) -> Any:
-    """From a tuple of eight float64."""
+def add_eight_products(_: Any, array: Any, row: Any, left: Any, right: Any) -> Any:
+    """array[row] += left·right, for a row of eight floats and two tuples of eight numbers."""
 
-    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        result = _llvm_type(types.float64)(None)
-        for lane, number in enumerate(cgutils.unpack_tuple(builder, args[0])):
-            result = builder.insert_element(result, number, ir.IntType(32)(lane))
-        return result
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        kind, factors = ir.VectorType(_llvm_type(array.dtype).element, 8), []
+        for numbers, given in (args[2], left), (args[3], right):
+            factors.append(kind(None))
+            for lane, number in enumerate(cgutils.unpack_tuple(builder, numbers)):
+                number = context.cast(builder, number, given[lane], array.dtype)
+                factors[-1] = builder.insert_element(factors[-1], number, ir.IntType(32)(lane))
+        table = context.make_array(array)(context, builder, args[0])
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, args[1], builder.extract_value(table.shape, 0))
+        first = builder.gep(table.data, [builder.mul(args[1], args[1].type(8))])
+        address = builder.bitcast(first, kind.as_pointer())
+        products = builder.fmul(*factors, flags=["contract"])
+        sums = builder.fadd(builder.load(address, align=4), products, flags=["contract"])
+        builder.store(sums, address, align=4)
 
-    return Vector(types.float64)(types.UniTuple(types.float64, LANES64)), generate
+    return types.none(array, types.intp, left, right), generate
 
 
 @intrinsic

@@ -15,6 +15,7 @@ from skcf._kernels.raters import UNIT, UserRule
 from skcf._kernels.rows import Rows
 from skcf._kernels.select import unpack
 from skcf._neighbors.base import Estimates, NeighborModel, Neighbors
+from skcf._neighbors.grid import Grid
 from skcf._neighbors.search import Search
 from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
@@ -26,7 +27,7 @@ SLOPE_PREDICTORS = ("item_slope", "user_slope", "off_axis", "classic")
 COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
 
 
-_LARGEST_CONSTANT = 1e15  # Distances between users are float32, and must stay finite.
+_LARGEST_CONSTANT = 1e15  # Distances are float32, and must stay finite.
 _ZERO_NORM = 1e-9  # Anything smaller is rounding error.
 
 
@@ -91,14 +92,17 @@ class NeighborhoodModel(NeighborModel):
         matrix, options = self.matrix, self.options
         users, items, weighting = matrix.users, matrix.items, WEIGHTINGS.index(options.weighting)
         of_users = self._summaries(users, items, options.user_shrinkage)
+        of_items, grid = self._summaries(items, users, options.item_shrinkage), Grid.of(matrix)
         return Search(
             matrix,
-            (of_users, self._summaries(items, users, options.item_shrinkage)),
+            grid,
+            grid.rescale(of_items),
+            (of_users, of_items),
             _units(matrix, of_users),
             min(options.n_item_neighbors, int(users.counts.max())),
             ItemRule(
-                options.item_unshared_penalty,
-                options.item_distance_offset,
+                min(options.item_unshared_penalty, _LARGEST_CONSTANT),
+                min(options.item_distance_offset, _LARGEST_CONSTANT),
                 weighting,
                 options.bipolar,
             ),
@@ -114,6 +118,8 @@ class NeighborhoodModel(NeighborModel):
                 max(options.slope_prior_weight, 1e-300),
                 True,
                 *self.term_range,
+                grid.offset,
+                grid.spacing,
             ),
         )
 

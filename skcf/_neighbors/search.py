@@ -13,10 +13,11 @@ from skcf._kernels.neighborhood import (
     new_workspace,
 )
 from skcf._kernels.neighbors import ItemRule, SimilarItems, similar_items, similar_items_by_user
-from skcf._kernels.overlap import new_sums
+from skcf._kernels.overlap import KINDS, new_sums
 from skcf._kernels.raters import Cosines, UserRule, tabulate_cosines
 from skcf._kernels.rows import Rows
-from skcf._kernels.simd import LANES64, aligned_zeros
+from skcf._kernels.simd import VECTOR_BYTES, aligned_zeros
+from skcf._neighbors.grid import Grid
 from skcf._neighbors.star_matrix import (
     SECONDS_PER_CELL,
     Axis,
@@ -35,6 +36,8 @@ _LEAST_SAVING = 50_000  # cells. Small tables are spared the compiling of anothe
 
 class Search(NamedTuple):
     matrix: StarMatrix
+    grid: Grid
+    grid_summaries: np.ndarray  # of the items
     summaries: tuple[np.ndarray, np.ndarray]  # of the users and the items
     units: tuple[Rows, Rows]  # what the users' cosines are made of, by user and by item
     n_items: int
@@ -42,11 +45,15 @@ class Search(NamedTuple):
     user_rule: UserRule
     terms: Terms
 
+    @property
+    def n_lanes(self) -> int:
+        return VECTOR_BYTES // np.dtype(self.grid.sum_type).itemsize
+
     def improve(self, queries: Batch, workers: Workers) -> None:
         """Replace the fallbacks among the queries' OUTPUTS, wherever there are neighbours."""
         (users, items, _), axes = queries, (self.matrix.users, self.matrix.items)
         plan = plan_by_item(axes, users, items)
-        other = _cheaper_plan_by_user(axes[0], users, plan)
+        other = _cheaper_plan_by_user(axes[0], users, plan, self.n_lanes)
         order, seconds = other or plan
         n_raters = axes[1].counts[items[order]] * (self.terms.n_users > 0)
         seconds = seconds + self.n_items * (n_raters / 3 + 30) * SECONDS_PER_CELL
@@ -69,18 +76,19 @@ class Search(NamedTuple):
     ) -> SimilarItems:
         by_user, by_item = self.matrix.users, self.matrix.items
         n_items, shape = len(by_item.counts), (len(users), self.n_items)
-        data = by_user.rows, by_item.rows, self.summaries[1], np.arange(n_items, dtype=np.uint32)
+        data = *self.grid[:2], self.grid_summaries, np.arange(n_items, dtype=np.uint32)
         found = SimilarItems(
             np.empty(len(users), np.int64), np.empty(shape, np.int64), np.empty(shape)
         )
         rest = np.empty(n_items, np.int64), found
+        dtype = self.grid.sum_type
         if is_by_user:
-            lanes = aligned_zeros(len(by_user.counts), LANES64, dtype=np.float64)
-            sums = np.empty((min(LANES64, len(users)), by_user.counts[users].max(), LANES64))
-            work = lanes, new_sums(LANES64), sums
+            lanes = aligned_zeros(len(by_user.counts), self.n_lanes, dtype=dtype)
+            sums = np.empty((self.n_lanes, by_user.counts[users].max(), len(KINDS)), dtype)
+            work = lanes, np.zeros((len(KINDS), self.n_lanes), dtype), sums
             similar_items_by_user(*data, self.item_rule, users, items, *work, *rest)
         else:
-            similar_items(*data, self.item_rule, users, items, new_sums(n_items), *rest)
+            similar_items(*data, self.item_rule, users, items, new_sums(n_items, dtype), *rest)
         return found
 
     def fill_outputs(
@@ -95,7 +103,7 @@ class Search(NamedTuple):
         most_raters = int(by_item.counts[items].max()) if n_users else 0
         shape, longest_run = (len(by_user.counts), len(by_item.counts)), np.bincount(items).max()
         work = new_workspace(shape, self.n_items, n_users, most_raters, int(longest_run))
-        data = by_user.rows, by_item.rows, self.units[0].values, *self.summaries
+        data = *self.grid[:2], self.units[0].values, *self.summaries
         components(*data, self.user_rule, self.terms, users, items, similar, cosines, *work, out)
         return work[0]
 
@@ -132,14 +140,16 @@ def _no_cosines(n_users: int) -> Cosines:
     return Cosines(np.empty(0, np.float32), np.full(n_users, -1), False)
 
 
-def _cheaper_plan_by_user(axis: Axis, users: np.ndarray, by_item: Plan) -> Plan | None:
+def _cheaper_plan_by_user(
+    axis: Axis, users: np.ndarray, by_item: Plan, n_lanes: int
+) -> Plan | None:
     """A few users who ask about many items each are better served from their own items."""
     known, limit = by_item.order, by_item.seconds.sum() - _LEAST_SAVING * SECONDS_PER_CELL
     walks = axis.walks[users[known]] * _LANE_COST * SECONDS_PER_CELL
-    if walks.sum() / LANES64 >= limit:
+    if walks.sum() / n_lanes >= limit:
         return None
     _, places, counts = np.unique(users[known], return_inverse=True, return_counts=True)
-    seconds = walks * (np.ceil(counts / LANES64) / counts)[places]
+    seconds = walks * (np.ceil(counts / n_lanes) / counts)[places]
     order = np.argsort(places, kind="stable")
     return Plan(known[order], seconds[order]) if seconds.sum() < limit else None
 

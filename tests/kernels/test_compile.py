@@ -130,10 +130,12 @@ def test_with_the_compiler_off_it_imports_and_fit_says_what_to_do():
 def test_read_only_input_compiles_nothing_new(ratings):
     X, y = (part.to_numpy(copy=True) for part in ratings)
     MAKERS["slope_one"]().fit(X, y).predict(X)
+    kernels = rows.append_entries, rows.residual_sums, neighborhood.components
+    before = [kernel.compiled.signatures for kernel in kernels]
     X.flags.writeable = y.flags.writeable = False
     MAKERS["slope_one"](n_item_neighbors=np.int8(3), item_shrinkage=1).fit(X, y).predict(X)
-    for kernel in rows.append_entries, rows.residual_sums, neighborhood.components:
-        assert len(kernel.compiled.signatures) == 1
+    assert all(before)
+    assert [kernel.compiled.signatures for kernel in kernels] == before
 
 
 def test_it_runs_with_no_extras_and_nowhere_to_cache(tmp_path):

@@ -9,6 +9,7 @@ from skcf._neighbors import search
 from skcf.datasets import make_ratings
 
 
+@pytest.mark.parametrize("step", [None, 0.5])
 @pytest.mark.parametrize("options", [{}, {"bipolar": True, "remove_scale": True}])
 @pytest.mark.parametrize(
     ("settings", "route"),
@@ -18,8 +19,8 @@ from skcf.datasets import make_ratings
         ({"_LANE_COST": 1e9}, "triangle"),
     ],
 )
-def test_routes_agree_exactly(settings, route, options, monkeypatch):
-    model = SlopeOneCF(**options).fit(*make_ratings(80, 50, 1500, step=None, random_state=0))
+def test_routes_agree_exactly(settings, route, options, step, monkeypatch):
+    model = SlopeOneCF(**options).fit(*make_ratings(80, 50, 1500, step=step, random_state=0))
     pairs = np.random.default_rng(0).integers(0, 82, (3000, 2))
     pairs[:, 1] %= 51
     routes, answer = [], search._answer
@@ -49,3 +50,20 @@ def test_huge_penalties_stay_finite(ratings, queries):
     names = "user_unshared_penalty", "user_overlap_penalty", "user_min_overlap"
     model = SlopeOneCF(slope_prior_weight=0, **dict.fromkeys(names, 1e300)).fit(*ratings)
     assert np.isfinite(model.predict_components(queries)).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("levels", "is_whole"),
+    [([0, 1], True), (np.arange(1, 11) / 2, True), ([0, 1, 3, 10], True), ([0, 3, 7], False)],
+)
+def test_whole_numbers_stand_in_for_evenly_spaced_ratings(levels, is_whole, ratings, monkeypatch):
+    X = ratings[0]
+    y = np.random.default_rng(0).choice(levels, len(X))
+    model = SlopeOneCF(n_item_neighbors=50).fit(X, y)  # With room for all, no tie matters.
+    assert (model._state.model.search.grid.sum_type is np.float32) == is_whole
+    found = model.predict_components(X[:300])
+    monkeypatch.setattr("skcf._neighbors.grid._EXACT_IN_FLOAT32", 0)
+    expected = model.fit(X, y).predict_components(X[:300])
+    assert model._state.model.search.grid.sum_type is np.float64
+    columns = ["items", "users", "item_slope", "user_slope", "off_axis"]
+    assert_frame_equal(found[columns], expected[columns], atol=1e-4)
