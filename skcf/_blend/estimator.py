@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -26,7 +27,7 @@ from skcf._base.nesting import (
 )
 from skcf._blend.fitting import MemberFitter, clear_kept_fits
 from skcf._blend.folds import make_folds
-from skcf._blend.model import BlendModel, factor_member, posterior_of
+from skcf._blend.model import BlendModel, factor_member
 from skcf._blend.training import average_of, learn_combiner
 from skcf._data.columns import Column
 from skcf._data.training import TrainingSet, Update
@@ -279,14 +280,16 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
         super()._add(update, workers)
 
     def _update(self, state: Fitted[BlendModel], update: Update, workers: Workers) -> BlendModel:
-        members, update = dict(state.model.members), update._replace(rows=None)
+        model, update = state.model, update._replace(rows=None)
+        members, process = dict(model.members), model.process
 
         def update_member(name: str) -> None:
+            nonlocal process
             members[name] = as_member(members[name], state.layout)._updated_copy(update, workers)
+            if process is not None and name == factor_member(model.members):
+                process = process.updated(update, members[name]._state.model, workers)
 
         with workers.threads() as run:  # The last of the default members takes longest.
             run(partial(update_member, name) for name in reversed(members))
-        updated, process = tuple(members.items()), state.model.process
-        if process is not None:
-            process = process.updated(update, posterior_of(updated), workers)
-        return BlendModel(update.merged, state.layout, updated, state.model.combiner, process)
+        updated = tuple(members.items())
+        return replace(model, ratings=update.merged, members=updated, process=process)

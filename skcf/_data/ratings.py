@@ -19,7 +19,7 @@ from skcf._data.sparse import (
     transpose,
 )
 from skcf._data.weights import relative_weights, typical_weight, weighted
-from skcf._kernels.rows import Rows
+from skcf._kernels.rows import Rows, append_columns
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import ONE_THREAD, Workers, blocks
 from skcf._utils.records import Record
@@ -309,17 +309,16 @@ class Ratings(Record):
         return Rows(self.starts, self.item_codes, values)
 
     def rows_of(self, side: int, codes: np.ndarray) -> Rows:
-        """The rows of a few users (0) or items (1), in the order given. The values are entries."""
+        """The rows of distinct users (0) or items (1), in the order given. Values are entries."""
         if side == 0:
             starts, entries = row_entries(self.starts, codes)
             return Rows(starts, self.item_codes[entries], entries)
         places = np.full(len(self.items), -1, np.int32)
         places[codes] = np.arange(len(codes))
-        entries = np.flatnonzero((places >= 0).take(self.item_codes))
-        columns = places[self.item_codes[entries]].view(np.uint32)
-        part = Rows(np.searchsorted(entries, self.starts), columns, entries.astype(np.float64))
-        rows = transpose(part, len(codes), ONE_THREAD)
-        return rows._replace(values=rows.values.astype(np.int64))
+        starts = np.append(0, np.cumsum(self.item_counts[codes]))
+        rows = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
+        append_columns(self.by_user(self.values), places, rows._replace(starts=starts.copy()))
+        return rows
 
     def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
         """Values that stand beside the ratings, by user and by item."""

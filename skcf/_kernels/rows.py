@@ -43,6 +43,30 @@ def append_entries(
         filling.columns[place], filling.values[place] = columns[entry], values[entry]
 
 
+@kernel(writes="filling")
+def append_columns(rows: Rows, places: np.ndarray, filling: Rows) -> None:
+    """Transpose the columns whose place is not −1. The values become positions in `rows`."""
+    for row in range(len(rows.starts) - 1):
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            place = places[rows.columns[np.uint64(entry)]]
+            if place >= 0:
+                free = np.uint64(filling.starts[place])
+                filling.starts[place] += 1
+                filling.columns[free] = row
+                filling.values[free] = entry
+
+
+@kernel(writes="out")
+def scale_by_user(
+    rows: Rows, is_by_user: bool, means: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """Each value less its user's mean, times that user's factor."""
+    for row in range(len(rows.starts) - 1):
+        for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+            user = np.uint32(row) if is_by_user else rows.columns[entry]
+            out[entry] = (rows.values[entry] - means[user]) * factors[user]
+
+
 @kernel(writes="out")
 def sum_rated(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
     """For each row, the sum of the padded float32 vectors of its columns."""

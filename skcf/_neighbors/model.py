@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from skcf._data.queries import Answers, Detail, Queries
-from skcf._data.sparse import part_of, residuals_by_row, row_codes, select_rows
+from skcf._data.sparse import residuals_by_row, select_rows, slice_rows
 from skcf._kernels.classic import slope_one
 from skcf._kernels.neighborhood import FIELDS, ITEM_WEIGHT, OUTPUTS, WEIGHT, Terms
 from skcf._kernels.neighbors import SUMMARY, WEIGHTINGS, ItemRule
 from skcf._kernels.overlap import SHARED, X, Y, new_sums
 from skcf._kernels.raters import UNIT, UserRule
-from skcf._kernels.rows import Rows
+from skcf._kernels.rows import Rows, scale_by_user
 from skcf._kernels.select import unpack
 from skcf._neighbors.base import Estimates, NeighborModel, Neighbors
 from skcf._neighbors.grid import Grid
@@ -228,11 +228,9 @@ def _units(matrix: StarMatrix, summaries: np.ndarray) -> tuple[Rows, Rows]:
 
     def scaled(rows: Rows, is_by_user: bool) -> Rows:
         units = np.empty(len(rows.values), np.int32)
-        for part in blocks_of_rows(rows.starts, cost=16):
-            starts, columns, stars = part_of(rows, part)
-            users = row_codes(starts) + np.int64(part.start) if is_by_user else columns.astype(int)
-            entries = slice(rows.starts[part.start], rows.starts[part.stop])
-            units[entries] = (stars - means.take(users)) * factors.take(users)
+        for part in blocks_of_rows(rows.starts):
+            own = part if is_by_user else slice(None)
+            scale_by_user(slice_rows(rows, part), is_by_user, means[own], factors[own], units)
         return rows._replace(values=units)
 
     return scaled(matrix.users.rows, True), scaled(matrix.items.rows, False)
