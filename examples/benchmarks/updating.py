@@ -63,7 +63,7 @@ def compare(released):
             "forgetting a user": (new, "forget"),
         }
         rounds = [[ask(*case, number) for case in cases.values()] for number in range(N_USERS + 1)]
-    medians = np.median(rounds[1:], axis=0)  # The first round compiles.
+    medians = np.median(rounds[1:], axis=0).tolist()  # The first round compiles.
     for name, seconds in zip(cases, medians, strict=True):
         figures = {"ms": round(1000 * seconds), "times as fast": round(medians[0] / seconds, 1)}
         record("updating", name, figures)

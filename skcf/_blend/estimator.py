@@ -28,6 +28,7 @@ from skcf._base.nesting import (
 from skcf._blend.fitting import MemberFitter, clear_kept_fits
 from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member
+from skcf._blend.profiles import RatingProfiles
 from skcf._blend.training import average_of, learn_combiner
 from skcf._data.columns import Column
 from skcf._data.training import TrainingSet, Update
@@ -281,7 +282,7 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
 
     def _update(self, state: Fitted[BlendModel], update: Update, workers: Workers) -> BlendModel:
         model, update = state.model, update._replace(rows=None)
-        members, process = dict(model.members), model.process
+        members, process, cached = dict(model.members), model.process, {}
 
         def update_member(name: str) -> None:
             nonlocal process
@@ -289,7 +290,13 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
             if process is not None and name == factor_member(model.members):
                 process = process.updated(update, members[name]._state.model, workers)
 
+        def update_profiles() -> None:
+            cached["profiles"] = RatingProfiles(update.merged, model.combiner.stars)
+
         with workers.threads() as run:  # The last of the default members takes longest.
-            run(partial(update_member, name) for name in reversed(members))
-        updated = tuple(members.items())
-        return replace(model, ratings=update.merged, members=updated, process=process)
+            run([*(partial(update_member, name) for name in reversed(members)), update_profiles])
+        model = replace(
+            model, ratings=update.merged, members=tuple(members.items()), process=process
+        )
+        model.__dict__.update(cached)  # as its cached property would, but beside the members
+        return model
