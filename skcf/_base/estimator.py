@@ -103,7 +103,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         """
         with self._write_lock():
             state, workers = self._state, self._workers()
-            removal = read_removal(self, state.layout, state.model.ratings, users, items, pairs)
+            removal = read_removal(self, state, users, items, pairs)
             draft = self._cleaned_copy(removal)
             if len(removal.pairs[0].codes) or has_features(self):
                 update = Update.removing(state.model.ratings, removal, self._rating_range())
@@ -289,28 +289,21 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         self, layout: Layout, table: Table, y: Any, weights: Any, held: Ratings | None = None
     ) -> TrainingSet:
         users, items = layout.ids(table, None if held is None else self)
-        features = self._read_features(layout, table, (users, items), held is not None)
         values, column = self._read_target(y, table.n_rows, weights, held), layout.times(table)
         seconds = None if column is None else read_times(column)
         if column is None and layout.time is not None:
             seconds = np.full(table.n_rows, self._missing_time())
         rows = GivenRows(users, items, values, column, seconds, weights, y is not None)
         rows = rows.without_zero_weights()
+        if len(rows.values) < table.n_rows:
+            table = table.select(np.flatnonzero(weights))
+        features = self._read_features(layout, table, (rows.users, rows.items), held is not None)
         times = rows.seconds
-        if times is None and splits_in_order(
-            self
-        ):  # The matrix would forget the order of the rows.
+        if times is None and splits_in_order(self):  # The matrix would forget the rows' order.
             latest = 0 if held is None or held.times is None else held.times.max()
             times = latest + np.arange(1.0, len(rows.values) + 1)
-        ratings = Ratings.build(
-            rows.users,
-            rows.items,
-            rows.values,
-            self._rating_range(),
-            times,
-            self._workers(),
-            rows.weights,
-        )
+        given = rows.users, rows.items, rows.values, self._rating_range(), times
+        ratings = Ratings.build(*given, self._workers(), rows.weights)
         return TrainingSet(
             ratings, layout, rows if self._needs_given_rows() else None, features=features
         )

@@ -7,41 +7,41 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from skcf._base.model import Fitted
 from skcf._data.features.reading import as_frame, names_columns, split_ids
 from skcf._data.features.table import ROLES, Features, SideFeatures
 from skcf._data.ids import Ids, look_up
 from skcf._data.layout import Layout
-from skcf._data.ratings import Ratings
 from skcf._data.table import Table
 from skcf._data.training import ErasedIds, Removal
 
 _FEATURE_SETTINGS = tuple(f"{role}_features" for role in ROLES)
 
 
-def read_removal(
-    fitted: Any, layout: Layout, ratings: Ratings, users: Any, items: Any, pairs: Any
-) -> Removal:
+def read_removal(fitted: Any, state: Fitted[Any], users: Any, items: Any, pairs: Any) -> Removal:
     if users is None and items is None and pairs is None:
         raise ValueError("forget needs users, items or pairs, but all three are None.")
-    users, items = (
-        Ids.of([] if ids is None else ids, role)
-        for ids, role in zip((users, items), ROLES, strict=True)
-    )
-    found = [np.empty(0, np.int64)]
-    for side, ids in enumerate((users, items)):
+    ratings, found, named = state.model.ratings, [np.empty(0, np.int64)], []
+    for side, given in enumerate((users, items)):
+        ids = Ids.of([] if given is None else given, ROLES[side])
         codes = np.unique(ids.codes_in(ratings.vocabularies[side]))
+        named.append(ids.vocabulary)
         if len(codes := codes[codes >= 0]):
             found.append(ratings.rows_of(side, codes).values)
-    if pairs is not None and (given := _read_pairs(fitted, layout, pairs)):
-        found.append(ratings.entries_of(*given))
+    if pairs is not None and (listed := _read_pairs(fitted, state.layout, pairs)):
+        found.append(ratings.entries_of(*listed))
     entries = np.unique(np.concatenate(found))
-    codes, counts = np.unique(user_codes := ratings.user_codes(entries), return_counts=True)
-    emptied = ratings.users[codes[counts == ratings.user_counts[codes]]]
-    removed = (
-        Ids(ratings.users, user_codes, "user"),
-        Ids(ratings.items, ratings.item_codes[entries].view(np.int32), "item"),
-    )
-    return Removal(removed, (np.union1d(users.vocabulary, emptied), items.vocabulary))
+    users = Ids(ratings.users, ratings.user_codes(entries), "user")
+    items = Ids(ratings.items, ratings.item_codes[entries].view(np.int32), "item")
+    erased_users = np.union1d(named[0], _emptied(users, ratings.user_counts))
+    # An item of a catalogue does not leave it with its last rater.
+    if (described := state.features[1]) and described.in_x:
+        named[1] = np.union1d(named[1], _emptied(items, ratings.item_counts))
+    return Removal((users, items), (erased_users, named[1]))
+
+
+def _emptied(removed: Ids, counts: np.ndarray) -> np.ndarray:
+    return removed.vocabulary[np.bincount(removed.codes, minlength=len(counts)) == counts]
 
 
 def _read_pairs(fitted: Any, layout: Layout, pairs: Any) -> tuple[Ids, Ids] | None:

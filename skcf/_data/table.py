@@ -1,5 +1,6 @@
 """The user's X, whose columns are taken out one at a time, untouched."""
 
+import copy
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -72,6 +73,12 @@ class Table:
         series = self.data[:, position]
         decoded = without_arrow_dictionary(series.to_native())
         return decoded if isinstance(decoded, np.ndarray) else series.to_numpy()
+
+    def select(self, rows: np.ndarray) -> "Table":
+        part = copy.copy(self)
+        part.data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
+        part.n_rows = len(rows)
+        return part
 
     def first_values(self, position: int) -> Any:
         if isinstance(self.data, pd.DataFrame):

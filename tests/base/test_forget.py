@@ -245,3 +245,12 @@ def test_a_forgotten_item_is_not_listed_as_a_new_one(ratings):
     catalogue = pd.DataFrame({"item": range(52), "year": np.arange(52.0)})
     model = Recommender(item_features=catalogue).fit(ratings[0]).forget(items=[7, 50])
     assert set(model.recommend(n=52)["item"]) == set(range(52)) - {7, 50}
+
+
+@pytest.mark.parametrize("is_in_x", [False, True])
+def test_only_a_catalogue_keeps_an_item_that_loses_its_last_rating(is_in_x, ratings):
+    X = pd.concat([ratings[0], pd.DataFrame({"user": [500], "item": [50]})])
+    X["year"] = X["item"] + 1950
+    model = Recommender(item_features=["year"] if is_in_x else X[["item", "year"]])
+    listed = set(model.fit(X).forget(users=500).recommend(0, n=51)["item"])
+    assert (50 in listed) != is_in_x

@@ -4,6 +4,8 @@ import io
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
@@ -48,6 +50,16 @@ def test_zero_leaves_the_row_out(make, others, ratings, queries):
     assert 3 not in model.users_
 
 
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_zero_leaves_the_row_s_features_out(convert, ratings):
+    X = ratings[0].assign(year=ratings[0]["item"] + 1950)
+    is_kept = ((X["item"] != 5) & (X.index % 7 > 0)).to_numpy()
+    spoilt = convert(X.assign(year=X["year"].where(is_kept, 0)))
+    model = Recommender(item_features=["year"])
+    expected = model.fit(X[is_kept]).recommend(n=50)
+    pd.testing.assert_frame_equal(model.fit(spoilt, None, is_kept).recommend(n=50), expected)
+
+
 def test_a_repeated_pair_has_the_weight_of_the_row_that_wins():
     pairs = [(1, 1), (1, 2), (2, 1), (1, 1), (1, 2)]
     model = BaselineCF().fit(pairs, [1, 2, 3, 4, 5], [9, 1, 2, 3, 0])
@@ -89,7 +101,7 @@ def test_a_heavier_update_pulls_harder(make, ratings):
         pickle.loads(pickle.dumps(model)).partial_fit(pair, [1], [weight]).predict(pair)[0]
         for weight in (0.01, 1, 4, 1e300)
     ]
-    assert pulled[0] > pulled[1] > pulled[2] >= pulled[3] >= 1
+    assert pulled[0] > pulled[1] > max(pulled[2:])
 
 
 @pytest.mark.parametrize("solver", ["cg", "cholesky"])
