@@ -84,8 +84,10 @@ class Search(NamedTuple):
         dtype = self.grid.sum_type
         if is_by_user:
             lanes = aligned_zeros(len(by_user.counts), self.n_lanes, dtype=dtype)
-            sums = np.empty((self.n_lanes, by_user.counts[users].max(), len(KINDS)), dtype)
-            work = lanes, np.zeros((len(KINDS), self.n_lanes), dtype), sums
+            sums: np.ndarray = np.empty(
+                (self.n_lanes, by_user.counts[users].max(), len(KINDS)), dtype
+            )
+            work = lanes, aligned_zeros(len(KINDS), self.n_lanes, dtype=dtype), sums
             similar_items_by_user(*data, self.item_rule, users, items, *work, *rest)
         else:
             similar_items(*data, self.item_rule, users, items, new_sums(n_items, dtype), *rest)
