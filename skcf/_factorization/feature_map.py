@@ -4,6 +4,8 @@ It is fitted once without each fold of the ids. That gives every known id an ans
 seen it, and a new id gets the average.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -22,6 +24,25 @@ _TAG_SHRINKAGE = 3
 _MOST_TRUST = 1.0, 3.0  # in the dense columns, and in a column's rare tags
 
 
+class Described(NamedTuple):
+    """The rated ids that have features, with an encoding learnt from them."""
+
+    codes: np.ndarray
+    encoding: Encoding
+    encoded: Encoded
+
+    @classmethod
+    def among(cls, rated: np.ndarray, features: Features | None, role: str) -> "Described | None":
+        """None if they are too few to learn from."""
+        if features is None:
+            return None
+        rows = features.rows_of(rated, role)
+        if len(codes := np.flatnonzero(rows >= 0)) < _FEWEST_DESCRIBED:
+            return None
+        encoding = Encoding.learn(features := features.take(rows[codes]))
+        return cls(codes, encoding, encoding.encode(features))
+
+
 class FeatureMap(Record):
     encoding: Encoding
     weights: np.ndarray  # (a constant, dense columns, rare tags) × targets
@@ -31,17 +52,16 @@ class FeatureMap(Record):
 
     @classmethod
     def learn(
-        cls, features: Features, targets: np.ndarray, importance: np.ndarray
+        cls, described: Described, targets: np.ndarray, importance: np.ndarray
     ) -> tuple["FeatureMap", np.ndarray]:
         """The map to the targets less their mean, and its held-out answers.
 
         The first target is a level, such as a bias. It has its own relevances; the rest share.
         """
-        encoding = Encoding.learn(features)
-        dense, groups, rare = encoding.encode(features)
+        dense, groups, rare = described.encoded
         importance = importance * importance.sum() / np.square(importance).sum()
         centre = (importance / importance.sum()).astype(np.float32) @ dense
-        dense -= centre
+        dense = dense - centre
         targets = targets - np.average(targets, axis=0, weights=importance)
         kinds = [slice(0, 1), slice(1, None)][: targets.shape[1]]
         folds = np.random.default_rng(0).permutation(len(targets)) % _N_FOLDS
@@ -61,24 +81,12 @@ class FeatureMap(Record):
                 answers[part, rows] = tags[rows] @ fits[-1][-1]
         trust = np.hstack([_trust(answers[..., k], targets[:, k], importance) for k in kinds])
         weights = sum(np.vstack(list(map(np.multiply, parts, trust))) for parts in fits) / _N_FOLDS
-        return cls(encoding, np.asarray(weights, np.float32)), (answers * trust[:, None]).sum(
-            axis=0
-        )
+        held_out_answers = (answers * trust[:, None]).sum(axis=0)
+        return cls(described.encoding, np.asarray(weights, np.float32)), held_out_answers
 
     def predict(self, features: Features, rows: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(rows, return_inverse=True)
         return _apply(self.encoding.encode(features.take(distinct)), self.weights)[places]
-
-
-def described_rows(
-    features: Features | None, rated: np.ndarray, role: str
-) -> tuple[np.ndarray, Features] | None:
-    """The codes of the rated ids that are described, and their features, if there are enough."""
-    if features is None:
-        return None
-    rows = features.rows_of(rated, role)
-    codes = np.flatnonzero(rows >= 0)
-    return (codes, features.take(rows[codes])) if len(codes) >= _FEWEST_DESCRIBED else None
 
 
 def _apply(encoded: Encoded, weights: np.ndarray) -> np.ndarray:

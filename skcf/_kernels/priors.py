@@ -57,6 +57,17 @@ def sample_effects(
             store(gaps, v * LANES, load(gaps, v * LANES) - change * weights[v])
 
 
+@step
+def four_rows(values: np.ndarray, v: int) -> Any:
+    at = v * LANES
+    return (
+        load(values, at),
+        load(values, at + LANES),
+        load(values, at + 2 * LANES),
+        load(values, at + 3 * LANES),
+    )
+
+
 @kernel(writes="gaps slopes changes")
 def sample_slopes(
     features: np.ndarray, terms: Terms, gaps: np.ndarray, slopes: np.ndarray, changes: np.ndarray
@@ -65,16 +76,33 @@ def sample_slopes(
     n_features = len(slopes)
     for f in range(n_features):
         store(changes, f * LANES, zero())
-    for v in range(len(gaps)):
-        gap, row = load(gaps, v * LANES), features[v]
+    # Rows go four at a time, so that each sum need not wait for the one before.
+    whole = len(gaps) - len(gaps) % 4
+    for v in range(0, whole, 4):
+        a, b, c, d = four_rows(gaps, v)
         for f in range(n_features):
-            store(changes, f * LANES, load(changes, f * LANES) + gap * row[f])
+            total = load(changes, f * LANES) + a * features[v, f] + b * features[v + 1, f]
+            store(changes, f * LANES, total + c * features[v + 2, f] + d * features[v + 3, f])
+    for v in range(whole, len(gaps)):
+        gap = load(gaps, v * LANES)
+        for f in range(n_features):
+            store(changes, f * LANES, load(changes, f * LANES) + gap * features[v, f])
     for f in range(n_features):
         store(changes, f * LANES, redraw(slopes, f, load(changes, f * LANES), terms))
-    for v in range(len(gaps)):
-        gap, row = load(gaps, v * LANES), features[v]
+    for v in range(0, whole, 4):
+        a, b, c, d = four_rows(gaps, v)
         for f in range(n_features):
-            gap -= load(changes, f * LANES) * row[f]
+            change = load(changes, f * LANES)
+            a, b = a - change * features[v, f], b - change * features[v + 1, f]
+            c, d = c - change * features[v + 2, f], d - change * features[v + 3, f]
+        store(gaps, v * LANES, a)
+        store(gaps, (v + 1) * LANES, b)
+        store(gaps, (v + 2) * LANES, c)
+        store(gaps, (v + 3) * LANES, d)
+    for v in range(whole, len(gaps)):
+        gap = load(gaps, v * LANES)
+        for f in range(n_features):
+            gap -= load(changes, f * LANES) * features[v, f]
         store(gaps, v * LANES, gap)
 
 

@@ -16,7 +16,7 @@ from skcf._data.features.table import Features, SideFeatures
 from skcf._data.ids import Ids, look_up
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import row_codes
-from skcf._factorization.feature_map import FeatureMap, described_rows
+from skcf._factorization.feature_map import Described, FeatureMap
 from skcf._kernels.rows import Rows
 from skcf._recommend.interest import Choice
 from skcf._recommend.products import kept, lengths
@@ -49,12 +49,12 @@ class Affinity(Record):
         strengths = np.sqrt(np.average(tastes**2, axis=0, weights=user_counts)).clip(1e-6)
         user_map = item_map = None
         usual_share = 1 / len(counts)
-        if found := described_rows(features[0], ratings.users, "user"):
-            codes, described = found
+        if described := Described.among(ratings.users, features[0], "user"):
+            codes = described.codes
             targets = np.column_stack([np.log(user_counts), tastes])[codes]
             user_map = FeatureMap.learn(described, targets, user_counts[codes] ** _COUNT_POWER)[0]
-        if found := described_rows(features[1], ratings.items, "item"):
-            codes, described = found
+        if described := Described.among(ratings.items, features[1], "item"):
+            codes = described.codes
             targets = np.column_stack([np.log(counts), vectors * strengths])[codes]
             item_map, held_out = FeatureMap.learn(described, targets, counts[codes] ** _COUNT_POWER)
             usual_share = float(counts[codes].sum() / np.exp(held_out[:, 0]).sum() / len(ratings))

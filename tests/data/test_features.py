@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from skcf._data.features.reading import read_table
-from skcf._factorization.feature_map import FeatureMap
+from skcf._factorization.feature_map import Described, FeatureMap
 from skcf._persistence.frames import from_plain, to_plain
 
 N = 600
@@ -77,7 +77,8 @@ def read(table, like=None):
 def explained(features, target, later=None):
     """The share of the target's variance that is predicted for the last third of the ids."""
     seen, new = np.split(np.arange(N), [2 * N // 3])
-    fitted = FeatureMap.learn(features.take(seen), target[seen, None], np.ones(len(seen)))[0]
+    described = Described.among(seen, features, "item")
+    fitted = FeatureMap.learn(described, target[seen, None], np.ones(len(seen)))[0]
     errors = target[new] - target[seen].mean() - fitted.predict(later or features, new)[:, 0]
     return 1 - np.mean(errors**2) / target.var()
 

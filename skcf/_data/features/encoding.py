@@ -43,17 +43,22 @@ class Curve(Record):
             knots = knots if len(knots) else np.zeros(1)
             return cls(column, knots, np.linspace(0, 1, len(knots)), len(filled) < len(values))
         ranker = QuantileTransformer(n_quantiles=min(_N_QUANTILES, len(filled)), subsample=None)
-        knots = np.unique(ranker.fit(filled).quantiles_)
-        return cls(column, knots, ranker.transform(knots[:, None])[:, 0], len(filled) < len(values))
+        knots, ties = np.unique(ranker.fit(filled).quantiles_[:, 0], return_inverse=True)
+        ranks = np.bincount(ties, ranker.references_) / np.bincount(ties)
+        return cls(column, knots, ranks, len(filled) < len(values))
+
+    @property
+    def degrees(self) -> range:
+        """Of its columns. That of degree 0 flags the gaps."""
+        return range(not self.has_gaps, min(len(self.knots) - 1, self.degree) + 1)
 
     def encode(self, features: Features) -> np.ndarray:
-        values, degree = (
-            _numbers(features, (self.column,))[:, 0],
-            min(len(self.knots) - 1, self.degree),
-        )
-        terms = legvander(2 * np.interp(values, self.knots, self.ranks) - 1, degree)
-        terms[:, 0] = np.isnan(values)
-        return np.nan_to_num(terms[:, int(not self.has_gaps) :])
+        values = _numbers(features, (self.column,))[:, 0]
+        ranks = 2 * np.interp(values, self.knots, self.ranks) - 1
+        terms, is_gap = legvander(ranks.astype(np.float32), self.degrees.stop - 1), np.isnan(values)
+        terms[is_gap] = 0
+        terms[:, 0] = is_gap
+        return terms[:, self.degrees.start :]
 
 
 class Embedding(Record):
@@ -139,6 +144,11 @@ class Encoding(Record):
             tuple(Embedding.learn(group, features) for group in groups),
             _vocabularies({at: c for at, c in columns.items() if isinstance(c, Tags)}),
         )
+
+    def bends(self) -> np.ndarray:
+        """The dense columns that bend a number's effect away from a straight line."""
+        degrees = [n for curve in self.curves for n in curve.degrees]
+        return np.flatnonzero(np.array(degrees) > 1)
 
     def encode(self, features: Features) -> Encoded:
         tags = [vocabulary.encode(features) for vocabulary in self.vocabularies]

@@ -18,7 +18,7 @@ from skcf._data.training import Update
 from skcf._data.weights import weights_at
 from skcf._factorization.bayesian.new_ids import Explained, NewIdRule
 from skcf._factorization.factors import USER, Scale, vocabulary
-from skcf._factorization.feature_map import FeatureMap, described_rows
+from skcf._factorization.feature_map import Described, FeatureMap
 from skcf._factorization.spectrum import product
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
@@ -44,12 +44,10 @@ class Shifts(Record):
 
     @classmethod
     def learn(
-        cls, ratings: Ratings, side: int, features: Features | None, rows: list[np.ndarray]
-    ) -> "Shifts | None":
-        """From both sides' factor rows. None if too few rated ids are described."""
-        if (found := described_rows(features, vocabulary(ratings, side), ROLES[side])) is None:
-            return None
-        codes, features = found
+        cls, ratings: Ratings, side: int, described: Described, rows: list[np.ndarray]
+    ) -> "Shifts":
+        """From both sides' factor rows."""
+        codes = described.codes
         importance = ratings.totals[side][codes] ** _COUNT_POWER
         typical, spread = _moments(rows[1 - side], ratings.totals[1 - side])
         centre, scatter = _moments(rows[side][codes], importance)
@@ -63,7 +61,7 @@ class Shifts(Record):
         ]
         targets = (rows[side][codes] - centre.astype(np.float32)) @ to_targets.astype(np.float32)
         held_out = np.zeros((ratings.shape[side], targets.shape[1]), np.float32)
-        feature_map, held_out[codes] = FeatureMap.learn(features, targets, importance)
+        feature_map, held_out[codes] = FeatureMap.learn(described, targets, importance)
         return cls(feature_map, centre, basis.astype(np.float32), held_out)
 
     def of(self, ids: Ids, rated: np.ndarray, features: Features | None) -> np.ndarray:

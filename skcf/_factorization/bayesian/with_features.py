@@ -6,15 +6,15 @@ from functools import cache
 
 import numpy as np
 
-from skcf._data.features.encoding import Encoding
-from skcf._data.features.table import NO_FEATURES, ROLES, Features, SideFeatures
+from skcf._data.features.table import ROLES, SideFeatures
 from skcf._data.ratings import Ratings
 from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.factors import ITEM, USER, vocabulary
-from skcf._factorization.feature_map import described_rows
+from skcf._factorization.feature_map import Described
 
-_MOST_COLUMNS = 40  # Each adds to the cost of every sweep.
+_MOST_COLUMNS, _MOST_BENDS = 40, 8  # Each adds to the cost of every sweep.
+_CLEAR_BEND = 3  # standard errors
 
 
 def sample_with_features(
@@ -23,39 +23,41 @@ def sample_with_features(
     sample: Callable[..., Posterior],
     pilot: Callable[[], Posterior],
 ) -> Posterior:
-    if features == NO_FEATURES:
-        return sample()
-    pilot = cache(pilot)
-    model = sample(columns=[_prior_columns(ratings, s, features[s], pilot) for s in (USER, ITEM)])
-    users, items = (_rule(model, side, features[side]) for side in (USER, ITEM))
+    sides, pilot = (USER, ITEM), cache(pilot)
+    found = [Described.among(vocabulary(ratings, s), features[s], ROLES[s]) for s in sides]
+    model = sample(columns=[_prior_columns(ratings, side, found[side], pilot) for side in sides])
+    if not any(found):
+        return model
+    users, items = (_rule(model, side, found[side]) for side in sides)
     return replace(model, described_users=users, described_items=items)
 
 
 def _prior_columns(
-    ratings: Ratings, side: int, features: Features | None, pilot: Callable[[], Posterior]
+    ratings: Ratings, side: int, described: Described | None, pilot: Callable[[], Posterior]
 ) -> np.ndarray | None:
     """The encoded features; or if they are many, what they say about a short fit's factors."""
-    if (found := described_rows(features, vocabulary(ratings, side), ROLES[side])) is None:
+    if described is None:
         return None
-    codes, described = found
-    encoding = Encoding.learn(described)
-    dense, _, rare = encoding.encode(described.take(np.arange(1)))
-    if dense.shape[1] + sum(tags.shape[1] for tags in rare) > _MOST_COLUMNS:
-        shifts = Shifts.learn(ratings, side, features, _rows(pilot()))
-        return shifts.held_out if shifts else None
-    dense, _, rare = encoding.encode(described)
-    dense = np.hstack([dense, *(tags.toarray() for tags in rare)])
+    codes, bends, (dense, _, rare) = described.codes, described.encoding.bends(), described.encoded
+    if dense.shape[1] - len(bends) + sum(tags.shape[1] for tags in rare) > _MOST_COLUMNS:
+        return Shifts.learn(ratings, side, described, _rows(pilot())).held_out
+    unclear = bends[:0]
+    if len(bends) > _MOST_BENDS:  # Keep those that plain biases show.
+        biases = (ratings.biases.users, ratings.biases.items)[side][codes]
+        terms = (dense[:, bends] - dense[:, bends].mean(axis=0)) * (biases - biases.mean())[:, None]
+        scores = np.abs(terms.sum(axis=0)) / np.linalg.norm(terms, axis=0).clip(1e-30)
+        unclear = bends[scores <= max(np.sort(scores)[-_MOST_BENDS - 1], _CLEAR_BEND)]
+    dense = np.hstack([np.delete(dense, unclear, axis=1), *(tags.toarray() for tags in rare)])
     columns = np.zeros((ratings.shape[side], dense.shape[1]))
     columns[codes] = dense - dense.mean(axis=0)
     return columns
 
 
-def _rule(model: Posterior, side: int, features: Features | None) -> DescribedIdRule | None:
-    if features is None:
+def _rule(model: Posterior, side: int, described: Described | None) -> DescribedIdRule | None:
+    if described is None:
         return None
     ratings, rows, noise = model.ratings, _rows(model), model.noise * model.sides[1 - side].noise
-    if (shifts := Shifts.learn(ratings, side, features, rows)) is None:
-        return None
+    shifts = Shifts.learn(ratings, side, described, rows)
     return DescribedIdRule.learn(shifts, ratings, model.scale, side, rows[1 - side], noise)
 
 
