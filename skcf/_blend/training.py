@@ -10,6 +10,7 @@ from skcf._blend.inputs import PROCESS
 from skcf._blend.model import Combiner, Linear, NewIdBlend, context_of, fills_a_gap, spread_of
 from skcf._data.ratings import Ratings, Stars
 from skcf._data.weights import weighted_quantile
+from skcf._factorization.bayesian.new_ids import effective_ids, trust_in
 from skcf._kernels.sessions import N_RESIDUALS
 from skcf._utils.parallel import Workers
 
@@ -92,19 +93,16 @@ def _blend_for_new_ids(
     columns = np.vstack([part.outputs.columns for part in parts])
     stars = np.concatenate([part.stars for part in parts])
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
-    # One id's errors go together, so its ratings count for less than their number.
-    usual_weights = np.array(
-        ["__" not in name and name != PROCESS for name in parts[0].outputs.names]
-    )
-    start = usual_weights / max(usual_weights.sum(), 1)
-    cluster = np.square(counts).sum() / counts.sum() * len(stars) / counts.sum()
+    is_whole = np.array(["__" not in name and name != PROCESS for name in parts[0].outputs.names])
+    start, n_ids = is_whole / max(is_whole.sum(), 1), effective_ids(counts)
     left = stars - Linear(start, 0.0).predict(columns)
     weights = np.concatenate([part.weights for part in parts])
-    change = _least_squares(columns, left, weights, 1 + cluster)
-    linear = Linear(start + change.weights, change.intercept)
+    change = _least_squares(columns, left, weights, caution=1 + len(stars) / n_ids)
+    trust = trust_in(counts) if is_whole.any() else 1
+    linear = Linear(start + trust * change.weights, trust * change.intercept)
     errors = np.abs(stars - np.clip(linear.predict(columns), 1, 5)) / spreads
-    # And the fewer ids hold most of the ratings, the less sure a quantile is.
-    margin = (1 - _USUAL_COVERAGE) * np.linalg.norm(counts) / counts.sum()
+    # The fewer ids hold most of the ratings, the less sure a quantile is.
+    margin = (1 - _USUAL_COVERAGE) / np.sqrt(n_ids)
     own = weighted_quantile(errors, _USUAL_COVERAGE + margin, weights)
     usual = np.interp(_USUAL_COVERAGE, _LEVELS, quantiles)
     return NewIdBlend(linear, float(own / usual) if min(own, usual) > 0 else 1.0)

@@ -20,6 +20,17 @@ from skcf._utils.records import Record
 _MOST_EXAMPLES = 200_000
 _PLAIN_BIAS = np.array([0.0, 0, 0, 0, 1, 0])  # Little data keeps the weights near these.
 _PRIOR_EXAMPLES = 300
+_PRIOR_IDS = 100
+
+
+def effective_ids(counts: np.ndarray) -> float:
+    """One id's errors go together. So many ids of equal size would be as much evidence as these."""
+    return float(counts.sum() ** 2 / np.square(counts, dtype=np.float64).sum())
+
+
+def trust_in(counts: np.ndarray) -> float:
+    """How much of what was learnt from holding these ids out is likely to hold for others."""
+    return effective_ids(counts) / (effective_ids(counts) + _PRIOR_IDS)
 
 
 class Explained(NamedTuple):
@@ -67,7 +78,8 @@ class NewIdRule(Record):
         table = _regressors(_totals(ratings, scale, side, explained)[:, rows] - shares * own_terms)
         gram = product(table.T * shares, table) + _PRIOR_EXAMPLES * np.eye(table.shape[1])
         moments = product(table.T * shares, targets[:, None])[:, 0] + _PRIOR_EXAMPLES * _PLAIN_BIAS
-        weights = np.linalg.solve(gram, moments)
+        change = np.linalg.solve(gram, moments) - _PLAIN_BIAS
+        weights = _PLAIN_BIAS + trust_in(ratings.counts[1 - side]) * change
         squares = np.square(targets - (table * weights).sum(axis=1))
         return cls(weights, max(weighted_mean(squares - noise[rows], shares), 0.0))
 
