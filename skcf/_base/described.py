@@ -50,7 +50,7 @@ class DescribedEstimator(RatingEstimator[AnyModel]):
                         f"This {type(self).__name__} was fitted without {role}_features, so it "
                         f"cannot know what they mean. Set {role}_features on it, and fit again."
                     )
-                if table is not None and held is not None:
+                if held is not None and table is not None and getattr(table, "shape", [1])[0]:
                     new = read_table(table, role, state.layout.id_names[side], held.ids, held)
                     held = held.updated(new, role)
                 sides.append(held)
@@ -116,6 +116,7 @@ class DescribedEstimator(RatingEstimator[AnyModel]):
                     labels = labels if table.width == layout.width else ()
                 new = read_from_x(table, labels, held.in_x, ids[side], held, rows[side])
                 if new is not None:
+                    new = new.without_blanking(held, ROLES[side])
                     held = held.updated(new, ROLES[side]) if rows[side] is None else new
             sides.append(held)
         return sides[0], sides[1]

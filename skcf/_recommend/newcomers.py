@@ -141,7 +141,7 @@ def lifts(tastes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def _lift(products: np.ndarray) -> np.ndarray:
     """About `1 + products`, but always positive."""
     plain = 1 + products.astype(np.float64)
-    return (plain + np.sqrt(plain * plain + 4 * _SOFTNESS)) / 2
+    return (plain + np.sqrt(plain * plain + 4 * _SOFTNESS)) / (1 + np.sqrt(1 + 4 * _SOFTNESS))
 
 
 def _has(rows: Rows, codes: np.ndarray) -> np.ndarray:

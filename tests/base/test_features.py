@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -108,6 +109,21 @@ def test_columns_of_x_equal_tables(make):
     model, other = fit(model, columns=columns), fit(make(item_features=FILMS, user_features=PEOPLE))
     assert_same(model, other, columns)
     assert_same(reloaded(model).add_features(FILMS, PEOPLE), other)
+
+
+def test_rows_of_gaps_and_empty_tables_erase_nothing():
+    columns, blank = [*IDS, "genre", "year"], NEW["items"].assign(genre=None, year=np.nan)
+    model = fit(MAKERS["bayes"](item_features=["genre", "year"]), columns=columns)
+    model.add_features(FILMS).add_features(FILMS[:0])
+    np.testing.assert_array_equal(model.predict(blank[columns]), model.predict(blank[IDS]))
+    assert error(model, blank, columns) < 0.5
+
+
+def test_skops_takes_features_from_columns():
+    columns = [*IDS, "genre", "year"]
+    model = fit(skcf.Recommender(MAKERS["bayes"](), item_features=columns[2:]), columns=columns)
+    data = skops.io.dumps(model.add_features(FILMS))
+    assert_same(skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data)), model)
 
 
 def test_columns_of_an_array_by_position():

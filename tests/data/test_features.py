@@ -27,6 +27,8 @@ COLUMNS = {
     "skewed numbers": 1e10 ** (LEVELS + RANDOM.random(N) / 2),
     "a peak in the middle": np.where(LEVELS % 2, 10 - LEVELS, LEVELS),
     "nullable integers": pd.array(LEVELS, "Int64"),
+    "fractions as text": ["?" if n == 7 else f"{x + n / 1e4}" for n, x in enumerate(LEVELS)],
+    "years as text": (1850 + 40 * LEVELS + np.arange(N) // 15).astype(str),
     "dates": DAYS,
     "zoned dates": DAYS.tz_localize("Asia/Tokyo"),
     "date objects": [datetime.date(1500 + 100 * level, 1, 1) for level in LEVELS],

@@ -17,6 +17,8 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
 COLLECTIONS = list, tuple, set, frozenset, np.ndarray, dict
+_TEXT = "string", "mixed", "mixed-integer"
+_YEARS = 1800, 2100
 _NUMERIC = "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"
 
 
@@ -33,6 +35,10 @@ class Numbers(Record):
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def is_gap(self) -> np.ndarray:
+        return np.isnan(self.values).all(axis=1)
 
     def take(self, rows: np.ndarray) -> "Numbers":
         return replace(self, values=self.values[rows])
@@ -71,6 +77,10 @@ class Tags(Record):
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def is_gap(self) -> np.ndarray:
+        return np.diff(self.starts) == 0
 
     @property
     def matrix(self) -> sparse.csr_array:
@@ -123,6 +133,9 @@ def _read_numbers(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray
         return _read_embeddings(name, filled, is_expected)
     if kind in _NUMERIC or isinstance(first.iloc[0], Decimal):
         return filled.to_numpy(np.float64)[:, None]
+    is_text = kind in _TEXT and not isinstance(first.iloc[0], COLLECTIONS)
+    if is_text and (numbers := _from_text(filled, is_expected)) is not None:
+        return numbers[:, None]
     if kind.startswith("timedelta"):
         return pd.to_timedelta(filled).dt.total_seconds().to_numpy(np.float64)[:, None]
     if kind == "period":
@@ -135,6 +148,16 @@ def _read_numbers(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray
         return None
     moments = pd.DatetimeIndex(pd.to_datetime(filled, utc=True)).tz_localize(None)
     return ((moments.to_numpy("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s"))[:, None]
+
+
+def _from_text(filled: pd.Series, is_expected: bool) -> np.ndarray | None:
+    """Fractions or years, which a stray "?" has made text. Other whole numbers may be codes."""
+    numbers = pd.to_numeric(filled.astype(object), errors="coerce").to_numpy(np.float64)
+    found = numbers[np.isfinite(numbers)]
+    if len(found) < (0.5 if is_expected else 0.9) * len(filled):
+        return None
+    are_amounts = (found % 1 > 0).any() or ((found >= _YEARS[0]) & (found <= _YEARS[1])).all()
+    return numbers if is_expected or are_amounts else None
 
 
 def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:

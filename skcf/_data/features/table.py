@@ -39,6 +39,12 @@ class Features(Record):
         columns = tuple(added.followed_by(held).take(rows) for held, added in pairs)
         return replace(self, ids=ids, columns=columns)
 
+    def without_blanking(self, held: "Features", role: str) -> "Features":
+        """Rows that are all gaps, as a join leaves them, give way to those that are held."""
+        is_blank = np.all([column.is_gap for column in self.columns], axis=0)
+        rows = held.rows_of(self.ids[is_blank], role)
+        return self.updated(held.take(rows[rows >= 0]), role) if (rows >= 0).any() else self
+
     def __sklearn_clone__(self) -> "Features":
         return self
 
