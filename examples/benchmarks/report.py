@@ -95,7 +95,8 @@ if __name__ == "__main__":
         tables[name] = table(recorded(name), 4)
     for name in (
         "latency",
-        "vectors",
+        "visitors",
+        "first_calls",
         "scale",
         "iterations",
         "lists",

@@ -6,7 +6,9 @@ from skcf._base.estimator import WeightedEstimator
 from skcf._base.model import Model
 from skcf._data.biases import Biases
 from skcf._data.columns import Column
+from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.training import TrainingSet
+from skcf._data.visitor import Answerer, Visitor
 from skcf._utils.checks import check_number, require_array
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
@@ -93,3 +95,13 @@ class BaselineCF(WeightedEstimator[BaselineModel]):
         user_shrinkage = check_number("user_shrinkage", self.user_shrinkage)
         item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)
         return BaselineModel(data.ratings, *data.ratings.fit_biases(user_shrinkage, item_shrinkage))
+
+    def _solve_visitor(self, model: BaselineModel, visitor: Visitor) -> Answerer:
+        biases = Biases(model.mean, model.user_biases, model.item_biases)
+        bias = visitor.bias(biases, check_number("user_shrinkage", self.user_shrinkage))
+
+        def answer(queries: Queries, detail: Detail) -> Answers:
+            stars = biases.predict(queries.users, queries.items) + bias
+            return Answers(model.ratings.clip(model.ratings.stars.to_ratings(stars)))
+
+        return answer

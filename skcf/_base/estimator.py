@@ -25,8 +25,9 @@ from skcf._data.table import Table
 from skcf._data.target import read_target, read_weights
 from skcf._data.times import read_times
 from skcf._data.training import GivenRows, Removal, TrainingSet, Update
+from skcf._data.visitor import Answerer, Visitor
 from skcf._utils.checks import check_execution, check_rating_range
-from skcf._utils.parallel import Workers
+from skcf._utils.parallel import ONE_THREAD, Workers
 
 # Kept outside the estimators, as a lock can be neither pickled nor cloned.
 _WRITE_LOCKS: WeakKeyDictionary[BaseEstimator, RLock] = WeakKeyDictionary()
@@ -167,6 +168,16 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         """By default, learn again: right for models that only summarize the ratings."""
         return self._learn(TrainingSet(update.merged, state.layout), workers)
 
+    def _solve_visitor(self, model: AnyModel, visitor: Visitor) -> Answerer:
+        """By default, the answers for an unknown user, moved by the visitor's bias."""
+        shift = visitor.bias() * model.ratings.stars.size
+
+        def answer(queries: Queries, detail: Detail) -> Answers:
+            ratings = model.predict(queries.users, queries.items, ONE_THREAD)
+            return Answers(model.ratings.clip(ratings + shift))
+
+        return answer
+
     def _is_outgrown(self, state: Fitted[AnyModel], merged: Ratings) -> bool:
         # Equal ratings taught nothing, not even a scale.
         is_near = state.n_learnt / 2 <= len(merged) <= 2 * state.n_learnt
@@ -245,6 +256,19 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         model, own = self._state.model, self._state.features
         queries = queries._replace(features=either(own, queries.features))
         return model.answer(queries.in_codes_of(model.ratings), self._workers(workers), detail)
+
+    def _for_visitor(self, visitor: Visitor) -> Answerer:
+        model, own = self._state.model, self._state.features
+        visitor = visitor.in_codes_of(model.ratings)
+        if len(visitor.items) == 0:
+            return lambda queries, detail: self._answer(queries, ONE_THREAD, detail)
+        solved = self._solve_visitor(model, visitor)
+
+        def answer(queries: Queries, detail: Detail) -> Answers:
+            queries = queries._replace(features=either(own, queries.features))
+            return solved(queries.in_codes_of(model.ratings), detail)
+
+        return answer
 
     # The steps.
 

@@ -1,6 +1,7 @@
 """How a blend or a recommender fits, updates and asks the estimators inside it."""
 
 import copy
+import functools
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,12 +18,14 @@ from skcf._base.cold_start import inner_call
 from skcf._base.estimator import RatingEstimator, splits_in_order
 from skcf._base.forgetting import cleaned
 from skcf._base.nesting import needs_times, with_features
+from skcf._base.stand_ins import through_stand_ins
 from skcf._data.features.table import SideFeatures
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import GivenRows, TrainingSet, Update
-from skcf._utils.parallel import Workers
+from skcf._data.visitor import Answerer, Visitor
+from skcf._utils.parallel import ONE_THREAD, Workers
 
 
 class Member(Protocol):
@@ -34,6 +37,8 @@ class Member(Protocol):
 
     def _answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers: ...
 
+    def _for_visitor(self, visitor: Visitor) -> Answerer: ...
+
 
 def as_member(estimator: Any, layout: Layout) -> Member:
     return estimator if is_native(estimator) else Foreign(estimator, layout)
@@ -41,9 +46,15 @@ def as_member(estimator: Any, layout: Layout) -> Member:
 
 def is_native(estimator: Any) -> bool:
     """Whether it can work on codes. That would bypass a subclass's own `fit` or `predict`."""
-    return isinstance(estimator, RatingEstimator) and not any(
+    kind: type = type(estimator)
+    return _is_native(kind)
+
+
+@functools.lru_cache
+def _is_native(kind: type) -> bool:
+    return issubclass(kind, RatingEstimator) and not any(
         vars(cls).keys() & {"fit", "partial_fit", "predict", "predict_components"}
-        for cls in type(estimator).__mro__
+        for cls in kind.__mro__
         if not cls.__module__.startswith("skcf.")
     )
 
@@ -80,6 +91,13 @@ class Foreign(NamedTuple):
                 table = pd.DataFrame(estimator.predict_components(pairs))
                 components = {str(name): self._finite(column) for name, column in table.items()}
             return Answers(self._finite(estimator.predict(pairs)), components=components)
+
+    def _for_visitor(self, visitor: Visitor) -> Answerer:
+        if isinstance(self.estimator, FrozenEstimator) and is_native(self.estimator.estimator):
+            return self.estimator.estimator._for_visitor(visitor)
+        return through_stand_ins(
+            lambda queries, detail: self._answer(queries, ONE_THREAD, detail), visitor
+        )
 
     def _teach(
         self, learner: Any, method: str, rows: GivenRows | None, ratings: Ratings, workers: Workers

@@ -30,8 +30,10 @@ from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member
 from skcf._blend.profiles import RatingProfiles
 from skcf._blend.training import average_of, learn_combiner
+from skcf._blend.visitor import answer_for
 from skcf._data.columns import Column
 from skcf._data.training import TrainingSet, Update
+from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.uv import UVFactorization
 from skcf._neighbors.estimators import SlopeOneCF
@@ -300,3 +302,6 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
         )
         model.__dict__.update(cached)  # as its cached property would, but beside the members
         return model
+
+    def _solve_visitor(self, model: BlendModel, visitor: Visitor) -> Answerer:
+        return answer_for(model, visitor)

@@ -48,6 +48,13 @@ class NewIdBlend(Record):
     def __post_init__(self) -> None:
         require(self.spread_stretch > 0, "a positive spread for new ids")
 
+    def apply(
+        self, is_new: np.ndarray, outputs: MemberOutputs, stars: np.ndarray, spreads: np.ndarray
+    ) -> None:
+        if is_new.any():
+            stars[is_new] = self.linear.predict(outputs.columns[is_new])
+            spreads[is_new] *= self.spread_stretch
+
 
 class Combiner(Record):
     """What the held-out ratings taught. It works in stars, and keeps their size for good."""
@@ -75,6 +82,23 @@ class Combiner(Record):
         at_zero = self.linear.predict(zeros)
         values = np.append(self.linear.weights, self.stars.to_ratings(at_zero))
         return pd.Series(values, [*self.names, "intercept"], name="weight")
+
+    @property
+    def detail(self) -> Detail:
+        """What it asks of the members."""
+        return "components" if self.by_component else "spread"
+
+    def predict(
+        self, outputs: MemberOutputs, profiles: RatingProfiles, queries: Queries, sessions: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The stars and their spreads, for users who have ratings."""
+        require(outputs.names == self.names, "members that match the weights")
+        blend, users, items = self.linear.predict(outputs.columns), queries.users, queries.items
+        stars = self.combine(blend, context_of(blend, outputs, profiles, users, items), sessions)
+        spreads = spread_of(outputs, profiles, users)
+        if self.new_items is not None:
+            self.new_items.apply(items < 0, outputs, stars, spreads)
+        return stars, spreads
 
     def combine(self, blend: np.ndarray, context: np.ndarray, sessions: Any) -> np.ndarray:
         """Correct the least-squares `blend`."""
@@ -142,25 +166,21 @@ class BlendModel(Model):
         for block in blocks(len(stars), cost=4):
             part = queries.select(block)
             outputs = self._outputs(part, workers)
-            require(outputs.names == combiner.names, "members that match the weights")
-            blend = combiner.linear.predict(outputs.columns)
-            context = context_of(blend, outputs, self.profiles, part.users, part.items)
             sessions = None
             if part.times is not None and combiner.sessions is not None:
                 sessions = self.profiles.sessions(part, workers, combiner.ticks_per_second)
-            stars[block] = combiner.combine(blend, context, sessions)
-            spreads[block] = spread_of(outputs, self.profiles, part.users)
-            for rule, codes in (combiner.new_items, part.items), (combiner.new_users, part.users):
-                if rule is not None and (is_new := codes < 0).any():
-                    stars[block][is_new] = rule.linear.predict(outputs.columns[is_new])
-                    spreads[block][is_new] *= rule.spread_stretch
-        predictions = self.ratings.clip(combiner.stars.to_ratings(stars))
-        return Answers(predictions, spreads * combiner.stars.size)
+            stars[block], spreads[block] = combiner.predict(outputs, self.profiles, part, sessions)
+            if combiner.new_users is not None:
+                combiner.new_users.apply(part.users < 0, outputs, stars[block], spreads[block])
+        return self.in_ratings(stars, spreads)
+
+    def in_ratings(self, stars: np.ndarray, spreads: np.ndarray) -> Answers:
+        scale = self.combiner.stars
+        return Answers(self.ratings.clip(scale.to_ratings(stars)), spreads * scale.size)
 
     def _outputs(self, queries: Queries, workers: Workers) -> MemberOutputs:
-        detail: Detail = "components" if self.combiner.by_component else "spread"
         answers = {
-            name: as_member(member, self.layout)._answer(queries, workers, detail)
+            name: as_member(member, self.layout)._answer(queries, workers, self.combiner.detail)
             for name, member in self.members
         }
         correction = None

@@ -4,6 +4,7 @@ A factorization makes a user's taste linear in the items' factors. This learns w
 the user's residuals on the items that lie nearest to the one asked about.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,11 +13,12 @@ import numpy as np
 from skcf._data.queries import Queries
 from skcf._data.sparse import row_codes, row_entries
 from skcf._data.training import Update
+from skcf._data.visitor import Visitor
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.factors import ITEM, USER
 from skcf._factorization.spectrum import product, whitening
 from skcf._kernels.process import MOST_RATINGS, new_work, predict_residuals, solve_duals
-from skcf._kernels.rows import Rows
+from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import ONE_THREAD, Workers, sweep_chunks
@@ -82,6 +84,26 @@ class FactorProcess(Record):
         model = ratings.by_user(self.duals), self.vectors
         return posterior.unit * np.concatenate(workers.map(_predict, model, pairs, "predict"))
 
+    def for_visitor(
+        self, posterior: Posterior, visitor: Visitor, expected: np.ndarray
+    ) -> Callable[[Queries], np.ndarray]:
+        """The same for a visitor, given what the posterior expects of their own ratings."""
+        scale = posterior.scale
+        residuals = visitor.row(scale.standardize(visitor.values) - scale.standardize(expected))
+        model = visitor.row(self._duals(residuals, EQUAL_WEIGHTS)), self.vectors
+
+        def predict(queries: Queries) -> np.ndarray:
+            items = queries.in_codes_of(posterior.ratings).items
+            return posterior.unit * _predict(model, (np.zeros_like(items), items))
+
+        return predict
+
+    def _duals(self, residuals: Rows, weights: np.ndarray) -> np.ndarray:
+        duals = np.zeros(len(residuals.values), np.float32)
+        roots = np.sqrt(np.minimum(weights, 1))  # The factors have already met a heavy rating.
+        solve_duals(residuals, roots, self.vectors, new_work(residuals, WIDTH), duals)
+        return duals
+
     def _filled(
         self, posterior: Posterior, users: np.ndarray, items: np.ndarray, workers: Workers
     ) -> "FactorProcess":
@@ -94,12 +116,7 @@ class FactorProcess(Record):
             rows, weights = scale.rows(ratings, USER, codes)
             pairs = codes[row_codes(rows.starts)].astype(np.int32), rows.columns.view(np.int32)
             expected = scale.standardize(posterior.predict(*pairs, ONE_THREAD))
-            rows, duals = (
-                rows._replace(values=rows.values - expected),
-                np.zeros(len(expected), np.float32),
-            )
-            roots = np.sqrt(np.minimum(weights, 1))  # The factors have already met a heavy rating.
-            solve_duals(rows, roots, self.vectors, new_work(rows, self.vectors.shape[1]), duals)
+            duals = self._duals(rows._replace(values=rows.values - expected), weights)
             self.duals[row_entries(ratings.starts, codes)[1]] = duals
 
         counts = ratings.user_counts[users]

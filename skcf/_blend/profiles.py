@@ -1,11 +1,14 @@
 """How each user rates and each item is rated: the context in which a blend corrects itself."""
 
+import copy
+
 import numpy as np
 
 from skcf._data.queries import Queries
 from skcf._data.ratings import Ratings, Stars
 from skcf._data.sparse import row_codes
-from skcf._kernels.profiles import FIRST_LEVEL, N_SUMS, add_profile_sums
+from skcf._data.visitor import Visitor
+from skcf._kernels.profiles import FIRST_LEVEL, N_SUMS, N_TRAITS, add_profile_sums
 from skcf._kernels.rows import Rows
 from skcf._kernels.sessions import N_FEATURES, session_features
 from skcf._utils.parallel import Workers
@@ -19,16 +22,29 @@ class RatingProfiles:
     """Everything here is in the given stars."""
 
     def __init__(self, ratings: Ratings, stars: Stars) -> None:
-        self.ratings = ratings
+        self.ratings, self.stars = ratings, stars
         # The range may have changed since the blend fixed its stars.
         self.stretch = ratings.stars.size / (stars.size or 1)
         biases = ratings.biases.users * self.stretch, ratings.biases.items * self.stretch
         traits = [np.column_stack([biases[side], np.log(ratings.counts[side])]) for side in (0, 1)]
+        self.item_traits = traits[1]
         sums = [np.zeros((n_rows, N_SUMS)) for n_rows in ratings.shape]
         add_profile_sums(ratings.in_stars(stars), *traits, *sums)
         self.typical = [part.sum(axis=0) / len(ratings) for part in sums]
         self.users, self.items = map(profiles_of, sums, ratings.counts, biases, self.typical)
         self.deviations = ratings.user_deviations * self.stretch
+
+    def of_visitor(self, visitor: Visitor) -> "RatingProfiles":
+        """With the visitor in place of all the users, under the code −1."""
+        profiles, count = copy.copy(self), len(visitor.items)
+        bias, sums = np.array([visitor.bias() * self.stretch]), np.zeros((1, N_SUMS))
+        row = visitor.row(self.stars.of(visitor.values))
+        row = row._replace(columns=np.arange(count, dtype=np.uint32))
+        traits = np.zeros((1, N_TRAITS)), self.item_traits[visitor.items]
+        add_profile_sums(row, *traits, sums, np.zeros((count, N_SUMS)))
+        profiles.users = profiles_of(sums, np.array([count]), bias, self.typical[0])[:1]
+        profiles.deviations = np.array([visitor.deviation() * self.stretch])
+        return profiles
 
     def features(self, users: np.ndarray, items: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Both profiles, and how unusual the predicted rating would be for each."""

@@ -10,7 +10,7 @@ from skcf._data.weights import row_totals
 from skcf._kernels.rows import Rows, solve_row_biases
 
 SHRINKAGE = 3
-_DEVIATION_SHRINKAGE = 10
+DEVIATION_SHRINKAGE = 10
 
 Sides = tuple[np.ndarray, np.ndarray]  # for each user, and for each item
 
@@ -69,5 +69,5 @@ def user_deviations(by_user: Rows, weights: np.ndarray, biases: Biases) -> np.nd
     # Each bias has absorbed about one rating's worth of noise.
     n_free = max(len(by_user.values) - (len(biases.users) + len(biases.items)) / 2, 1)
     variance = squares.sum() / n_free * (len(by_user.values) / counts.sum())
-    shrunk = np.append(squares, 0) + _DEVIATION_SHRINKAGE * variance
-    return np.sqrt(shrunk / (np.append(counts, 0) + _DEVIATION_SHRINKAGE))
+    shrunk = np.append(squares, 0) + DEVIATION_SHRINKAGE * variance
+    return np.sqrt(shrunk / (np.append(counts, 0) + DEVIATION_SHRINKAGE))

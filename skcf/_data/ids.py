@@ -15,6 +15,8 @@ from skcf._data.table import without_arrow_dictionary
 from skcf._utils.checks import require
 from skcf._utils.parallel import blocks
 
+_FEW = 300
+
 
 @dataclass(frozen=True)
 class Ids:
@@ -26,6 +28,8 @@ class Ids:
 
     @classmethod
     def read(cls, column: Any, role: str) -> "Ids":
+        if len(column) <= _FEW and (found_quickly := _read_few(column)):
+            return cls(*found_quickly, role)
         codes = np.empty(len(column), np.int32)
         parts, n_found = [], 0
         for block in blocks(len(column)):
@@ -89,7 +93,7 @@ class Ids:
 
 def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """The codes of ids that are of the vocabulary's type."""
-    positions = np.minimum(np.searchsorted(vocabulary, ids), len(vocabulary) - 1)
+    positions = vocabulary[:-1].searchsorted(ids)
     return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
 
 
@@ -122,6 +126,18 @@ def _holds_text(ids: np.ndarray) -> bool:
 def _describe(ids: np.ndarray) -> str:
     kind = "strings (str)" if _holds_text(ids) else "integers (int)"
     return f"{kind}, such as {ids[:1].tolist()[0]!r}"
+
+
+def _read_few(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The vocabulary and codes of plain integers or strings, without the fixed costs of pandas."""
+    ids = column.tolist() if column.dtype.kind in "iuOU" else []
+    if (kinds := set(map(type, ids))) not in ({int}, {str}):
+        return None
+    distinct = sorted(set(ids))
+    fits = kinds == {int} and distinct[0] >= -(2**63) and distinct[-1] < 2**63
+    places = {value: place for place, value in enumerate(distinct)}
+    codes = np.array([places[value] for value in ids], np.int32)
+    return np.array(distinct, np.int64 if fits else object), codes
 
 
 def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.ndarray]:

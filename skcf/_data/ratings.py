@@ -278,7 +278,7 @@ class Ratings(Record):
     def item_ids(self) -> Ids:
         return Ids(self.items, self.item_codes.view(np.int32), "item")
 
-    @property
+    @cached_property
     def stars(self) -> Stars:
         return Stars(self.low, self.high / 4 - self.low / 4)
 
@@ -303,7 +303,7 @@ class Ratings(Record):
         return self.by_user(self.values if is_in_stars else stars.of(self.values))
 
     def clip(self, predictions: np.ndarray) -> np.ndarray:
-        return np.clip(predictions, self.low, self.high)
+        return np.minimum(np.maximum(predictions, self.low), self.high)
 
     def by_user(self, values: np.ndarray) -> Rows:
         return Rows(self.starts, self.item_codes, values)

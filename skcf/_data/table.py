@@ -30,7 +30,7 @@ class Table:
             raise TypeError(f"X must be a table, not a sparse matrix. {USE_FROM_MATRIX}")
         if isinstance(X, np.ndarray) and X.dtype.names:
             X = pd.DataFrame(X)
-        if not isinstance(X, pd.DataFrame):
+        if not isinstance(X, pd.DataFrame | np.ndarray | list | tuple):
             X = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(X, pd.DataFrame | nw.DataFrame):
             labels = list(X.columns)

@@ -9,10 +9,13 @@ import numpy as np
 from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
 from skcf._data.columns import Column
+from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
+from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.als import COUNT_OFFSET, SOLVERS, Objective, UVModel, alternate
 from skcf._factorization.factors import ITEM, MOST_FACTORS, USER, Scale
+from skcf._kernels.rows import EQUAL_WEIGHTS
 from skcf._utils.checks import (
     check_count,
     check_flag,
@@ -186,6 +189,16 @@ class UVFactorization(FactorEstimator[UVModel]):
 
     def _update(self, state: Fitted[UVModel], update: Update, workers: Workers) -> UVModel:
         return state.model.updated(update, workers)
+
+    def _solve_visitor(self, model: UVModel, visitor: Visitor) -> Answerer:
+        scale = model.scale
+        row = model.solve_user(visitor.row(scale.standardize(visitor.values)), EQUAL_WEIGHTS)
+
+        def answer(queries: Queries, detail: Detail) -> Answers:
+            products = np.einsum("ik,k->i", model.item_rows[queries.items], row, dtype=np.float64)
+            return Answers(model.ratings.clip(scale.centre + scale.unit * products))
+
+        return answer
 
     def _power(self) -> float:
         if is_auto(self.alpha_power):

@@ -15,6 +15,7 @@ _NEGLIGIBLE = 1e-12
 def slope_one(
     by_user: Rows,
     by_item: Rows,
+    queried: Rows,
     users: np.ndarray,
     items: np.ndarray,
     sums: np.ndarray,
@@ -24,10 +25,10 @@ def slope_one(
     start = 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
-        measure_overlap(by_user, by_item, item, users[start:stop], sums)
+        measure_overlap(by_user, by_item, item, queried, users[start:stop], sums)
         sums[item, SHARED] = sums[item, X] = sums[item, Y] = 0  # not its own neighbour
         for query in range(start, stop):
-            others, ratings = row_of(by_user, users[query])
+            others, ratings = row_of(queried, users[query])
             weighted = weight = 0.0
             for entry in range(len(others)):
                 j = others[entry]
@@ -53,6 +54,7 @@ def correlation(sums: np.ndarray, j: int, shrinkage: float) -> float:
 def pearson(
     by_user: Rows,
     by_item: Rows,
+    queried: Rows,
     item_means: np.ndarray,
     n_neighbors: int,
     shrinkage: float,
@@ -66,9 +68,9 @@ def pearson(
     start = 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
-        measure_overlap(by_user, by_item, item, users[start:stop], sums)
+        measure_overlap(by_user, by_item, item, queried, users[start:stop], sums)
         for query in range(start, stop):
-            others, ratings = row_of(by_user, users[query])
+            others, ratings = row_of(queried, users[query])
             count = 0
             for entry in range(len(others)):
                 strength = abs(correlation(sums, others[entry], shrinkage))
@@ -90,6 +92,6 @@ def correlations(
     by_user: Rows, by_item: Rows, item: int, shrinkage: float, sums: np.ndarray, out: np.ndarray
 ) -> None:
     """One item's similarity to each of the others. `sums` must be new."""
-    measure_overlap(by_user, by_item, item, by_item.columns[:0], sums)
+    measure_overlap(by_user, by_item, item, by_user, by_item.columns[:0], sums)
     for other in range(len(out)):
         out[other] = correlation(sums, other, shrinkage) if other != item else 0.0

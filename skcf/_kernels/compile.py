@@ -47,7 +47,7 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
         @functools.wraps(function)
         def call(*args: Any) -> None:
             pairs = zip(args, is_written, strict=True)
-            compiled(*(arg if written else _read_only(arg) for arg, written in pairs))
+            compiled(*[arg if written else _read_only(arg) for arg, written in pairs])
 
         compiled = _njit(function, nogil=True)
         if compiled is function:

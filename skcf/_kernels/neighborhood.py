@@ -231,7 +231,9 @@ def fill_local(columns: np.ndarray, cells: np.ndarray, keys: np.ndarray, local: 
 def components(
     by_user: Rows,
     by_item: Rows,
-    units: np.ndarray,
+    queried: Rows,
+    units: Rows,
+    queried_units: Rows,
     user_summaries: np.ndarray,
     item_summaries: np.ndarray,
     rule: UserRule,
@@ -246,10 +248,10 @@ def components(
 ) -> None:
     """Fill in OUTPUTS, fastest for queries sorted by item. One with no terms keeps its value.
 
-    `units` stand beside `by_user`. Afterwards `work` holds the last query's neighbourhood.
+    The users' own rows are `queried`, in stars, as a visitor is not in `by_user`. Afterwards `work`
+    holds the last query's neighbourhood.
     """
     item_table, user_table, _, _, raters, keys, _ = work
-    unit_rows = Rows(by_user.starts, by_user.columns, units)
     laid_out = n_columns = np.int64(0)
     for query in range(len(items)):
         user, item, n_items, result = users[query], items[query], similar.counts[query], out[query]
@@ -258,11 +260,8 @@ def components(
         columns, local, own = work.columns[:n_items], work.local[:n_items], user_summaries[user]
         for n in range(n_items):
             key, weight, column = similar.keys[query, n], similar.weights[query, n], columns[n]
-            entry = by_user.starts[user] + position_of(key)
-            code, rating = (
-                by_user.columns[entry],
-                terms.offset + terms.spacing * by_user.values[entry],
-            )
+            entry = queried.starts[user] + position_of(key)
+            code, rating = queried.columns[entry], queried.values[entry]
             set_neighbor(item_table, n, item_summaries, item, code, key, rating, weight)
             column.own, column.weight = (rating - own.mean) * own.scale, abs(weight)
         store(item_table, (WEIGHT, n_items), zero64())
@@ -276,7 +275,7 @@ def components(
                 pool.starts[j] = 0
             stride, stop = (len(codes) // LANES + 1) * LANES, end_of_run(items, query)
             laid_out, n_columns = reserve_columns(
-                by_user, users, similar, query, stop, stride, pool
+                queried, users, similar, query, stop, stride, pool
             )
             fill_columns(by_user, by_item, codes, n_columns, stride, pool)
             for place in range(len(codes)):
@@ -289,14 +288,23 @@ def components(
             for place in range(len(codes)):
                 keys[place] = place
             measure_cosines(
-                unit_rows, user, codes, keys[: len(codes)], cosines, work.dense, raters[COSINE]
+                units,
+                queried_units,
+                user,
+                codes,
+                keys[: len(codes)],
+                cosines,
+                work.dense,
+                raters[COSINE],
             )
             for place in range(len(codes)):
                 scale = abs(raters[SCALE, place])
                 raters[SCALE, place] = -scale if raters[COSINE, place] < -_ZERO_COSINE else scale
         measure_distances(columns, pool.cells, len(codes), rule, raters)
         near = keys[: nearest_raters(raters, codes, user, terms.n_users, keys)]
-        measure_cosines(unit_rows, user, codes, near, cosines, work.dense, raters[COSINE])
+        measure_cosines(
+            units, queried_units, user, codes, near, cosines, work.dense, raters[COSINE]
+        )
         n_users = keep_similar_users(
             raters, codes, ratings, user_summaries, user, rule, terms, near, user_table
         )

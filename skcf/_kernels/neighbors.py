@@ -114,6 +114,7 @@ def keep_nearest(
 @kernel(writes="sums keys out")
 def similar_items(
     by_user: Rows,
+    queried: Rows,
     by_item: Rows,
     summaries: np.ndarray,
     every_item: np.ndarray,
@@ -131,9 +132,9 @@ def similar_items(
     start = np.int64(0)
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
-        is_whole = measure_overlap(by_user, by_item, item, users[start:stop], sums)
+        is_whole = measure_overlap(by_user, by_item, item, queried, users[start:stop], sums)
         for query in range(start, stop):
-            rated = row_of(by_user, users[query])[0] if users[query] >= 0 else every_item
+            rated = row_of(queried, users[query])[0] if users[query] >= 0 else every_item
             if query == start or not is_whole:
                 others = every_item if is_whole else rated
                 compare_items(summaries, item, others, others, sums, rule)
@@ -143,7 +144,7 @@ def similar_items(
 
 @kernel(writes="lanes tile sums keys out")
 def similar_items_by_user(
-    by_user: Rows,
+    queried: Rows,
     by_item: Rows,
     summaries: np.ndarray,
     every_item: np.ndarray,
@@ -160,7 +161,7 @@ def similar_items_by_user(
     start = np.int64(0)
     while start < len(users):
         count = end_of_run(users[start : start + lanes.shape[1]], np.int64(0))
-        rated = row_of(by_user, users[start])[0]
+        rated = row_of(queried, users[start])[0]
         fill_lanes(by_item, items[start : start + count], 1.0, lanes)
         for entry in range(len(rated)):
             measure_overlap_in_lanes(by_item, rated[entry], lanes, tile)

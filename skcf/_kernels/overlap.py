@@ -38,16 +38,22 @@ def end_of_run(codes: np.ndarray, start: int) -> int:
 
 @step
 def measure_overlap(
-    by_user: Rows, by_item: Rows, item: int, query_users: np.ndarray, sums: np.ndarray
+    by_user: Rows,
+    by_item: Rows,
+    item: int,
+    queried: Rows,
+    query_users: np.ndarray,
+    sums: np.ndarray,
 ) -> bool:
     """Fill in the sums by one walk over the rows of the item's raters.
 
-    They hold for the items that `query_users` rated. Return whether they hold for all items.
+    They hold for the items in the `queried` rows of `query_users`. Return whether they hold for all
+    items.
     """
     starts, others, values = by_user
     n_needed = 0
     for user in query_users:
-        n_needed += starts[user + 1] - starts[user]
+        n_needed += queried.starts[user + 1] - queried.starts[user]
     is_whole = n_needed >= len(sums)
     if is_whole:
         for other in range(len(sums)):
@@ -55,9 +61,9 @@ def measure_overlap(
                 sums[other, kind] = 0
     else:  # Always clearing every item would cost items² on a large catalogue.
         for user in query_users:
-            for entry in range(starts[user], starts[user + 1]):
+            for entry in range(queried.starts[user], queried.starts[user + 1]):
                 for kind in range(_N_KINDS):
-                    sums[others[entry], kind] = 0
+                    sums[queried.columns[entry], kind] = 0
 
     last = by_item.starts[item + 1] - 1
     for place in range(by_item.starts[item], last + 1):

@@ -140,6 +140,7 @@ def measure_distances(
 @step
 def measure_cosines(
     units: Rows,
+    queried: Rows,
     user: int,
     codes: np.ndarray,
     keys: np.ndarray,
@@ -156,8 +157,9 @@ def measure_cosines(
             out[place] = known.table[known.starts[row] + (user + other - row)]
         return
     starts, items, values = units
-    for cell in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
-        dense[items[cell]] = values[cell]
+    own = range(np.uint64(queried.starts[user]), np.uint64(queried.starts[user + 1]))
+    for cell in own:
+        dense[queried.columns[cell]] = queried.values[cell]
     for n in range(len(keys)):
         ahead = starts[codes[position_of(keys[min(n + 2, len(keys) - 1)])]]
         prefetch(items, ahead)
@@ -166,8 +168,8 @@ def measure_cosines(
         for cell in range(np.uint64(starts[codes[place]]), np.uint64(starts[codes[place] + 1])):
             dot += dense[items[cell]] * values[cell]
         out[place] = dot / (UNIT * UNIT)
-    for cell in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
-        dense[items[cell]] = 0
+    for cell in own:
+        dense[queried.columns[cell]] = 0
 
 
 @kernel(writes="dots out")

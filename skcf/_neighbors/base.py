@@ -1,16 +1,19 @@
 """What all neighbour models share: estimates from neighbours, pulled towards plain biases."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from skcf._base.model import Model
 from skcf._data.biases import Biases
+from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
+from skcf._data.visitor import Answerer, Visitor
+from skcf._neighbors.star_matrix import StarMatrix
 from skcf._utils.checks import check_number, is_auto
-from skcf._utils.parallel import Workers
+from skcf._utils.parallel import ONE_THREAD, Workers
 
 # By predictor: its stars, and the total weight of its neighbours.
 Estimates = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -37,6 +40,26 @@ class NeighborModel(Model):
     @cached_property
     def biases(self) -> Biases:
         return self.ratings.biases
+
+    @cached_property
+    def matrix(self) -> StarMatrix:
+        raise NotImplementedError
+
+    def answer_for(self, visitor: Visitor) -> Answerer:
+        model, code = self._with_visitor(visitor), np.int32(len(self.ratings.users))
+
+        def answer(queries: Queries, detail: Detail) -> Answers:
+            users = np.full(len(queries.items), code)
+            return model.answer(queries._replace(users=users), ONE_THREAD, detail)
+
+        return answer
+
+    def _with_visitor(self, visitor: Visitor) -> Self:
+        """A twin that shares the ratings, and whose cached summaries have one more user."""
+        twin, biases = replace(self), np.append(self.biases.users, visitor.bias())
+        vars(twin)["matrix"] = self.matrix.with_visitor(visitor.row(visitor.stars))
+        vars(twin)["biases"] = self.biases._replace(users=biases)
+        return twin
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         return self.combine(self.estimates(users, items, workers), users, items)

@@ -11,6 +11,7 @@ from skcf._base.estimator import RatingEstimator
 from skcf._base.similar import most_similar
 from skcf._data.ids import Ids, known_code
 from skcf._data.sparse import select_rows
+from skcf._data.visitor import Answerer, Visitor
 from skcf._neighbors.base import NeighborModel, Neighbors
 from skcf._neighbors.plot import plot_local_matrix
 from skcf._utils.checks import check_count
@@ -171,6 +172,9 @@ class ExplainedEstimator(RatingEstimator[AnyNeighborModel]):
         model, n = self._state.model, check_count("n", n)
         codes, weights = model.item_weights(known_code(model.ratings.items, item, "item"))
         return most_similar(model.ratings.items, codes, weights, n)
+
+    def _solve_visitor(self, model: AnyNeighborModel, visitor: Visitor) -> Answerer:
+        return model.answer_for(visitor)
 
 
 def explain(model: NeighborModel, user_id: Ids, item_id: Ids) -> Explanation:

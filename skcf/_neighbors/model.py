@@ -1,12 +1,13 @@
 """The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import residuals_by_row, select_rows, slice_rows
+from skcf._data.visitor import Visitor
 from skcf._kernels.classic import slope_one
 from skcf._kernels.neighborhood import FIELDS, ITEM_WEIGHT, OUTPUTS, WEIGHT, Terms
 from skcf._kernels.neighbors import SUMMARY, WEIGHTINGS, ItemRule
@@ -17,7 +18,7 @@ from skcf._kernels.select import unpack
 from skcf._neighbors.base import Estimates, NeighborModel, Neighbors
 from skcf._neighbors.grid import Grid
 from skcf._neighbors.search import Search
-from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_in_chunks, plan_by_item
+from skcf._neighbors.star_matrix import Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.parallel import Workers, blocks_of_rows
 from skcf._utils.records import Record
@@ -91,14 +92,17 @@ class NeighborhoodModel(NeighborModel):
     def search(self) -> Search:
         matrix, options = self.matrix, self.options
         users, items, weighting = matrix.users, matrix.items, WEIGHTINGS.index(options.weighting)
-        of_users = self._summaries(users, items, options.user_shrinkage)
-        of_items, grid = self._summaries(items, users, options.item_shrinkage), Grid.of(matrix)
+        of_users = self._summaries(users.rows, users.means, options.user_shrinkage)
+        of_items = self._summaries(items.rows, items.means, options.item_shrinkage)
+        units = _units(users.rows, of_users, True), _units(items.rows, of_users, False)
+        grid = Grid.of(matrix)
         return Search(
             matrix,
             grid,
             grid.rescale(of_items),
             (of_users, of_items),
-            _units(matrix, of_users),
+            units,
+            units[0],
             min(options.n_item_neighbors, int(users.counts.max())),
             ItemRule(
                 min(options.item_unshared_penalty, _LARGEST_CONSTANT),
@@ -123,14 +127,30 @@ class NeighborhoodModel(NeighborModel):
             ),
         )
 
-    def _summaries(self, axis: Axis, other: Axis, shrinkage: float) -> np.ndarray:
-        squares = residuals_by_row(axis.rows, axis.means, np.zeros(len(other.counts)))[1]
-        deviations = np.ones(len(squares))
-        if self.options.remove_scale and (variance := self.matrix.users.rows.values.var()):
-            relative = np.sqrt((squares / variance + shrinkage) / (axis.counts + shrinkage))
+    def _summaries(self, rows: Rows, means: np.ndarray, shrinkage: float) -> np.ndarray:
+        squares = residuals_by_row(rows, means, np.zeros(max(self.ratings.shape)))[1]
+        deviations, counts = np.ones(len(squares)), np.diff(rows.starts)
+        if self.options.remove_scale and (variance := self.variance):
+            relative = np.sqrt((squares / variance + shrinkage) / (counts + shrinkage))
             deviations = np.where(relative > 1e-6, relative, 1.0)
-        fields = axis.means, np.sqrt(squares), 1 / deviations, axis.counts
+        fields = means, np.sqrt(squares), 1 / deviations, counts
         return np.column_stack(fields).view(SUMMARY)[:, 0]
+
+    @cached_property
+    def variance(self) -> float:
+        return float(self.matrix.users.rows.values.var()) if self.options.remove_scale else 0.0
+
+    def _with_visitor(self, visitor: Visitor) -> Self:
+        twin, search = super()._with_visitor(visitor), self.search
+        users, row = twin.matrix.users, visitor.row(visitor.stars)
+        own = self._summaries(row, users.means[-1:], self.options.user_shrinkage)
+        vars(twin)["search"] = search._replace(
+            matrix=twin.matrix,
+            summaries=(np.concatenate([search.summaries[0], own]), search.summaries[1]),
+            queried_units=users.queried._replace(values=_units(row, own, True).values),
+            n_items=min(self.options.n_item_neighbors, max(search.n_items, len(row.columns))),
+        )
+        return twin
 
     @property
     def least_work(self) -> Search:
@@ -190,7 +210,7 @@ class NeighborhoodModel(NeighborModel):
     def _classic_neighbors(self, user: int, item: int) -> np.ndarray:
         """The terms of classic Slope One: the weight is c(j), and the shift is dev(j)."""
         users, overlap = np.array([user], np.int32), new_sums(len(self.ratings.items))
-        rows = self.matrix.users.rows, self.matrix.items.rows
+        rows = self.matrix.users.rows, self.matrix.items.rows, self.matrix.users.queried
         slope_one(*rows, users, np.array([item], np.int32), overlap, np.zeros((1, 2)))
         _, codes, stars = select_rows(rows[0], users)
         is_used = overlap[codes, SHARED] > 0
@@ -217,20 +237,17 @@ class NeighborhoodModel(NeighborModel):
     def _classic(self, batch: Batch) -> np.ndarray:
         users, items, stars = batch[0], batch[1], np.array(batch[2])
         overlap = new_sums(len(self.ratings.items))
-        slope_one(self.matrix.users.rows, self.matrix.items.rows, users, items, overlap, stars)
+        rows = self.matrix.users.rows, self.matrix.items.rows, self.matrix.users.queried
+        slope_one(*rows, users, items, overlap, stars)
         return stars
 
 
-def _units(matrix: StarMatrix, summaries: np.ndarray) -> tuple[Rows, Rows]:
-    """Each user's centred ratings, as integers whose norm is UNIT, by user and by item."""
-    norms, means = summaries["norm"], matrix.users.means
+def _units(rows: Rows, summaries: np.ndarray, is_by_user: bool) -> Rows:
+    """Each user's centred ratings, as integers whose norm is UNIT."""
+    norms, means = summaries["norm"], summaries["mean"].copy()
     factors = np.divide(UNIT, norms, np.zeros(len(norms)), where=norms > _ZERO_NORM)
-
-    def scaled(rows: Rows, is_by_user: bool) -> Rows:
-        units = np.empty(len(rows.values), np.int32)
-        for part in blocks_of_rows(rows.starts):
-            own = part if is_by_user else slice(None)
-            scale_by_user(slice_rows(rows, part), is_by_user, means[own], factors[own], units)
-        return rows._replace(values=units)
-
-    return scaled(matrix.users.rows, True), scaled(matrix.items.rows, False)
+    units = np.empty(len(rows.values), np.int32)
+    for part in blocks_of_rows(rows.starts):
+        own = part if is_by_user else slice(None)
+        scale_by_user(slice_rows(rows, part), is_by_user, means[own], factors[own], units)
+    return rows._replace(values=units)

@@ -83,7 +83,7 @@ class PearsonModel(NeighborModel):
     def _predict_batch(self, batch: Batch) -> np.ndarray:
         (shared, compared), (users, items, fallbacks) = self.axes, batch
         stars, size = np.array(fallbacks), len(compared.counts)
-        data = shared.rows, compared.rows, compared.sums / compared.counts
+        data = shared.rows, compared.queried, shared.queried, compared.sums / compared.counts
         work = new_sums(size), np.empty(size, np.int64)
         pearson(*data, self.n_neighbors, self.shrinkage, users, items, *work, stars)
         return stars

@@ -40,6 +40,7 @@ class Search(NamedTuple):
     grid_summaries: np.ndarray  # of the items
     summaries: tuple[np.ndarray, np.ndarray]  # of the users and the items
     units: tuple[Rows, Rows]  # what the users' cosines are made of, by user and by item
+    queried_units: Rows
     n_items: int
     item_rule: ItemRule
     user_rule: UserRule
@@ -76,7 +77,8 @@ class Search(NamedTuple):
     ) -> SimilarItems:
         by_user, by_item = self.matrix.users, self.matrix.items
         n_items, shape = len(by_item.counts), (len(users), self.n_items)
-        data = *self.grid[:2], self.grid_summaries, np.arange(n_items, dtype=np.uint32)
+        every_item = np.arange(n_items, dtype=np.uint32)
+        data = by_user.queried, self.grid.by_item, self.grid_summaries, every_item
         found = SimilarItems(
             np.empty(len(users), np.int64), np.empty(shape, np.int64), np.empty(shape)
         )
@@ -90,7 +92,8 @@ class Search(NamedTuple):
             work = lanes, aligned_zeros(len(KINDS), self.n_lanes, dtype=dtype), sums
             similar_items_by_user(*data, self.item_rule, users, items, *work, *rest)
         else:
-            similar_items(*data, self.item_rule, users, items, new_sums(n_items, dtype), *rest)
+            sums = new_sums(n_items, dtype)
+            similar_items(self.grid.by_user, *data, self.item_rule, users, items, sums, *rest)
         return found
 
     def fill_outputs(
@@ -105,7 +108,7 @@ class Search(NamedTuple):
         most_raters = int(by_item.counts[items].max()) if n_users else 0
         shape, longest_run = (len(by_user.counts), len(by_item.counts)), np.bincount(items).max()
         work = new_workspace(shape, self.n_items, n_users, most_raters, int(longest_run))
-        data = *self.grid[:2], self.units[0].values, *self.summaries
+        data = *self.grid[:2], by_user.queried, self.units[0], self.queried_units, *self.summaries
         components(*data, self.user_rule, self.terms, users, items, similar, cosines, *work, out)
         return work[0]
 
@@ -130,9 +133,12 @@ class Search(NamedTuple):
         cosines = Cosines(np.empty(lengths.sum(), np.float32), starts, bool(is_triangle))
 
         def fill(rows: slice) -> None:
-            tabulate_cosines(*self.units, tabled[rows], np.zeros(n_users, np.int64), cosines)
+            units = self.queried_units, self.units[1]
+            tabulate_cosines(*units, tabled[rows], np.zeros(n_users, np.int64), cosines)
 
-        if len(tabled):
+        if len(tabled) == 1:
+            fill(slice(None))
+        else:
             with workers.threads() as run:
                 run(partial(fill, rows) for rows in sweep_chunks(costs[tabled] * SECONDS_PER_CELL))
         return cosines
@@ -148,7 +154,7 @@ def _cheaper_plan_by_user(
     """A few users who ask about many items each are better served from their own items."""
     known, limit = by_item.order, by_item.seconds.sum() - _LEAST_SAVING * SECONDS_PER_CELL
     walks = axis.walks[users[known]] * _LANE_COST * SECONDS_PER_CELL
-    if walks.sum() / n_lanes >= limit:
+    if walks.sum() / min(n_lanes, len(known) or 1) >= limit:
         return None
     _, places, counts = np.unique(users[known], return_inverse=True, return_counts=True)
     seconds = walks * (np.ceil(counts / n_lanes) / counts)[places]

@@ -1,5 +1,6 @@
 """What all neighbour methods start from: ratings in stars, shrunk means and batched queries."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -20,10 +21,14 @@ Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Axis:
-    """The ratings in rows, one for each user or each item."""
+    """The ratings in rows, one for each user or each item.
+
+    Queries read their own rows from `queried`, so a visitor's need not be among the `rows`.
+    """
 
     def __init__(self, rows: Rows, other: Rows, global_mean: float, shrinkage: float) -> None:
-        self.rows = rows
+        self.rows = self.queried = rows
+        self.shrinkage = shrinkage
         self.counts = np.diff(rows.starts)
         zeros, other_counts = np.zeros(len(self.counts)), np.diff(other.starts).astype(np.float64)
         self.sums = residuals_by_row(rows, zeros, np.zeros_like(other_counts))[0]
@@ -45,6 +50,18 @@ class StarMatrix:
         self.mean = float(by_user.values.mean())
         self.users = Axis(by_user, by_item, self.mean, user_shrinkage)
         self.items = Axis(by_item, by_user, self.mean, item_shrinkage)
+
+    def with_visitor(self, row: Rows) -> "StarMatrix":
+        """The visitor has the code after the last user's, and is nobody's neighbour."""
+        matrix, users = copy.copy(self), copy.copy(self.users)
+        count, total = len(row.columns), row.values.sum()
+        users.queried = row._replace(starts=np.append(np.zeros_like(users.rows.starts), count))
+        users.counts, users.sums = np.append(users.counts, count), np.append(users.sums, total)
+        mean = (total + users.shrinkage * self.mean) / (count + users.shrinkage)
+        users.means = np.append(users.means, mean)
+        users.walks = np.append(users.walks, self.items.counts[row.columns].sum())
+        matrix.users = users
+        return matrix
 
     def means(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return take(self.users.means, users, self.mean), take(self.items.means, items, self.mean)

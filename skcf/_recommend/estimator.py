@@ -42,6 +42,7 @@ from skcf._recommend.ranker import CONTEXTS
 from skcf._recommend.ranking import RANKINGS, RankingModel
 from skcf._recommend.requests import read_request
 from skcf._recommend.scoring import mean_score
+from skcf._recommend.serving import Serving
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
@@ -61,7 +62,7 @@ def _has_ratings(recommender: "Recommender") -> bool:
 
 @with_shared_docs
 class Recommender(
-    MetaEstimatorMixin, DescribedEstimator[RankingModel], WeightedEstimator[RankingModel]
+    MetaEstimatorMixin, Serving, DescribedEstimator[RankingModel], WeightedEstimator[RankingModel]
 ):
     """Make top-N lists from clicks, purchases, plays or ratings.
 
@@ -202,8 +203,8 @@ class Recommender(
             The longest list. A user with fewer items left gets a shorter or an empty one.
         candidates : list of item ids, dict or table, optional
             The items to choose from: one list for all, a dict of lists by user, or a table of
-            (user, item) pairs. A user who is not in the dict or the table has none. Items that
-            nobody has picked up yet are listed only if they have `item_features`.
+            (user, item) pairs. A user who is not in the dict or the table has none. Items with
+            no events and no `item_features` come last, with the lowest score.
         exclude_seen : bool, default=True
             Leave out the items that the user already has.
         exclude : list of item ids, dict or table, optional
@@ -220,16 +221,8 @@ class Recommender(
         """
         model, n = self._state.model, check_count("n", n)
         exclude_seen = check_flag("exclude_seen", exclude_seen)
-        audience, choice = read_request(model, users, candidates, exclude, exclude_seen, at)
-        lists = model.top_items(audience, choice, n, self._workers())
-        columns = {
-            "user": audience.ids[lists.rows],
-            "item": model.catalogue[lists.items],
-            "rank": lists.ranks,
-            "score": lists.scores,
-        }
-        rating = {} if model.estimator is None else {"rating": lists.predictions}
-        return pd.DataFrame(columns | rating, copy=False)
+        request = read_request(model, users, candidates, exclude, exclude_seen, at)
+        return pd.DataFrame(request.lists(model, n, self._workers()), copy=False)
 
     @property
     def estimator_(self) -> Any:

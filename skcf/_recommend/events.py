@@ -149,7 +149,7 @@ class Events(Record):
         if self.times is None:
             return Histories(items, liked, None, None, has_counts)
         starts = starts_of(np.bincount(self.users[shown], minlength=len(self.ratings.users)))
-        events = Rows(starts, self.ratings.item_codes[pairs], _added_strengths(pairs, weights))
+        events = Rows(starts, self.ratings.item_codes[pairs], added_strengths(pairs, weights))
         return Histories(items, liked, events, self.times[shown], has_counts)
 
 
@@ -163,7 +163,7 @@ def _order(*keys: np.ndarray) -> np.ndarray:
     return order
 
 
-def _added_strengths(pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def added_strengths(pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     order = stable_order(pairs)
     totals = weights[order]
     add_up_with_decay(np.append(0.0, np.diff(pairs[order]) == 0), totals)

@@ -12,15 +12,26 @@ from skcf._data.features.table import NO_FEATURES, SideFeatures
 from skcf._data.ids import Ids
 from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
+from skcf._data.visitor import Answerer, Visitor
+from skcf._recommend.events import Histories
 from skcf._recommend.interest import Choice, Interest, is_liked
 from skcf._recommend.newcomers import Affinity, NewItems, lifts
 from skcf._recommend.products import lengths
+from skcf._recommend.ranker import CONTEXTS
 from skcf._recommend.signals import BATCH, SHORTLIST, Profiles
 from skcf._utils.checks import check_option, require
 from skcf._utils.parallel import ONE_THREAD, Workers
 
 RANKINGS = ("interest", "rating")
 _SECONDS_PER_PAIR = 6e-7
+_TRUST_SLOPE = 1.5  # On five stars, a best rating of 3 is trusted in full, and 1 not at all.
+
+
+class Visit(NamedTuple):
+    """What someone who is not in the model has picked up, and has rated."""
+
+    history: Histories
+    visitor: Visitor
 
 
 class Audience(NamedTuple):
@@ -29,10 +40,11 @@ class Audience(NamedTuple):
     ids: np.ndarray
     codes: np.ndarray
     moments: np.ndarray | None
+    visit: Visit | None = None  # for an audience of one unknown user
 
     def of(self, rows: np.ndarray) -> "Audience":
         moments = None if self.moments is None else self.moments[rows]
-        return Audience(self.ids[rows], self.codes[rows], moments)
+        return Audience(self.ids[rows], self.codes[rows], moments, self.visit)
 
 
 class Lists(NamedTuple):
@@ -128,6 +140,50 @@ class RankingModel(Model):
         spread = self.ratings.user_deviations[queries.users] * self.ratings.stars.size
         return answers._replace(spread=spread)
 
+    def histories(self, audience: Audience) -> Histories:
+        return (
+            audience.visit.history if audience.visit else self.interest.histories.of(audience.codes)
+        )
+
+    def profiles(self, audience: Audience, exclude_seen: bool) -> Profiles:
+        histories, signals = self.histories(audience), self.interest.signals
+        profiles = signals.profiles(histories, audience.codes, audience.moments, exclude_seen)
+        if "liked" in profiles.views:
+            likes_none = (lengths(profiles.views["liked"]) == 0) & (lengths(histories.items) > 0)
+            for row in np.flatnonzero(likes_none).tolist():
+                self._distrust(profiles.contexts[row], self.own_ratings(audience, row).max())
+        return profiles
+
+    def own_ratings(self, audience: Audience, row: int) -> np.ndarray:
+        """Beside the items of that user's history."""
+        if audience.visit is not None:
+            return audience.visit.visitor.values
+        ratings, user = self.ratings, audience.codes[row]
+        return ratings.values[ratings.starts[user] : ratings.starts[user + 1]]
+
+    def _distrust(self, context: np.ndarray, best_rating: float) -> None:
+        """Who has disliked everything so far wants no more of it, and is treated as a newcomer."""
+        low = self.ratings.low
+        trust = min(_TRUST_SLOPE * (best_rating - low) / (self.cut - low), 1)
+        context *= trust
+        context[CONTEXTS.index("no history")] += 1 - trust
+
+    def answerer(self, audience: Audience, profiles: Profiles | None, workers: Workers) -> Answerer:
+        """The rating model's answers for these users. A visitor is solved here, once."""
+        if audience.visit is None:
+            return lambda queries, detail: self.answer(queries, workers, detail)
+        peers = (profiles or self.profiles(audience, True)).neighbors.columns.view(np.int32)
+        visitor = audience.visit.visitor._replace(peers=peers)
+        solved = as_member(self.estimator, self.layout)._for_visitor(visitor)
+
+        def answer(queries: Queries, detail: Detail) -> Answers:
+            if (answers := solved(queries, detail)).spread is not None:
+                return answers
+            spread = visitor.deviation() * self.ratings.stars.size
+            return answers._replace(spread=np.full(len(answers.mean), spread))
+
+        return answer
+
     def top_items(self, audience: Audience, choice: Choice, n: int, workers: Workers) -> Lists:
         n_items = len(self.catalogue)
         size = max(SHORTLIST, 3 * n) if self.rank_by == "interest" else n_items
@@ -151,13 +207,14 @@ class RankingModel(Model):
 
     def _top_of_batch(self, batch: Batch, n: int, workers: Workers) -> Lists:
         audience = batch.audience
-        profiles = self.interest.profiles(audience.codes, audience.moments, batch.choice)
+        profiles = self.profiles(audience, batch.choice.exclude_seen)
         items, interest = self._ranked(profiles, batch)
         n = min(n, items.shape[1])
         if self.estimator is None:
             scores = predictions = np.where(interest > 0, interest, -np.inf)[:, :n]
         else:
-            scores, predictions = self._rated(audience, items, interest, n, workers)
+            answer = self.answerer(audience, profiles, workers)
+            scores, predictions = self._rated(audience, items, interest, n, answer)
         return Lists.top(batch.rows, items, scores, predictions, n)
 
     def _ranked(self, profiles: Profiles, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +231,7 @@ class RankingModel(Model):
         return np.take_along_axis(items, order, 1), np.take_along_axis(interest, order, 1)
 
     def _rated(
-        self, audience: Audience, items: np.ndarray, interest: np.ndarray, n: int, workers: Workers
+        self, audience: Audience, items: np.ndarray, interest: np.ndarray, n: int, answer: Answerer
     ) -> tuple[np.ndarray, np.ndarray]:
         """The scores and predicted ratings of the items that could make the top `n`."""
         scores, predictions = np.full((2, *items.shape), -np.inf)
@@ -187,16 +244,18 @@ class RankingModel(Model):
             ids = Ids(audience.ids, rows, "user"), Ids(self.catalogue, asked, "item")
             codes = audience.codes[rows], np.where(asked < len(self.ratings.items), asked, -1)
             queries = Queries(self.ratings, *codes, *ids, features=self.features)
-            predicted, spread, *_ = self.answer(queries, workers, "spread")
+            predicted, spread, *_ = answer(queries, "spread")
             scores[cells] = predictions[cells] = predicted
             if self.rank_by == "interest" and spread is not None:
                 margin = np.divide(predicted - self.cut, spread, 0 * spread, where=spread > 0)
                 scores[cells] = interest[cells] * ndtr(margin)
 
         if self.rank_by == "interest":
-            rate(np.arange(items.shape[1]) < 2 * n)
+            # For one user, the fixed cost of a second round outweighs a few more predictions.
+            first = 2 * n + 4 * (len(items) == 1)
+            rate(np.arange(items.shape[1]) < first)
             # A score is at most the interest, so most of the rest cannot make the list.
-            rate(interest >= np.partition(scores[:, : 2 * n], -n)[:, [-n]])
+            rate(interest >= np.partition(scores[:, :first], -n)[:, [-n]])
         else:
             rate(np.ones(items.shape[1], bool))
         return scores, predictions

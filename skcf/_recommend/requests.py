@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,31 @@ from skcf._data.times import read_times
 from skcf._kernels.rows import Rows
 from skcf._recommend.interest import Choice
 from skcf._recommend.ranking import Audience, RankingModel
+from skcf._recommend.unknown import UnknownCandidates
+from skcf._utils.parallel import Workers
 
-Items = tuple[Ids | None, np.ndarray]  # any user for each entry, and the item codes
+Items = tuple[Ids | None, Ids]  # any user for each entry, and the items
+
+
+class Request(NamedTuple):
+    audience: Audience
+    choice: Choice
+    unknown: UnknownCandidates | None
+
+    def lists(self, model: RankingModel, n: int, workers: Workers) -> dict[str, np.ndarray]:
+        """The columns of the table of lists."""
+        lists, ids = model.top_items(self.audience, self.choice, n, workers), model.catalogue
+        if self.unknown is not None:
+            lists = self.unknown.appended_to(lists, model, self.audience, n, workers)
+            ids = np.concatenate([ids, self.unknown.ids])
+        users = {} if self.audience.visit else {"user": self.audience.ids[lists.rows]}
+        columns = {"item": ids[lists.items], "rank": lists.ranks, "score": lists.scores}
+        return users | columns | ({} if model.estimator is None else {"rating": lists.predictions})
 
 
 def read_request(
     model: RankingModel, users: Any, candidates: Any, exclude: Any, exclude_seen: bool, at: Any
-) -> tuple[Audience, Choice]:
+) -> Request:
     ratings = model.ratings
     wanted, unwanted = (None if x is None else _read_items(model, x) for x in (candidates, exclude))
     if users is not None:
@@ -34,27 +52,40 @@ def read_request(
     asked = Ids(asked.vocabulary, pd.unique(asked.codes), "user")
     audience = Audience(asked.raw, asked.codes_in(ratings.users), _read_moments(model, asked, at))
 
-    choice = Choice(exclude_seen)
-    if wanted is not None:
-        owners, items = wanted
-        if len(items) and items.max() < 0:
-            example = ratings.items[:1].tolist()[0]
-            message = f"None of the candidates is among the model's items, such as {example!r}."
-            warnings.warn(message, ColdStartWarning, stacklevel=3)
-        if owners is None:
-            choice = choice._replace(allowed=_mask(items, len(model.catalogue)))
-        else:
-            choice = choice._replace(candidates=_by_user(asked, owners, items))
-    if unwanted is not None:
-        owners, items = unwanted
-        if owners is None:
-            allowed = ~_mask(items, len(model.catalogue))
-            choice = choice._replace(
-                allowed=allowed if choice.allowed is None else allowed & choice.allowed
-            )
-        else:
-            choice = choice._replace(excluded=_by_user(asked, owners, items))
-    return audience, choice
+    codes = [None if x is None else model.item_codes(x[1]) for x in (wanted, unwanted)]
+    choice = _choice(asked, (wanted, unwanted), codes, len(model.catalogue), exclude_seen)
+    if wanted is None or codes[0] is None or (is_known := codes[0] >= 0).all():
+        return Request(audience, choice, None)
+    if not is_known.any():
+        example = ratings.items[:1].tolist()[0]
+        message = f"None of the candidates is among the model's items, such as {example!r}."
+        warnings.warn(message, ColdStartWarning, stacklevel=3)
+    ids = wanted[1].vocabulary[np.unique(wanted[1].codes[~is_known])]
+    codes = [None if x is None else x[1].codes_in(ids) for x in (wanted, unwanted)]
+    among_unknown = _choice(asked, (wanted, unwanted), codes, len(ids), exclude_seen)
+    return Request(audience, choice, UnknownCandidates(ids, among_unknown))
+
+
+def _choice(
+    asked: Ids,
+    filters: tuple[Items | None, Items | None],
+    codes: list[Any],
+    n_items: int,
+    exclude_seen: bool,
+) -> Choice:
+    """From the candidates and the excluded items, and their codes among `n_items`."""
+    allowed, own = None, []
+    for given, items, is_wanted in zip(filters, codes, (True, False), strict=True):
+        owners = given and given[0]
+        own.append(_by_user(asked, owners, items) if owners else None)
+        if given and not owners:
+            mask = _mask(items, n_items) == is_wanted
+            allowed = mask if allowed is None else allowed & mask
+    return Choice(exclude_seen, allowed, *own)
+
+
+def is_by_user(given: Any) -> bool:
+    return isinstance(given, Mapping) or _is_table(given)
 
 
 def _read_items(model: RankingModel, given: Any) -> Items:
@@ -73,9 +104,9 @@ def _read_items(model: RankingModel, given: Any) -> Items:
         columns = names if set(names) <= set(table.names or ()) else ()
         users, items = Layout.find(table, *columns).ids(table)
     else:
-        return None, model.item_codes(Ids.of(given, "item"))
+        return None, Ids.of(given, "item")
     users.check_type(model.ratings.users)
-    return users, model.item_codes(items)
+    return users, items
 
 
 def _is_table(given: Any) -> bool:

@@ -132,7 +132,7 @@ class Signals:
         self, profiles: Profiles, items: np.ndarray, is_shortlisted: np.ndarray
     ) -> dict[str, np.ndarray]:
         """The signals for a row of items for each user, which starts with their shortlist."""
-        personal = self._personal(profiles, items, is_shortlisted)
+        personal = self.personal(profiles, items, is_shortlisted)
         squashed = _squashed(np.array(list(personal.values())), is_shortlisted)
         signals = dict(zip(personal, squashed, strict=True))
         signals["in head"] = (self.places[items] < len(self.tables.head_weights)).astype(np.float32)
@@ -144,7 +144,7 @@ class Signals:
                 signals["volume"] = np.log(self.volumes[items] + 1, dtype=np.float32)
         return signals | _interactions(signals, is_shortlisted)
 
-    def _personal(
+    def personal(
         self, profiles: Profiles, items: np.ndarray, is_shortlisted: np.ndarray
     ) -> dict[str, np.ndarray]:
         tables, plain, counts = self.tables, profiles.views[""], self.counts[items]

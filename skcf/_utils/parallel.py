@@ -26,6 +26,12 @@ _THREADS = {"prefer": "threads", "require": "sharedmem"}
 Run = Callable[[Iterable[Callable[[], object]]], None]
 
 
+def run_in_turn(tasks: Iterable[Callable[[], object]]) -> None:
+    """A `Run` for work that is too short to share."""
+    for task in tasks:
+        task()
+
+
 def blocks(length: int, cost: int = 1) -> list[slice]:
     """Slices short enough that NumPy's temporaries stay small and Ctrl-C is prompt."""
     size = max(_BLOCK // max(cost, 1), 1)
@@ -38,6 +44,8 @@ def blocks_of_rows(starts: np.ndarray, cost: int = 1) -> list[slice]:
 
 
 def _cut(costs: np.ndarray, n_chunks: float) -> list[slice]:
+    if n_chunks <= 1:
+        return [slice(0, len(costs))]
     spent = np.cumsum(costs)
     shares = np.linspace(0, spent[-1], int(np.ceil(n_chunks)) + 1)[1:-1]
     bounds = np.unique([0, *np.searchsorted(spent, shares, side="right"), len(costs)]).tolist()
@@ -52,6 +60,8 @@ def sweep_chunks(costs: np.ndarray) -> list[slice]:
 
 
 def _dask_client() -> Any:
+    if "distributed" not in sys.modules:  # Asking joblib would add to every single prediction.
+        return None
     return getattr(get_active_backend()[0], "client", None)
 
 
@@ -128,8 +138,8 @@ class Workers:
 
     def split(self, costs: np.ndarray) -> list[slice]:
         """Chunks of about equal cost: a few for each worker, and only one for a small job."""
-        if len(costs) == 0:
-            return []
+        if len(costs) <= 1:
+            return [slice(0, 1)] * len(costs)
         cost = costs.sum()
         worthwhile = len(costs) if self.on_cluster else cost // _SHORTEST_CHUNK
         if worthwhile <= 1:
@@ -140,8 +150,10 @@ class Workers:
         self, function: Callable[[Any, Any], Any], model: object, chunks: Sequence[Any], label: str
     ) -> list[Any]:
         """`function(model, chunk)` for each chunk, in order."""
-        count = self.count if len(chunks) > 1 else 1  # This waits for a cluster's first worker.
-        if len(chunks) > 1 and self.on_cluster:
+        if len(chunks) <= 1:
+            return [function(model, chunk) for chunk in chunks]
+        count = self.count  # This waits for a cluster's first worker.
+        if self.on_cluster:
             done = dict(self.progress(_map_on_cluster(function, model, chunks), len(chunks), label))
             return [done[number] for number in range(len(chunks))]
         results: Iterable[Any] = (function(model, chunk) for chunk in chunks)

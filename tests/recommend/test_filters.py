@@ -48,8 +48,9 @@ def is_among(pairs):
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_each_user_has_their_own(model, pairs, form):
+    known = pairs[pairs["item"].isin(model.items_)]
     assert_frame_equal(
-        model.recommend(USERS, candidates=form(pairs)), top_of_all(model, is_among(pairs))
+        model.recommend(USERS, candidates=form(known)), top_of_all(model, is_among(pairs))
     )
     assert_frame_equal(
         model.recommend(USERS, exclude=form(pairs)),
@@ -58,7 +59,7 @@ def test_each_user_has_their_own(model, pairs, form):
 
 
 def test_filters_combine(model, pairs):
-    odd = range(1, 300, 2)
+    odd, pairs = range(1, 300, 2), pairs[pairs["item"].isin(model.items_)]
     assert_frame_equal(
         model.recommend(USERS, candidates=pairs, exclude=odd),
         top_of_all(model, lambda top: is_among(pairs)(top) & (top["item"] % 2 == 0)),
@@ -67,6 +68,23 @@ def test_filters_combine(model, pairs):
         model.recommend(USERS, candidates=odd, exclude=pairs),
         top_of_all(model, lambda top: ~is_among(pairs)(top) & (top["item"] % 2 == 1)),
     )
+
+
+def test_unknown_candidates_come_last(model):
+    def lists(**filters):
+        return model.recommend([3, 999], **filters).groupby("user")["item"].agg(list).to_dict()
+
+    shared = [502, 299, 501, 503]
+    assert lists(n=3, candidates=shared) == {3: [299, 501, 502], 999: [299, 501, 502]}
+    assert lists(n=1, candidates=shared) == {3: [299], 999: [299]}
+    assert lists(candidates=shared, exclude={3: [501, 299]})[3] == [502, 503]
+    own = {3: [502, 501, 299], 999: [2**70], 7: [504]}
+    assert lists(candidates=own, exclude=[501]) == {3: [299, 502], 999: [2**70]}
+    top = model.recommend(3, candidates=shared)
+    assert top["rank"].tolist() == [1, 2, 3, 4]
+    assert top["score"][0] > 0 == top["score"][1]
+    if "rating" in top:
+        assert top["rating"].tolist() == model.predict(top[["user", "item"]]).tolist()
 
 
 def test_candidates_name_the_users(model, pairs):

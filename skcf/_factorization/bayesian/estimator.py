@@ -11,10 +11,12 @@ from skcf._base.similar import FactorEstimator
 from skcf._data.columns import Column
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
+from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.bayesian.fold_in import fold_in
 from skcf._factorization.bayesian.gibbs import sample_posterior
 from skcf._factorization.bayesian.noise import guard_noise
 from skcf._factorization.bayesian.posterior import Posterior
+from skcf._factorization.bayesian.visitor import answer_for
 from skcf._factorization.bayesian.with_features import sample_with_features
 from skcf._factorization.factors import MOST_FACTORS
 from skcf._utils.checks import check_count, draw_seed, is_auto
@@ -135,6 +137,9 @@ class BayesianFactorization(DescribedEstimator[Posterior], FactorEstimator[Poste
 
     def _update(self, state: Fitted[Posterior], update: Update, workers: Workers) -> Posterior:
         return fold_in(state.model, update, workers)
+
+    def _solve_visitor(self, model: Posterior, visitor: Visitor) -> Answerer:
+        return answer_for(model, visitor)
 
 
 def _auto_factors(ratings: Ratings) -> int:

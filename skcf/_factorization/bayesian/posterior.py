@@ -176,7 +176,7 @@ class Posterior(Model):
         return outlooks, Meeting.of(users.shifts, items.shifts, *given) if users and items else None
 
     def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        usual = self.noise * self._noise_share
+        usual = self.noise * self.noise_share
         noise = usual * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
         variance = self.posterior_variances[USER][users] + self.posterior_variances[ITEM][items]
         variance += noise
@@ -185,7 +185,7 @@ class Posterior(Model):
         return np.sqrt(variance) * self.unit
 
     @cached_property
-    def _noise_share(self) -> float:
+    def noise_share(self) -> float:
         """`noise` sums weighted errors over `error_counts`. This makes it their weighted mean."""
         weights = self.ratings.relative_weights
         return float(np.minimum(weights, 1).sum() / weights.sum()) if len(weights) else 1.0

@@ -1,0 +1,24 @@
+"""A blend's answers for a visitor: each member solves them, and the weights stay as they are."""
+
+from skcf._base.members import as_member
+from skcf._blend.inputs import side_by_side
+from skcf._blend.model import BlendModel, factor_member, posterior_of
+from skcf._data.queries import Answers, Detail, Queries
+from skcf._data.visitor import Answerer, Visitor
+
+
+def answer_for(model: BlendModel, visitor: Visitor) -> Answerer:
+    members = {name: as_member(m, model.layout)._for_visitor(visitor) for name, m in model.members}
+    profiles, combiner, correct = model.profiles.of_visitor(visitor), model.combiner, None
+    if model.process is not None:
+        posterior = posterior_of(model.members)
+        own = visitor.in_codes_of(posterior.ratings)
+        expected = members[factor_member(model.members) or ""](own.queries(), "mean").mean
+        correct = model.process.for_visitor(posterior, own, expected)
+
+    def answer(queries: Queries, detail: Detail) -> Answers:
+        answers = {name: member(queries, combiner.detail) for name, member in members.items()}
+        outputs = side_by_side(answers, correct(queries) if correct else None, combiner.stars)
+        return model.in_ratings(*combiner.predict(outputs, profiles, queries, None))
+
+    return answer

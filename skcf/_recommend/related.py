@@ -1,0 +1,110 @@
+"""What goes with an item: other items, and the users who are likely to want it."""
+
+from typing import Any
+
+import numpy as np
+
+from skcf._data.ids import Ids
+from skcf._data.sparse import count_codes, residuals_by_row, select_rows
+from skcf._recommend.interest import Choice
+from skcf._recommend.products import lengths
+from skcf._recommend.ranking import Audience, RankingModel
+from skcf._recommend.signals import SHORTLIST
+from skcf._utils.parallel import Workers
+
+_SHRINKAGE = 20
+_USERS_SCORED = 1000  # or five times the length of the list
+
+
+def catalogue_code(model: RankingModel, item: Any) -> int:
+    (code,) = model.item_codes(Ids.of([item], "item"))
+    if code < 0:
+        raise ValueError(f"The item {item!r} has no events or features in this model.")
+    return int(code)
+
+
+def similar_items(model: RankingModel, item: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of some items that have events, the `n` nearest among them, and the similarities.
+
+    Shared users favour what everyone has, and vectors are coarse, so this is the mean of the
+    cosines of both. An item with no events has only the vector that its features give.
+    """
+    signals = model.interest.signals
+    counts, vectors = signals.counts, signals.tables.vectors
+    if model.affinity and model.new_items and item >= signals.n_items:
+        scales, codes = model.affinity.strengths, np.arange(signals.n_items)
+        own = model.new_items.vectors[item - signals.n_items]
+        similarities = _cosines(model.affinity.vectors * scales, own * scales)
+    else:
+        users = select_rows(signals.users_of, np.array([item])).columns  # a sample, if many
+        shared = count_codes(select_rows(signals.items_of, users).columns, signals.n_items)
+        shared[item] = 0
+        codes = np.flatnonzero(shared)
+        overlaps = (shared[codes] / len(users) * np.sqrt(counts[item] / counts[codes])).clip(0, 1)
+        best = np.argsort(-overlaps, kind="stable")[: max(SHORTLIST, n)]
+        codes, similarities = codes[best], overlaps[best]
+        if (place := signals.places[item]) < len(vectors):
+            has_vector = (places := signals.places[codes]) < len(vectors)
+            similarities[has_vector] += _cosines(vectors[places[has_vector]], vectors[place])
+            similarities[has_vector] /= 2
+    similarities = similarities * counts[codes] / (counts[codes] + _SHRINKAGE)
+    return codes[similarities > 0], similarities[similarities > 0]
+
+
+def _cosines(vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
+    scales = np.sqrt(np.einsum("ik,ik->i", vectors, vectors) * np.square(own).sum())
+    return (np.einsum("ik,k->i", vectors, own) / np.maximum(scales, 1e-30)).clip(0, 1)
+
+
+def likely_users(
+    model: RankingModel,
+    item: int,
+    n: int,
+    candidates: Any,
+    exclude: Any,
+    exclude_seen: bool,
+    workers: Workers,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their raw ids, scores and predicted ratings, the best first."""
+    ratings, trends = model.ratings, model.interest.signals.trends
+    is_allowed = np.full(len(ratings.users), candidates is None)
+    for given, verdict in (candidates, True), (exclude, False):
+        if given is not None:
+            codes = Ids.of(given, "user").codes_in(ratings.users)
+            is_allowed[codes[codes >= 0]] = verdict
+    if exclude_seen:
+        is_allowed[ratings.user_codes(np.flatnonzero(ratings.item_codes == item))] = False
+    users, activity = np.flatnonzero(is_allowed).astype(np.int32), _activity(model)
+    if model.rank_by == "interest" and len(users) > (size := max(_USERS_SCORED, 5 * n)):
+        promise = activity * _closeness(model, item)
+        users = np.sort(users[np.argsort(-promise[users], kind="stable")[:size]])
+
+    moments = None if trends is None else np.full(len(users), trends.times[-1])
+    choice = Choice(exclude_seen, np.arange(len(model.catalogue)) == item)
+    lists = model.top_items(Audience(ratings.users[users], users, moments), choice, 1, workers)
+    users = users[lists.rows]
+    scores = lists.scores * (activity[users] if model.rank_by == "interest" else 1)
+    best = np.argsort(-scores, kind="stable")[:n]
+    return ratings.users[users[best]], scores[best], lists.predictions[best]
+
+
+def _activity(model: RankingModel) -> np.ndarray:
+    """How many items each user has or, given times, has picked up lately. The mean is 1."""
+    histories, trends = model.interest.histories, model.interest.signals.trends
+    counts = lengths(histories.items).astype(np.float64)
+    if trends is not None and histories.events is not None and histories.times is not None:
+        lately = np.zeros(len(trends.times))
+        lately[np.argsort(histories.times)] = len(lately) - trends.clock(trends.times)
+        lately = np.exp2(-lately / trends.half_lives["trend, 10%"])
+        counts = np.add.reduceat(lately, histories.events.starts[:-1])
+    return counts / counts.mean()
+
+
+def _closeness(model: RankingModel, item: int) -> np.ndarray:
+    """The mean similarity of each user's items to this one: a rough but cheap order of users."""
+    ratings, similarities = model.ratings, np.full(len(model.ratings.items), 1e-3)
+    codes, found = similar_items(model, item, SHORTLIST)
+    similarities[codes] += found**2
+    similarities[item : item + 1] = 1
+    zeros, rows = np.zeros(len(ratings.users)), ratings.by_user(np.zeros(len(ratings)))
+    return residuals_by_row(rows, zeros, -similarities)[0] / ratings.user_counts
