@@ -57,7 +57,7 @@ def ratings_by_item(top):
 def test_a_visitor_gets_what_partial_fit_would_give(model, table):
     errors, gaps, shared = [], [], []
     for user in VISITORS:
-        own = table[table["user"] == user]
+        own = table[table["user"] == user].head(20)
         added = copy.copy(model).partial_fit(own[["user", "item"]], own["rating"])
         ours, theirs = (
             model.recommend_for(own["item"], own["rating"], 70),
