@@ -201,7 +201,7 @@ class RankingModel(Model):
             return [Batch(r, audience.of(r), choice.of(r), int(sizes[r[-1]])) for r in parts]
 
         chunks = [batches(chunk) for chunk in workers.split(cells * _SECONDS_PER_PAIR)]
-        request = self.prepared(), n, workers if len(chunks) == 1 else ONE_THREAD
+        request = (self, n, workers) if len(chunks) == 1 else (self.prepared(), n, ONE_THREAD)
         found = workers.map(_lists, request, chunks, "recommend")
         return Lists.joined([part for parts in found for part in parts])
 

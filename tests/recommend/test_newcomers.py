@@ -53,7 +53,7 @@ def test_filters_hold_for_new_items_and_change_no_score(model):
     for given, expected in [
         (
             {"candidates": {1: [0, 6, 7, 999], 2: [12]}, "exclude": {1: [6]}},
-            [(1, 0), (1, 7), (2, 12)],
+            [(1, 0), (1, 7), (1, 999), (2, 12)],
         ),
         ({"candidates": [0, 6], "exclude": [0]}, [(1, 6), (2, 6)]),
         ({"candidates": [7]}, [(1, 7), (2, 7)]),

@@ -110,12 +110,12 @@ def test_a_user_who_rated_everything_leaves_the_batch_unharmed(ratings):
 def test_candidates_and_empty_requests(head_size, ratings):
     model = Recommender(BaselineCF()).fit(ratings[0].astype(str), ratings[1])
     top = model.recommend("3", n=10**9, candidates={"1", "2", "unheard of"}, exclude_seen=False)
-    assert sorted(top["item"]) == ["1", "2"]
+    assert sorted(top["item"]) == ["1", "2", "unheard of"]
     for top in model.recommend([]), model.recommend(candidates=[]):
         assert top.empty
         assert list(top) == COLUMNS
     with pytest.warns(ColdStartWarning, match="None of the candidates.*such as '0'"):
-        assert model.recommend("3", candidates=["01", "02"]).empty
+        assert model.recommend("3", candidates=["01", "02"])["score"].tolist() == [0, 0]
     with pytest.raises(ValueError, match="integers"):
         model.recommend([3])
     with pytest.raises(ValueError, match="n must be"):
