@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skcf._base.members import as_member, is_native
+from skcf._base.similar import FactorEstimator
 from skcf._blend.folds import ENOUGH_HELD_OUT, Fold
 from skcf._blend.inputs import MemberOutputs, Members, side_by_side
 from skcf._blend.process import FactorProcess
@@ -95,7 +96,9 @@ class MemberFitter(Record):
     def _try(self, name: str, member: Any, fold: Fold, queries: list[Queries]) -> Trial:
         (ratings, layout, *_), seen, workers = self.data, queries[0].ratings, self.workers
         n_unseen = len(ratings) - len(seen)
-        is_final = is_native(member) and ENOUGH_HELD_OUT <= n_unseen <= _SMALL_SHARE * len(ratings)
+        is_few = ENOUGH_HELD_OUT <= n_unseen <= _SMALL_SHARE * len(ratings)
+        # Other members are quick to fit, and would hold their memory while these are fitted.
+        is_final = is_few and is_native(member) and isinstance(member, FactorEstimator)
         if isinstance(member, BayesianFactorization) and is_auto(member.max_iter) and not is_final:
             member = clone(member).set_params(max_iter=int(_FOLD_SWEEP_SHARE * auto_sweeps(seen)))
         fitted = as_member(member, layout)._fitted_copy(self.data._replace(ratings=seen), workers)
