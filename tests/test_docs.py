@@ -26,6 +26,7 @@ EXAMPLES = {
     "local_matrix": "local_matrix.png",
     "new_films": "New this week",
     "pipeline": "ids tidied",
+    "shop": "trending",
     "validation_curves": "validation_curves.png",
 }
 

@@ -85,7 +85,7 @@ class Interest(Record):
         matrix = Matrix(histories.items, events.n_items)
         with workers.threads() as run:
             is_stale = _change(len(events), self.n_behind_tables) > _STALE_TABLES
-            if is_stale or codes[head].max() < 0:
+            if is_stale or _is_outdated(codes[head], events.ratings.item_counts):
                 tables = Tables.learn(histories, matrix, run)
                 return replace(self, events=events, tables=tables, n_behind_tables=len(events))
             tables = self.tables.updated(codes, changed, histories, matrix, run)
@@ -162,6 +162,12 @@ class Interest(Record):
 
 def _change(count: int, earlier: int) -> float:
     return max(count / earlier, earlier / count)
+
+
+def _is_outdated(head: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether the head items are gone, or another has become more popular than most of them."""
+    head = head[head >= 0]
+    return len(head) == 0 or np.delete(counts, head).max(initial=0) > np.median(counts[head])
 
 
 def _best(scores: np.ndarray, is_shortlisted: np.ndarray) -> np.ndarray:

@@ -197,7 +197,7 @@ def test_an_update_follows_the_new_trend(size):
     assert updated.score(test) > 0.95 * refit.score(test)
 
 
-def test_a_small_update_links_a_new_item_to_its_fans(log):
+def test_a_new_item_that_takes_off_reaches_users_like_its_fans(log):
     model = Recommender().fit(log[IDS]).partial_fit([(user, -1) for user in range(5, 200, 5)])
     top = model.recommend(range(200, 300), n=5)
     assert set(top["user"][top["item"] == -1] % 5) == {0}
