@@ -118,7 +118,8 @@ def _examples(
     profiles = signals.profiles(
         own, users, None if moments is None else moments[users], exclude_seen
     )
-    items, is_listed = signals.shortlist(profiles, SHORTLIST, profiles.seen)
+    # An item with no shown event is in the catalogue only because somebody will pick it up.
+    items, is_listed = signals.shortlist(profiles, SHORTLIST, profiles.seen, signals.volumes > 0)
     values = signals.of(profiles, items, is_listed)
     cells = users[:, None] << 32 | items
     is_hit = is_listed & (hits[np.searchsorted(hits[:-1], cells)] == cells)

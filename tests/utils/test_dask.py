@@ -11,12 +11,13 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream, get_worker
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from skcf import BaselineCF, Recommender, SlopeOneCF, UVFactorization
 from skcf._utils.parallel import Workers
-from skcf.model_selection import PerUserKFold
+from skcf.model_selection import PerUserKFold, TimeSplit
 from tests.estimators import quick_blend
+from tests.recommend.logs import shop
 from tests.tables import described_ratings
 
 pytestmark = pytest.mark.filterwarnings(
@@ -58,6 +59,14 @@ def test_predict_and_recommend(make, client, ratings, queries):
     model = Recommender(make()).fit(*ratings)
     assert_array_equal(on_cluster(client, lambda: model.predict(queries)), model.predict(queries))
     assert_frame_equal(on_cluster(client, model.recommend), model.recommend(), check_exact=True)
+
+
+def test_lists_from_events_alone(client):
+    X, cv = shop(450, 40), TimeSplit(0.1, n_splits=2)
+    model = Recommender().fit(X)
+    assert_frame_equal(on_cluster(client, model.recommend), model.recommend(), check_exact=True)
+    scores = on_cluster(client, lambda: cross_val_score(model, X, cv=cv))
+    assert_array_equal(scores, cross_val_score(model, X, cv=cv))
 
 
 def test_features(client):
