@@ -71,7 +71,10 @@ def at_scale(path, columns):
     fit, lists = timed(model.fit, table)[0], timed(model.recommend)[0]
     one = np.median([timed(model.recommend, user)[0] for user in model.users_[:200]])
     seconds = {"fit, s": round(fit, 1), "all lists, s": round(lists, 1)}
-    return seconds | {"one list, ms": round(1e3 * float(one), 1), "peak, GB": round(gigabytes("VmHWM"), 2)}
+    return seconds | {
+        "one list, ms": round(1e3 * float(one), 1),
+        "peak, GB": round(gigabytes("VmHWM"), 2),
+    }
 
 
 if __name__ == "__main__":
