@@ -4,6 +4,7 @@ A vocabulary is a sorted array of distinct ids: int64, or objects for strings an
 A code is a position in it, and -1 stands for an unknown id.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NoReturn
@@ -143,6 +144,10 @@ def _read_few(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
 def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.ndarray]:
     """Codes into the distinct ids, and those ids."""
     is_array = isinstance(column, np.ndarray)
+    kind = pd.api.types.infer_dtype(column) if column.dtype == object else None
+    if kind == "integer":  # Python's integers are slow to hash.
+        with suppress(OverflowError, TypeError, ValueError):
+            column, kind = column.astype(np.int64), None
     if is_array and column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < len(column):
         is_used = np.zeros(int(column.max()) + 1, bool)  # Small ids need no hash table.
         is_used[column] = True
@@ -150,8 +155,7 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
     if is_array and column.dtype.kind in "UT":
         column = column.astype(object)
     # pandas would take True for 1, and cannot hash every object.
-    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column) not in _ONE_TYPE
-    if is_mixed and any(map(_fault, column)):
+    if kind not in (None, *_ONE_TYPE) and any(map(_fault, column)):
         _reject(column, role, first_row)
     # Among strings alone, older pandas would stop comparing at a NUL character.
     hashed = np.append(column, np.array(None)) if column.dtype == object else column

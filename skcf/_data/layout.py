@@ -60,7 +60,7 @@ class Layout:
     def ids(self, table: Table, fitted: BaseEstimator | None = None) -> tuple[Ids, Ids]:
         """The table's users and items. Pass the `fitted` estimator for any later table."""
         user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
-        return Ids.read(table.column(user), "user"), Ids.read(table.column(item), "item")
+        return Ids.read(table.id_column(user), "user"), Ids.read(table.id_column(item), "item")
 
     def times(self, table: Table) -> Any:
         """The time column, or None if there is none."""

@@ -1,6 +1,8 @@
 """The user's X, whose columns are taken out one at a time, untouched."""
 
 import copy
+import sys
+from itertools import chain
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -21,6 +23,14 @@ def without_arrow_dictionary(values: Any) -> Any:
     return values
 
 
+def _objects(rows: list[Any] | tuple[Any, ...]) -> np.ndarray:
+    """`np.array(rows, object)`, which is slow to find the shape of a long list of tuples."""
+    if set(map(type, rows)) <= {tuple, list} and len(widths := set(map(len, rows))) == 1:
+        shape = len(rows), widths.pop()
+        return np.fromiter(chain.from_iterable(rows), object, shape[0] * shape[1]).reshape(shape)
+    return np.array(rows, dtype=object)
+
+
 class Table:
     """Any 2-D input. Converting it whole would turn large or zero-padded ids into floats."""
 
@@ -36,7 +46,7 @@ class Table:
             labels = list(X.columns)
         else:
             labels = []
-            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+            X = _objects(X) if isinstance(X, list | tuple) else np.asarray(X)
         if len(X.shape) == 0:
             raise TypeError(
                 f"X must be a table, an array or a list of pairs, not a {kind}. "
@@ -79,6 +89,14 @@ class Table:
         part.data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
         part.n_rows = len(rows)
         return part
+
+    def id_column(self, position: int) -> Any:
+        """The same, but text stays in Arrow, which spares making a Python string for each row."""
+        if isinstance(self.data, nw.DataFrame) and "pyarrow" in sys.modules:
+            series = self.data[:, position]
+            if series.dtype == nw.String:
+                return pd.array(series.to_arrow().cast("large_string"), "string[pyarrow]")
+        return self.column(position)
 
     def first_values(self, position: int) -> Any:
         if isinstance(self.data, pd.DataFrame):

@@ -1,12 +1,14 @@
 """Ids are kept exactly, and a missing one is never filled in."""
 
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skcf import BaselineCF
 from skcf._data.ids import Ids
+from skcf._data.table import Table
 
 
 @pytest.mark.parametrize(
@@ -55,3 +57,14 @@ def test_a_null_in_an_arrow_dictionary_is_missing(values, convert):
     with pytest.raises(ValueError, match=r"rating in row 1 .* missing"):
         BaselineCF().fit([(1, 1), (1, 2), (2, 1)], y)
     assert BaselineCF().fit(table[2:], y[2:]).users_.tolist() == values[2:]
+
+
+@pytest.mark.parametrize("n_copies", [1, 400])
+@pytest.mark.parametrize("ids", [[5, -3, 5], [2**70, 1, 1], ["b", "a\0", "a"]])
+def test_short_and_long_columns_are_read_alike(ids, n_copies):
+    rows = [(user, user) for user in ids * n_copies]
+    tables = [rows, pl.DataFrame(rows, orient="row")] if isinstance(ids[0], str) else [rows]
+    for X in tables:
+        found = Ids.read(Table(X).id_column(0), "user")
+        assert found.vocabulary.tolist() == sorted(set(ids))
+        assert found.raw.tolist() == ids * n_copies
