@@ -91,6 +91,9 @@ if __name__ == "__main__":
         "added_users",
         "events",
         "new_day",
+        "new_ids",
+        "features",
+        "new_item_lists",
     ):
         tables[name] = table(recorded(name), 4)
     for name in (
@@ -103,6 +106,8 @@ if __name__ == "__main__":
         "clicks",
         "reading",
         "updating",
+        "feature_time",
+        "feature_memory",
     ):
         tables[name] = table(recorded(name))
     page = DOCS / "benchmarks.md"

@@ -1,5 +1,6 @@
 """The part of the template for estimators that take `item_features` and `user_features`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -120,6 +121,15 @@ class DescribedEstimator(RatingEstimator[AnyModel]):
                     held = held.updated(new, ROLES[side]) if rows[side] is None else new
             sides.append(held)
         return sides[0], sides[1]
+
+
+def described_members(members: Sequence[tuple[str, Any]], data: TrainingSet) -> list[list[str]]:
+    """The names of those that will have features of the users, and of the items."""
+    settings = {n: m._feature_settings() for n, m in members if isinstance(m, DescribedEstimator)}
+    return [
+        [name for name, own in settings.items() if inherited or own[side] is not None]
+        for side, inherited in enumerate(data.features)
+    ]
 
 
 def _from_table(setting: Any, side: int, layout: Layout, rated: np.ndarray) -> Features | None:

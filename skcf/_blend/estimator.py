@@ -14,7 +14,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
-from skcf._base.described import DescribedEstimator
+from skcf._base.described import DescribedEstimator, described_members
 from skcf._base.estimator import WeightedEstimator
 from skcf._base.members import as_member
 from skcf._base.model import Fitted
@@ -271,7 +271,8 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
         fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
         trials = fold_workers.map(MemberFitter.hold_out, fitter, folds, "folds")
         if trials:
-            combiner = learn_combiner(ratings, [part for part, _ in trials], boost, random, workers)
+            parts, described = [part for part, _ in trials], described_members(members, data)
+            combiner = learn_combiner(ratings, parts, boost, random, workers, described)
         else:
             combiner = average_of(tuple(dict(members)), ratings.stars)
         fitted, process = fitter.fit_all(trials[0][1] if trials else {})

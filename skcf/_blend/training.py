@@ -32,7 +32,10 @@ def learn_combiner(
     boost: bool,
     random: np.random.Generator,
     workers: Workers,
+    described: list[list[str]],
 ) -> Combiner:
+    """`described` names the members that have features of the users, and of the items."""
+
     def correction(table: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> Trees | None:
         with workers.threads() as run:
             return boost_if_it_helps(table, errors, weights[rows], random, run) if boost else None
@@ -69,8 +72,8 @@ def learn_combiner(
     quantiles = weighted_quantile(errors, _LEVELS, weights)
     hidden = zip(*(part.as_if_new for part in parts), strict=True)
     new_users, new_items = [
-        _blend_for_new_ids(cases, counts, quantiles)
-        for cases, counts in zip(hidden, ratings.counts, strict=False)
+        _blend_for_new_ids(cases, counts, quantiles, members)
+        for cases, counts, members in zip(hidden, ratings.counts, described, strict=False)
     ] or (None, None)
     names = parts[0].outputs.names
     return Combiner(
@@ -88,12 +91,14 @@ def learn_combiner(
 
 
 def _blend_for_new_ids(
-    parts: tuple[HeldOut, ...], counts: np.ndarray, quantiles: np.ndarray
+    parts: tuple[HeldOut, ...], counts: np.ndarray, quantiles: np.ndarray, described: list[str]
 ) -> NewIdBlend:
     columns = np.vstack([part.outputs.columns for part in parts])
     stars = np.concatenate([part.stars for part in parts])
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
     is_whole = np.array(["__" not in name and name != PROCESS for name in parts[0].outputs.names])
+    if (has_features := np.isin(parts[0].outputs.names, described)).any():
+        is_whole = has_features  # An average with the others would water the features down.
     start, n_ids = is_whole / max(is_whole.sum(), 1), effective_ids(counts)
     left = stars - Linear(start, 0.0).predict(columns)
     weights = np.concatenate([part.weights for part in parts])
