@@ -96,12 +96,14 @@ def test_low_weights_hold_back_bad_ratings(make):
 
 @for_every_weighted
 def test_a_heavier_update_pulls_harder(make, ratings):
+    def pulled(weight):
+        updated = pickle.loads(pickle.dumps(model)).partial_fit(pair, [1], [weight])
+        # A blend may give a member a negative weight, so its own answer need not follow.
+        asked = updated.named_estimators_.uv if isinstance(updated, BlendedCF) else updated
+        return asked.predict(pair)[0]
+
     model, pair = make().fit(*ratings), [(0, 1)]
-    pulled = [
-        pickle.loads(pickle.dumps(model)).partial_fit(pair, [1], [weight]).predict(pair)[0]
-        for weight in (0.01, 1, 4, 1e300)
-    ]
-    assert pulled[0] > pulled[1] > max(pulled[2:])
+    assert pulled(0.01) > pulled(1) > pulled(4) >= pulled(1e300) >= 1
 
 
 @pytest.mark.parametrize("solver", ["cg", "cholesky"])
