@@ -7,17 +7,18 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from protocol import IDS, argument_parser, load, record, split, timed
+from protocol import IDS, argument_parser, load, record, split
 
 import skcf
 
 NAMES = ["SlopeOneCF", "PearsonCF", "UVFactorization", "BayesianFactorization", "BlendedCF"]
 HORROR = [1258, 1347, 1982]  # The Shining, A Nightmare on Elm Street and Halloween
-N_ROUNDS = 5
+N_ROUNDS = 3
 FIRST_CALL = """
 import sys, time, skcf
 X, y = skcf.datasets.make_ratings(50, 40, 600, random_state=0)
@@ -60,11 +61,17 @@ def serve(data, name, path):
     }
     for line in sys.stdin:
         if line.strip() == "lists":
-            answer = visitors_lists(model, visitors[::2])
+            answer = visitors_lists(model, visitors[::4])
         else:
             function, arguments = calls[line.strip()]
-            answer = [timed(function, argument)[0] for argument in arguments]
+            answer = [processor_seconds(function, argument) for argument in arguments]
         print(json.dumps(answer), flush=True)
+
+
+def processor_seconds(function, argument):
+    start = time.process_time()
+    function(argument)
+    return time.process_time() - start
 
 
 def visitors_lists(model, visitors):

@@ -29,5 +29,5 @@ def side_by_side(
     table = stars.of(np.column_stack(list(columns.values())))
     evidence = [answer.evidence for answer in answers.values() if answer.evidence is not None]
     spreads = [answer.spread for answer in answers.values() if answer.spread is not None]
-    spread = np.mean(spreads, axis=0) / (stars.size or 1) if spreads else None
+    spread = sum(spreads[1:], spreads[0]) / len(spreads) / (stars.size or 1) if spreads else None
     return MemberOutputs(tuple(columns), table, np.hstack([table[:, :0], *evidence]), spread)

@@ -73,5 +73,5 @@ def _read_only(value: Any) -> Any:
         view.setflags(write=False)
         return view
     if isinstance(value, tuple):
-        return type(value)(*map(_read_only, value))
+        return tuple.__new__(type(value), map(_read_only, value))
     return value

@@ -36,7 +36,7 @@ def lengths(rows: Rows) -> np.ndarray:
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
+    counts.cumsum(out=starts[1:])
     return starts
 
 
@@ -57,8 +57,8 @@ def scaled(rows: Rows, by_row: np.ndarray, by_column: np.ndarray) -> Rows:
 
 
 def kept(rows: Rows, is_kept: np.ndarray) -> Rows:
-    entries = np.flatnonzero(is_kept)
-    return Rows(np.searchsorted(entries, rows.starts), rows.columns[entries], rows.values[entries])
+    (entries,) = is_kept.nonzero()
+    return Rows(entries.searchsorted(rows.starts), rows.columns[entries], rows.values[entries])
 
 
 def as_rows(columns: np.ndarray, values: Any = 1) -> Rows:
