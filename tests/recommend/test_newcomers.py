@@ -60,7 +60,7 @@ def test_filters_hold_for_new_items_and_change_no_score(model):
     ]:
         top = model.recommend([1, 2], exclude_seen=False, **given).set_index(IDS).sort_index()
         assert list(top.index) == expected
-        np.testing.assert_allclose(top["score"], scores[expected], rtol=1e-6)
+        np.testing.assert_allclose(top["score"], scores.reindex(expected, fill_value=0), rtol=1e-6)
 
 
 def test_lists_survive_saving(model):
