@@ -1,7 +1,7 @@
 """Fit plus predict from raw ids, beside a peer in the same run. Run nothing else meanwhile.
 
-Everything is warmed up first. Runs are repeated up to 15 times, for as long as they have taken
-under 30 seconds in all, and the fastest counts. Runs on one and two threads take turns, so that
+Everything is warmed up first. Runs are repeated up to 9 times, for as long as they have taken
+under 10 seconds each, and the fastest counts. Runs on one and two threads take turns, so that
 a slow spell of the machine falls on both. A search uses processes in place of threads, and its time
 includes the final fit and the prediction.
 """
@@ -61,7 +61,7 @@ def race(runners, train, test):
     for predict in runners:
         predict(train[:5000], train[:100])
     laps = []
-    while len(laps) < 15 and np.sum(laps) < 30 * len(runners):
+    while len(laps) < 9 and np.sum(laps) < 10 * len(runners):
         times, predictions = zip(*(timed(predict, train, test) for predict in runners), strict=True)
         laps.append(times)
     return *np.min(laps, axis=0).round(3).tolist(), round(rmse(predictions[-1], train, test), 5)

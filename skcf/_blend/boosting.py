@@ -19,7 +19,7 @@ _CHECKED_SHARE = 0.2
 _ROWS_FOR_BINS = 8000
 _FEWEST_ROWS = 2000
 _SECONDS_PER_CELL = 1e-9
-_SIGNIFICANCE = 1.5  # standard errors
+_SIGNIFICANCE = 2  # standard errors
 
 
 class Trees(Record):

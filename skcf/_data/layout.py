@@ -102,7 +102,9 @@ class Layout:
     def _locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
         if table.names == self.names and table.width == self.width:
             return self.user, self.item
-        if table.names is None and table.width == self.width and (self.user, self.item) == (0, 1):
+        # Plain pairs suit a model whose only other column was the time.
+        widths = self.width, 2 if (self.width, self.time) == (3, 2) else self.width
+        if table.names is None and table.width in widths and (self.user, self.item) == (0, 1):
             return 0, 1
         if table.names and self.by_name:
             wanted = self.id_names

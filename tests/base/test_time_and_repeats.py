@@ -64,3 +64,10 @@ def test_a_time_series_split_never_trains_on_the_future(wrap, time_col, ratings)
     for members, cv in ([("a", clock)], TimeSeriesSplit(3)), ([("a", search)], 2):
         model = wrap(BlendedCF(members, cv=cv, time_col=time_col)).fit(X, X["when"])
         assert getattr(model, "estimator_", model).weights_["intercept"] != 0  # Folds were used.
+
+
+@pytest.mark.parametrize("make", [timed_blend, lambda: Recommender(BaselineCF())])
+def test_plain_pairs_suit_a_model_that_was_fitted_with_times(make, ratings):
+    X, y = ratings
+    model = make().fit(X.assign(time=np.arange(1500)), y)
+    assert_array_equal(model.predict(X[:9].to_numpy().tolist()), model.predict(X[:9]))
