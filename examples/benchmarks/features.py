@@ -140,9 +140,9 @@ def peak_memory(kind, n_jobs, n_items=100_000):
     }[kind]()
     table = None if cells is None else pd.DataFrame({"feature": cells})
     model = skcf.Recommender(skcf.BlendedCF(), item_features=table, n_jobs=n_jobs)
-    elapsed = timed(model.fit, X, y)[0]
+    model.fit(X, y)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return {"peak, GB": round(peak, 2), "seconds": round(elapsed)}
+    return {"peak, GB": round(peak, 2)}
 
 
 def memory(args):
