@@ -112,7 +112,7 @@ def lists(args):
 
 
 def seconds(args):
-    """A fit with 30 item features over one without: the best of three each, in turns."""
+    """A fit with 30 item features over one without: the best of a few each, in turns."""
     for name in args.sets:
         table, items = load(args.data, name), load_features(args.data, name)["item_features"]
         flags = items["genres"].str.get_dummies().iloc[:, :20]
@@ -132,13 +132,12 @@ def peak_memory(kind, n_jobs, n_items=100_000):
     X, y = make_ratings(20_000, n_items, 10 * n_items, random_state=0)
     X["item"] = np.where(X.index < n_items, X.index, X["item"])  # Every item has a rating.
     cells = {
-        "no features": lambda: None,
         "an embedding of 384": lambda: list(random.standard_normal((n_items, 384), np.float32)),
         "10 of 20,000 tags": lambda: (
             random.integers(20_000, size=(n_items, 10)).astype(str).tolist()
         ),
     }[kind]()
-    table = None if cells is None else pd.DataFrame({"feature": cells})
+    table = pd.DataFrame({"feature": cells})
     model = skcf.Recommender(skcf.BlendedCF(), item_features=table, n_jobs=n_jobs)
     model.fit(X, y)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -157,10 +156,8 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sets", nargs="+", default=[name.split()[0] for name in SPLITS])
     parser.add_argument("--peers", nargs="+", default=list(FEATURE_PEERS))
-    parser.add_argument(
-        "--kinds", nargs="+", default=["no features", "an embedding of 384", "10 of 20,000 tags"]
-    )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--kinds", nargs="+", default=["an embedding of 384", "10 of 20,000 tags"])
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--n-jobs", type=int, default=2)
     args = parser.parse_args()
     warnings.simplefilter("ignore", skcf.ColdStartWarning)
