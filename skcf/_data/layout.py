@@ -106,6 +106,8 @@ class Layout:
         widths = self.width, 2 if (self.width, self.time) == (3, 2) else self.width
         if table.names is None and table.width in widths and (self.user, self.item) == (0, 1):
             return 0, 1
+        if table.names is None and table.width == 2 and self.by_name and self.user < self.item:
+            return 0, 1  # As with named ones, the other columns may be left out.
         if table.names and self.by_name:
             wanted = self.id_names
             if all(table.names.count(name) == 1 for name in wanted):

@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,18}"
 _WHOLE_NUMBER = r"[-+]?[0-9]{1,19}(?:\.0+)?"
 _SPREADSHEET_DAMAGE = r"#N/A|#NAME\?|#(?:REF|VALUE|NUM|NULL|DIV/0)!|\d[.,]\d+[eE]\+\d\d"
+_MISSING_ID = "is missing. Fill it in, or remove such rows."
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|average|mean", re.IGNORECASE)
 
 
@@ -80,7 +81,7 @@ def _float(text: str) -> float:
 def to_ids(column: pd.Series, id_dtype: type | None) -> pd.Series:
     column = column.rename(f"{column.name} id")
     if column.dtype.kind in "iuf":
-        refuse(column, column.isna(), "is missing.")
+        refuse(column, column.isna(), _MISSING_ID)
     if column.dtype.kind == "f":
         exact = column.abs() < 2.0 ** (np.finfo(column.to_numpy().dtype).nmant + 1)
         refuse(column, ~exact | (column != column.round()), "is not an exact whole number.")
@@ -98,7 +99,7 @@ def to_ids(column: pd.Series, id_dtype: type | None) -> pd.Series:
 
 
 def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:
-    refuse(texts, texts == "", "is missing.")
+    refuse(texts, texts == "", _MISSING_ID)
     refuse(texts, texts.str.contains("\n"), "has a line break. Look for a stray quote.")
     if id_dtype is str:
         return texts

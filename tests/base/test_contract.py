@@ -48,10 +48,15 @@ def test_named_ids_may_move_but_positional_input_keeps_its_width(make, ratings, 
     X, y = ratings
     model = make().fit(X.assign(note=0), y)
     assert_array_equal(model.predict(queries[["item", "user"]]), model.predict(queries))
+    assert_array_equal(model.predict(queries.to_numpy().tolist()), model.predict(queries))
     model.fit(X.assign(note=0).rename(columns={"note": 0}), y)
     assert_array_equal(model.predict(queries[["item", "user"]]), model.predict(queries))
     with pytest.raises(ValueError, match="expecting 3 features"):
         make().fit(X.assign(note=0).to_numpy(), y).predict(queries.to_numpy())
+    # With the item first at fit, plain pairs could be in either order.
+    model.fit(X.assign(note=0)[["item", "user", "note"]], y)
+    with pytest.warns(UserWarning, match="names"), pytest.raises(ValueError, match="expecting 3"):
+        model.predict(queries.to_numpy())
 
 
 @for_every_estimator

@@ -138,7 +138,7 @@ def test_untidy_files(read, text, options):
         ("id,a,b,rating\n0,1,2,3\n", "line 1: .* Set user_col and item_col"),
         ("user,item,rating,Rating\n1,2,3,4\n", "line 1: The rating column could be any of"),
         (HEADER + "1,2,3\n" + HEADER, "line 3: the rating 'rating'"),
-        (HEADER + "\n\n1,2,3\n\n,2,3\n", "line 6: the user id is missing"),
+        (HEADER + "\n\n1,2,3\n\n,2,3\n", "line 6: the user id is missing.*remove such rows"),
         (HEADER + "1,2,inf\n", "line 2: the rating 'inf' is not a finite"),
         (HEADER + "1,2,True\n", "line 2: the rating 'True'"),
         (HEADER + "1,2,3\nTotal,2,3\n", "line 3: .* row of totals"),
