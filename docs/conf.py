@@ -15,12 +15,7 @@ autodoc_typehints = "none"
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator,RegressorMixin,BaseCrossValidator,BaseException",
-    "exclude-members": ",".join(
-        ["get_metadata_routing"]
-        + [
-            f"set_{method}_request"
-            for method in ["fit", "partial_fit", "predict", "score", "split"]
-        ]
-    ),
+    "exclude-members": "get_metadata_routing,set_fit_request,set_partial_fit_request,"
+    "set_predict_request,set_score_request,set_split_request",
 }
 html_theme_options = {"page_width": "1150px"}

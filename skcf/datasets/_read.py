@@ -100,10 +100,10 @@ def read_ratings(
     --------
     >>> from io import BytesIO
     >>> from skcf.datasets import read_ratings
-    >>> read_ratings(BytesIO(b"Film;Stars;User\\n007;4,5;anna\\n12;3;ben\\n"))
+    >>> read_ratings(BytesIO(b"Film;Stars;User\\n007;4,5;u100\\n12;3;u99\\n"))
        user item  rating
-    0  anna  007     4.5
-    1   ben   12     3.0
+    0  u100  007     4.5
+    1   u99   12     3.0
     """
     given: Given = {
         "user": user_col,
