@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -23,13 +24,14 @@ import skcf
 from skcf import BaselineCF, BlendedCF, Recommender, UVFactorization, load, save
 from skcf._blend.model import Linear
 from skcf._persistence.archive import part_name
-from skcf._persistence.records import FORMS, Form
+from skcf._persistence.records import FORMS, MODEL_OF, Form
 from skcf._utils.records import Record
 from skcf.model_selection import PerUserKFold, TimeSplit
 from tests.estimators import MAKERS, quick_blend
 from tests.saved_models import answers
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "format_1"
+VERSION_2 = VERSION_1.with_name("format_2")
 
 
 def test_a_fresh_process_gives_the_same_bits(ratings, queries, tmp_path):
@@ -67,6 +69,21 @@ def test_format_version_1_still_loads(name):
         assert_array_equal(top["rating"], model.predict(top[["user", "item"]]))
     assert_allclose(found, wanted, rtol=1e-4)
     assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), [3]).users_
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_2.glob("*.skcf")), ids=lambda path: path.stem)
+def test_format_version_2_still_loads(path):
+    expected = json.loads((VERSION_2 / "expected.json").read_text())
+    model, pairs = load(path), pd.DataFrame(expected["queries"])
+    assert_allclose(answers(model, pairs), expected[path.stem], rtol=1e-3)
+    rating = [3] if hasattr(model, "predict") else None
+    assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), rating).users_
+
+
+def test_the_version_2_samples_hold_every_estimator_and_record():
+    text = "".join(members_of(path)["manifest.json"].decode() for path in VERSION_2.glob("*.skcf"))
+    assert set(re.findall(r'"record": "(.+)"', text)) == set(FORMS)
+    assert {path.stem for path in VERSION_2.glob("*.skcf")} > {cls.__name__ for cls in MODEL_OF}
 
 
 @pytest.mark.parametrize(
