@@ -3,14 +3,13 @@
 Stochastic skcf estimators give the mean of three seeds, and of one seed on folds u2 to u5.
 """
 
-import warnings
 
 import numpy as np
 from peers import PEERS
-from protocol import FOLDS, IDS, SPLITS, argument_parser, load, record, rmse, split
+from protocol import FOLDS, IDS, SPLITS, argument_parser, record, rmse, split
 
 import skcf
-from skcf.model_selection import LastNSplit, TimeSplit
+from skcf.model_selection import LastNSplit
 
 COMPONENT_SPLITS = SPLITS[:2]
 
@@ -67,20 +66,6 @@ def measure_latest_ratings(data, name, n_jobs):
     record("latest_ratings", name, figures)
 
 
-def measure_future(data, name, n_jobs):
-    """Predict the last fifth of all ratings, many of which are by users who are new."""
-    table = load(data, name.split()[0])
-    train, test = (table.iloc[rows] for rows in next(TimeSplit(0.2).split(table)))
-    blend = skcf.BlendedCF(random_state=0, n_jobs=n_jobs).fit(train, train["rating"])
-    baseline = skcf.BaselineCF().fit(train, train["rating"])
-    for model in blend, *blend.named_estimators_.values(), baseline:
-        with warnings.catch_warnings(action="ignore", category=skcf.ColdStartWarning):
-            error = rmse(model.predict(test[IDS]), train, test)
-        record("future", name.split()[0], {type(model).__name__: round(error, 5)})
-    share = np.mean(~test["user"].isin(train["user"]))
-    record("future", name.split()[0], {"by new users": f"{share:.0%}"})
-
-
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--only", choices=["skcf", "peers", "latest"])
@@ -93,6 +78,5 @@ if __name__ == "__main__":
         train, test = split(args.data, name)
         if args.only in (None, "latest") and name in SPLITS and "time" in train:
             measure_latest_ratings(args.data, name, args.n_jobs)
-            measure_future(args.data, name, args.n_jobs)
         for peer, predict in PEERS.items() if args.only in (None, "peers") else ():
             record("accuracy", peer, {name: round(rmse(predict(train, test), train, test), 5)})

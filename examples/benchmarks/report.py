@@ -86,7 +86,7 @@ if __name__ == "__main__":
     for name in (
         "components",
         "latest_ratings",
-        "future",
+        "robustness",
         "ranking",
         "added_users",
         "events",
@@ -106,6 +106,7 @@ if __name__ == "__main__":
         "clicks",
         "reading",
         "updating",
+        "caching",
         "feature_time",
         "feature_memory",
     ):
