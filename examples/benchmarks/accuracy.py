@@ -3,7 +3,6 @@
 Stochastic skcf estimators give the mean of three seeds, and of one seed on folds u2 to u5.
 """
 
-
 import numpy as np
 from peers import PEERS
 from protocol import FOLDS, IDS, SPLITS, argument_parser, record, rmse, split
