@@ -6,6 +6,8 @@ import pytest
 from skcf.datasets import make_ratings
 
 os.environ["MPLBACKEND"] = "Agg"
+# For the workers and subprocesses, which fill the cores. BLAS threads would only spin there.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

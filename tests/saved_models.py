@@ -48,7 +48,7 @@ def write_samples(folder):
     # Small data must still exercise the trees and the recommender's short lists.
     skcf._blend.boosting._FEWEST_ROWS, skcf._blend.boosting._SIGNIFICANCE = 0, -1
     skcf._blend.boosting._LEARNING_RATE = 0.02
-    skcf._blend.boosting._LEAF_SHRINKAGE = 1.0
+    skcf._blend.boosting._LEAF_SHRINKAGE, skcf._blend.boosting._FEWEST_TREES = 1.0, 0
     skcf._blend.boosting._PATIENCE, skcf._blend.boosting._MOST_TREES = 5, 5
     skcf._recommend.tables.HEAD_SIZE, skcf._recommend.training.FEWEST_EVENTS = 8, 0
     X, y = make_ratings(30, 20, 400, random_state=2)

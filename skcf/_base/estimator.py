@@ -323,7 +323,8 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             table = table.select(np.flatnonzero(weights))
         features = self._read_features(layout, table, (rows.users, rows.items), held is not None)
         times = rows.seconds
-        if times is None and splits_in_order(self):  # The matrix would forget the rows' order.
+        if times is None and splits_in_order(self):
+            # The matrix would forget the rows' order.
             latest = 0 if held is None or held.times is None else held.times.max()
             times = latest + np.arange(1.0, len(rows.values) + 1)
         given = rows.users, rows.items, rows.values, self._rating_range(), times

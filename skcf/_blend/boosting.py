@@ -18,6 +18,7 @@ _FEATURE_SHARE = 0.3
 _CHECKED_SHARE = 0.2
 _ROWS_FOR_BINS = 8000
 _FEWEST_ROWS = 2000
+_FEWEST_TREES = 10  # A real effect takes more to learn, and a gain by chance soon ends.
 _SECONDS_PER_CELL = 1e-9
 _SIGNIFICANCE = 2  # standard errors
 
@@ -65,7 +66,7 @@ def boost_if_it_helps(
         if (weights[checked] * (errors[checked] ** 2 - best_errors**2)).sum() < 0:
             best_errors, n_best = errors[checked].copy(), len(trees)
     gains = weights[checked] * (residuals[checked] ** 2 - best_errors**2)
-    if gains.mean() <= _SIGNIFICANCE * gains.std() / np.sqrt(len(gains)):
+    if n_best < _FEWEST_TREES or gains.mean() <= _SIGNIFICANCE * gains.std() / np.sqrt(len(gains)):
         return None
     # The splits stay, and the rows that were set aside now help to value the leaves.
     features, thresholds, leaves = zip(*trees[:n_best], strict=True)

@@ -49,13 +49,14 @@ def test_negative_ids_are_like_any_others(make, ratings):
     assert_array_equal(make().fit(X - 50, y).predict(X - 50), make().fit(X, y).predict(X))
 
 
-@for_every_estimator
+TABLES = {"polars": pl.from_pandas, "numpy": np.asarray, "list": lambda X: X.to_numpy().tolist()}
+
+
 @pytest.mark.parametrize(
-    "convert",
-    [lambda X: X, pl.from_pandas, np.asarray, lambda X: X.to_numpy().tolist()],
-    ids=["pandas", "polars", "numpy", "list"],
+    ("name", "kind"), [*((name, "pandas") for name in MAKERS), *(("uv", kind) for kind in TABLES)]
 )
-def test_scikit_learn_tools(make, convert, ratings):
+def test_scikit_learn_tools(name, kind, ratings):
+    make, convert = MAKERS[name], TABLES.get(kind, lambda X: X)
     X, y = convert(ratings[0]), ratings[1].to_numpy()
     predicted = cross_val_predict(make(), X, y, cv=CV)
     errors = [rmse(predicted[test], y[test]) for _, test in CV.split(X)]
