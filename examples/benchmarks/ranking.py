@@ -75,4 +75,4 @@ if __name__ == "__main__":
         for estimator in stochastic:
             label = type(estimator).__name__
             fitted = models[f"Recommender({label})"].estimator_
-            record("added_users", label, {name: added_users(train, test, fitted)})
+            print(label, name, "refit, then added:", added_users(train, test, fitted))

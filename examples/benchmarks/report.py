@@ -68,7 +68,6 @@ def draw_chart():
         ax.scatter(*zip(*points.values(), strict=True), c=color, marker=marker, label=label)
         for name, point in points.items():
             name = re.sub(r'\(predictor="(\w+)"\)', r" (\1)", name.removesuffix("()"))
-            name = name.removesuffix("(tol=0)")
             is_below = name.startswith(("UV", "LensKit", "SlopeOneCF"))
             offset = -45 if name.startswith("Neighborhood") else -4, -13 if is_below else 5
             place = {"xytext": offset, "textcoords": "offset points"}
@@ -88,7 +87,6 @@ if __name__ == "__main__":
         "latest_ratings",
         "robustness",
         "ranking",
-        "added_users",
         "events",
         "new_day",
         "new_ids",

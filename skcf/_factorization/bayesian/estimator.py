@@ -24,6 +24,7 @@ from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
 _PILOT_SWEEPS = 30
+_GUARDED_SWEEPS = 100  # On lopsided ratings, a longer chain drifts towards the outliers.
 
 
 @with_shared_docs
@@ -44,7 +45,8 @@ class BayesianFactorization(DescribedEstimator[Posterior], FactorEstimator[Poste
         biases, those sizes fill the processor's vectors.
     max_iter : int or "auto", default="auto"
         The number of sweeps. "auto" is 300 up to two million ratings, and falls to 90 on larger
-        data. The first tenth are discarded. The model's size does not grow with it.
+        data; on lopsided ratings it is at most 100. The first tenth are discarded.
+        The model's size does not grow with it.
     {features}
     {random_state}
     {rating_range}
@@ -131,7 +133,10 @@ class BayesianFactorization(DescribedEstimator[Posterior], FactorEstimator[Poste
         seed = draw_seed(self.random_state)
         sample = partial(sample_posterior, n_factors=n_factors, seed=seed, workers=workers)
         pilot = partial(sample, n_sweeps=min(n_sweeps, _PILOT_SWEEPS))
-        given = data.ratings, guard_noise(data.ratings, pilot)
+        guards = guard_noise(data.ratings, pilot)
+        if guards.are_active and is_auto(self.max_iter):
+            n_sweeps = min(n_sweeps, _GUARDED_SWEEPS)
+        given = data.ratings, guards
         full = partial(sample, *given, n_sweeps=n_sweeps)
         return sample_with_features(data.ratings, data.features, full, partial(pilot, *given))
 

@@ -16,7 +16,6 @@ from skcf._utils.parallel import ONE_THREAD
 _SAMPLE = 200_000
 _ORDINARY_KURTOSIS = 6  # Normal noise has 3, and star ratings have 3 to 5.
 _FAR_OUT = 6  # standard deviations
-_FLOOR_SHARE = 0.85  # The rest of a held-out error is the model's own uncertainty.
 _FEWEST_FOR_PILOT = 1000
 
 
@@ -24,6 +23,10 @@ class NoiseGuards(NamedTuple):
     scale: Scale
     evidence: float = 0.5  # what each rating adds to the Gamma shape of its row's noise
     floor: float = 1e-12  # of the global noise variance, in standardized ratings
+
+    @property
+    def are_active(self) -> bool:
+        return self.evidence < 0.5
 
 
 def error_counts(rows: Rows, weights: np.ndarray) -> np.ndarray:
@@ -48,7 +51,7 @@ def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]
     sizes = np.abs(scale.standardize(ratings.values[entries]))
     if (sizes > _FAR_OUT).any():  # The median leaves the rare one of two values as it is.
         scale = replace(scale, limit=float(np.median(sizes[sizes > _FAR_OUT])))
-    floor = _FLOOR_SHARE * (ratings.user_deviations[-1] * ratings.stars.size / scale.unit) ** 2
+    floor = (ratings.user_deviations[-1] * ratings.stars.size / scale.unit) ** 2
     guards = NoiseGuards(scale, float(evidence), float(floor))
     if len(ratings) < _FEWEST_FOR_PILOT:
         return guards
