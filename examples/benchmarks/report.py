@@ -68,7 +68,7 @@ def draw_chart():
         ax.scatter(*zip(*points.values(), strict=True), c=color, marker=marker, label=label)
         for name, point in points.items():
             name = re.sub(r'\(predictor="(\w+)"\)', r" (\1)", name.removesuffix("()"))
-            is_below = name.startswith(("UV", "LensKit", "SlopeOneCF"))
+            is_below = name.startswith(("UV", "LensKit", "Pearson")) or name == "SlopeOneCF"
             offset = -45 if name.startswith("Neighborhood") else -4, -13 if is_below else 5
             place = {"xytext": offset, "textcoords": "offset points"}
             ax.annotate(name, point, color=color, size=9, **place)
