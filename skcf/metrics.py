@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._data.ids import look_up, take
+from skcf._input.ids import look_up, take
 from skcf._recommend.charts import chart_lists
 from skcf._recommend.estimator import Recommender
 from skcf._recommend.interest import Choice

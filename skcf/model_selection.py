@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
-from skcf._data.columns import Column, require_time_column
-from skcf._data.layout import Layout
-from skcf._data.table import Table
-from skcf._data.times import read_times
+from skcf._data.sparse import pair_keys, starts_of
+from skcf._input.columns import Column, require_time_column
+from skcf._input.layout import Layout
+from skcf._input.table import Table
+from skcf._input.times import read_times
 from skcf._utils.checks import check_count, check_number, draw_seed
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import blocks, blocks_of_rows
@@ -74,10 +75,10 @@ class PerUserKFold(RatingSplitter):
         random = np.random.default_rng(draw_seed(self.random_state))
         folds, n_pairs = np.empty(table.n_rows, np.min_scalar_type(self.n_splits)), 0
         for rows in _rows_of_whole_users(users.codes):
-            cells = users.codes[rows].astype(np.int64) << 32 | items.codes[rows]
+            cells = pair_keys(users.codes[rows], items.codes[rows])
             pairs, pair_of_row = np.unique(cells, return_inverse=True)
             # Deal the pairs out in turn: one user after another, each in a random order.
-            shuffled = np.argsort((pairs >> 32 << 32) | random.permutation(len(pairs)))
+            shuffled = np.argsort(pair_keys(pairs >> 32, random.permutation(len(pairs))))
             fold_of_pair = np.empty(len(pairs), folds.dtype)
             fold_of_pair[shuffled] = (n_pairs + np.arange(len(pairs))) % self.n_splits
             folds[rows] = fold_of_pair[pair_of_row]
@@ -148,7 +149,9 @@ class LastNSplit(RatingSplitter):
         is_new_user = np.append(True, users[1:] != users[:-1])
         moments = np.cumsum(is_new_user | np.append(True, times[1:] != times[:-1]))
         # Events are numbered in order of their first rows. Only a tie can hide a copy.
-        events = moments if moments[-1] == len(moments) else pd.factorize(moments << 32 | items)[0]
+        events = (
+            moments if moments[-1] == len(moments) else pd.factorize(pair_keys(moments, items))[0]
+        )
         starts = np.flatnonzero(is_new_user)
         firsts = events[starts]
         first_tested = np.append(firsts[1:], events.max() + 1) - self.n
@@ -251,7 +254,7 @@ def _read_moment(moment: Any) -> float:
 
 def _rows_of_whole_users(users: np.ndarray, cost: int = 1) -> Iterator[np.ndarray]:
     """Row numbers, in blocks that are quick to sort, so that Ctrl-C is prompt."""
-    user_blocks = blocks_of_rows(np.append(0, np.cumsum(np.bincount(users))), cost)
+    user_blocks = blocks_of_rows(starts_of(np.bincount(users)), cost)
     sizes = [block.stop - block.start for block in user_blocks]
     # NumPy sorts small integers by counting.
     block_of_user = np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))), sizes)

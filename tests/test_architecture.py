@@ -11,9 +11,12 @@ ROOT = Path(__file__).parents[1]
 # A part may import from itself, its own layer and the layers before it.
 LAYERS = [
     {"_utils", "_kernels"},
+    {"_input"},
+    {"_features"},
     {"_data"},
     {"datasets", "model_selection"},
     {"_base"},
+    {"_compose"},
     {"_neighbors"},
     {"_factorization"},
     {"_blend"},
@@ -53,7 +56,7 @@ def part(module):
 
 def test_imports_are_found_however_they_are_written():
     source = "import a.b\ndef f():\n    from .. import metrics\n    from .ids import Ids"
-    assert imports_in(source, "skcf._data") == {"a.b", "skcf.metrics", "skcf._data.ids"}
+    assert imports_in(source, "skcf._input") == {"a.b", "skcf.metrics", "skcf._input.ids"}
 
 
 def test_few_files_are_loose():
@@ -62,7 +65,7 @@ def test_few_files_are_loose():
 
 def test_no_module_imports_itself_through_others():
     order = list(graphlib.TopologicalSorter(IMPORTS).static_order())  # Raises on a cycle.
-    assert order.index("skcf._data.ids") < order.index("skcf")
+    assert order.index("skcf._input.ids") < order.index("skcf")
 
 
 def test_imports_run_one_way():

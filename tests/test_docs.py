@@ -128,7 +128,7 @@ def test_quickstart_on_a_file():
 
 
 def test_quickstart_on_a_bad_file():
-    result = run("quickstart", ROOT / "tests" / "data" / "inputs" / "word-as-rating.csv")
+    result = run("quickstart", ROOT / "tests" / "input" / "inputs" / "word-as-rating.csv")
     assert result.returncode == 1
     assert "line 4" in result.stderr
     assert "Traceback" not in result.stderr

@@ -1,1 +1,1 @@
-"""The template that every estimator follows, inner estimators, and the baseline."""
+"""The template that every estimator follows, and the baseline."""

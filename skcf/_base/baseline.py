@@ -5,10 +5,10 @@ import numpy as np
 from skcf._base.estimator import WeightedEstimator
 from skcf._base.model import Model
 from skcf._data.biases import Biases
-from skcf._data.columns import Column
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.training import TrainingSet
 from skcf._data.visitor import Answerer, Visitor
+from skcf._input.columns import Column
 from skcf._utils.checks import check_number, require_array
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers

@@ -7,8 +7,8 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, SideFeatures
 from skcf._data.queries import Queries
+from skcf._features.table import NO_FEATURES, SideFeatures
 
 SIZEABLE_BATCH = 50
 _owner_features: ContextVar[SideFeatures | None] = ContextVar("owner_features", default=None)

@@ -9,13 +9,13 @@ import numpy as np
 from skcf._base.cold_start import owner_features
 from skcf._base.estimator import RatingEstimator
 from skcf._base.model import AnyModel, Fitted
-from skcf._data.features.reading import find_in_x, names_columns, read_from_x, read_table
-from skcf._data.features.table import ROLES, Features, SideFeatures
-from skcf._data.ids import Ids
-from skcf._data.layout import Layout
 from skcf._data.queries import Queries
-from skcf._data.table import Table
 from skcf._data.training import TrainingSet
+from skcf._features.reading import find_in_x, names_columns, read_from_x, read_table
+from skcf._features.table import ROLES, Features, SideFeatures
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
+from skcf._input.table import Table
 
 
 class DescribedEstimator(RatingEstimator[AnyModel]):

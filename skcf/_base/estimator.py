@@ -15,17 +15,17 @@ from sklearn.utils import Tags
 from skcf._base.cold_start import warn_if_mostly_unknown
 from skcf._base.forgetting import cleaned, features_without, has_features, read_removal
 from skcf._base.model import AnyModel, Fitted
-from skcf._data.columns import Column
-from skcf._data.features.table import NO_FEATURES, SideFeatures, either
-from skcf._data.ids import Ids
-from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
-from skcf._data.table import Table
-from skcf._data.target import read_target, read_weights
-from skcf._data.times import read_times
 from skcf._data.training import GivenRows, Removal, TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
+from skcf._features.table import NO_FEATURES, SideFeatures, either
+from skcf._input.columns import Column
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
+from skcf._input.table import Table
+from skcf._input.target import read_target, read_weights
+from skcf._input.times import read_times
 from skcf._utils.checks import check_execution, check_rating_range
 from skcf._utils.parallel import ONE_THREAD, Workers
 

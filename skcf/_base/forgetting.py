@@ -8,12 +8,12 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from skcf._base.model import Fitted
-from skcf._data.features.reading import as_frame, names_columns, split_ids
-from skcf._data.features.table import ROLES, Features, SideFeatures
-from skcf._data.ids import Ids, look_up
-from skcf._data.layout import Layout
-from skcf._data.table import Table
 from skcf._data.training import ErasedIds, Removal
+from skcf._features.reading import as_frame, names_columns, split_ids
+from skcf._features.table import ROLES, Features, SideFeatures
+from skcf._input.ids import Ids, look_up
+from skcf._input.layout import Layout
+from skcf._input.table import Table
 
 _FEATURE_SETTINGS = tuple(f"{role}_features" for role in ROLES)
 

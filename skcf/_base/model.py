@@ -4,10 +4,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, SideFeatures
-from skcf._data.layout import Layout
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
+from skcf._features.table import NO_FEATURES, SideFeatures
+from skcf._input.layout import Layout
 from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 

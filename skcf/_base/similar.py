@@ -7,7 +7,7 @@ import pandas as pd
 
 from skcf._base.estimator import WeightedEstimator
 from skcf._base.model import AnyModel
-from skcf._data.ids import known_code
+from skcf._input.ids import known_code
 from skcf._utils.checks import check_count
 
 _SHRINKAGE = 20

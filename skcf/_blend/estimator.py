@@ -16,26 +16,26 @@ from sklearn.utils.validation import check_memory
 
 from skcf._base.described import DescribedEstimator, described_members
 from skcf._base.estimator import WeightedEstimator
-from skcf._base.members import as_member
 from skcf._base.model import Fitted
-from skcf._base.nesting import (
-    check_regressor,
-    given_column,
-    inner_copy,
-    inner_splitter,
-    with_execution_of,
-)
 from skcf._blend.fitting import MemberFitter, clear_kept_fits
 from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member
 from skcf._blend.profiles import RatingProfiles
 from skcf._blend.training import average_of, learn_combiner
 from skcf._blend.visitor import answer_for
-from skcf._data.columns import Column
+from skcf._compose.members import as_member
+from skcf._compose.nesting import (
+    check_regressor,
+    given_column,
+    inner_copy,
+    inner_splitter,
+    with_execution_of,
+)
 from skcf._data.training import TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.uv import UVFactorization
+from skcf._input.columns import Column
 from skcf._neighbors.estimators import SlopeOneCF
 from skcf._utils.checks import check_count, check_flag, check_number, draw_seed
 from skcf._utils.docs import with_shared_docs

@@ -9,12 +9,12 @@ import joblib
 import numpy as np
 from sklearn.base import clone
 
-from skcf._base.members import as_member, is_native
 from skcf._base.similar import FactorEstimator
 from skcf._blend.folds import ENOUGH_HELD_OUT, Fold
 from skcf._blend.inputs import MemberOutputs, Members, side_by_side
 from skcf._blend.process import FactorProcess
 from skcf._blend.profiles import RatingProfiles
+from skcf._compose.members import as_member, is_native
 from skcf._data.queries import Answers, Queries
 from skcf._data.training import TrainingSet, Update
 from skcf._data.weights import weights_at

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
-from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
+from skcf._input.layout import Layout
 
 ENOUGH_HELD_OUT = 100_000
 FEWEST_HELD_OUT = 200

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._base.members import as_member, is_native
 from skcf._base.model import Model
 from skcf._blend.boosting import Trees
 from skcf._blend.inputs import PROCESS, MemberOutputs, Members, side_by_side
 from skcf._blend.process import FactorProcess
 from skcf._blend.profiles import RatingProfiles
-from skcf._data.layout import Layout
+from skcf._compose.members import as_member, is_native
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Stars
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.bayesian.posterior import Posterior
+from skcf._input.layout import Layout
 from skcf._kernels.sessions import N_RESIDUALS, NEVER, SECONDS_SINCE, SECONDS_UNTIL
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Workers, blocks

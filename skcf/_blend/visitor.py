@@ -1,8 +1,8 @@
 """A blend's answers for a visitor: each member solves them, and the weights stay as they are."""
 
-from skcf._base.members import as_member
 from skcf._blend.inputs import side_by_side
 from skcf._blend.model import BlendModel, factor_member, posterior_of
+from skcf._compose.members import as_member
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.visitor import Answerer, Visitor
 

@@ -1,1 +1,1 @@
-"""From a user's table to ids, codes and a rating matrix."""
+"""The rating matrix, sparse rows, and the records that models learn from and answer."""

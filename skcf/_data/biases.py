@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._data.ids import take
 from skcf._data.sparse import count_codes, residuals_by_row, row_codes
 from skcf._data.weights import row_totals
+from skcf._input.ids import take
 from skcf._kernels.rows import Rows, solve_row_biases
 
 SHRINKAGE = 3

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, SideFeatures
-from skcf._data.ids import Ids
 from skcf._data.ratings import Ratings
+from skcf._features.table import NO_FEATURES, SideFeatures
+from skcf._input.ids import Ids
 
 # How much to answer. Each level includes those before it.
 Detail = Literal["mean", "spread", "components"]

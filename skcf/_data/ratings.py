@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from skcf._data.biases import SHRINKAGE, Biases, Sides, fit_biases, margins, user_deviations
-from skcf._data.ids import Ids, look_up, require_vocabulary
 from skcf._data.sparse import (
     count_codes,
     find_cells,
@@ -16,9 +15,11 @@ from skcf._data.sparse import (
     latest_of_each_cell,
     row_codes,
     row_entries,
+    starts_of,
     transpose,
 )
 from skcf._data.weights import relative_weights, typical_weight, weighted
+from skcf._input.ids import Ids, look_up, require_vocabulary
 from skcf._kernels.rows import Rows, append_columns
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import ONE_THREAD, Workers, blocks
@@ -112,7 +113,7 @@ class Ratings(Record):
             codes = look_up(items, self.items).view(np.uint32).take(codes)
         rows = new.user_ids().codes_in(users)
         columns = new.item_ids().codes_in(items).view(np.uint32)
-        places, is_held = find_cells(np.append(0, np.cumsum(counts)), codes, rows, columns)
+        places, is_held = find_cells(starts_of(counts), codes, rows, columns)
         is_added = ~is_held
         entries, wins = places + np.cumsum(is_added) - is_added, np.ones(len(new), bool)
         if self.times is not None and new.times is not None:
@@ -131,7 +132,7 @@ class Ratings(Record):
                 np.ones(len(self)) if self.weights is None else self.weights,
                 np.full(len(new), self.typical_weight) if new.weights is None else new.weights,
             )
-        starts = np.append(0, np.cumsum(counts + count_codes(rows[is_added], len(users))))
+        starts = starts_of(counts + count_codes(rows[is_added], len(users)))
         codes, low, high = joined(codes, columns), float(values.min()), float(values.max())
         return Ratings(users, items, starts, codes, values, times, low, high, weights), entries
 
@@ -156,7 +157,7 @@ class Ratings(Record):
         return Ratings(
             self.users[user_counts > 0],
             self.items[has_ratings],
-            np.append(0, np.cumsum(user_counts[user_counts > 0])),
+            starts_of(user_counts[user_counts > 0]),
             codes,
             values,
             _at(self.times, is_kept),
@@ -188,7 +189,7 @@ class Ratings(Record):
         return Ratings(
             self.users[users.vocabulary],
             self.items[items.vocabulary],
-            np.append(0, np.cumsum(count_codes(users.codes, len(users.vocabulary)))),
+            starts_of(count_codes(users.codes, len(users.vocabulary))),
             items.codes.view(np.uint32),
             self.values[entries],
             _at(self.times, entries),
@@ -315,7 +316,7 @@ class Ratings(Record):
             return Rows(starts, self.item_codes[entries], entries)
         places = np.full(len(self.items), -1, np.int32)
         places[codes] = np.arange(len(codes))
-        starts = np.append(0, np.cumsum(self.item_counts[codes]))
+        starts = starts_of(self.item_counts[codes])
         rows = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
         append_columns(self.by_user(self.values), places, rows._replace(starts=starts.copy()))
         return rows

@@ -69,7 +69,7 @@ def transpose(rows: Rows, n_columns: int, workers: Workers) -> Rows:
 
 def _sort_into_rows(batches: Iterable[Entries], counts: np.ndarray, workers: Workers) -> Rows:
     """A counting sort, in which entries keep their order within each row."""
-    starts = np.append(0, np.cumsum(counts))
+    starts = starts_of(counts)
     result = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1]))
     # Touch the memory in blocks, so that Ctrl-C never waits for all of its page faults.
     for block in blocks(starts[-1])[1:]:
@@ -86,6 +86,34 @@ def _sort_into_rows(batches: Iterable[Entries], counts: np.ndarray, workers: Wor
     return result
 
 
+def lengths(rows: Rows) -> np.ndarray:
+    """The number of entries in each row."""
+    return rows.starts[1:] - rows.starts[:-1]
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    """Where rows of these lengths start, and then where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=starts[1:])
+    return starts
+
+
+def pair_keys(rows: np.ndarray, columns: np.ndarray | int) -> np.ndarray:
+    """One int64 for each cell. Keys sort by row, then column, and are negative if either is."""
+    return rows.astype(np.int64) << 32 | columns
+
+
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """A stable `np.argsort`, by way of `np.sort`, which is many times faster."""
+    return np.sort(pair_keys(codes, np.arange(len(codes)))) & 0xFFFFFFFF
+
+
+def kept(rows: Rows, is_kept: np.ndarray) -> Rows:
+    """The same rows, with only the marked entries."""
+    (entries,) = is_kept.nonzero()
+    return Rows(entries.searchsorted(rows.starts), rows.columns[entries], rows.values[entries])
+
+
 def row_codes(starts: np.ndarray) -> np.ndarray:
     """The row that each entry is in."""
     return np.repeat(np.arange(len(starts) - 1, dtype=np.uint32), np.diff(starts))
@@ -94,7 +122,7 @@ def row_codes(starts: np.ndarray) -> np.ndarray:
 def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The starts of some rows once set side by side, and where their entries now are."""
     counts = starts[rows + 1] - starts[rows]
-    new_starts = np.append(0, np.cumsum(counts))
+    new_starts = starts_of(counts)
     return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], counts)
 
 
@@ -104,8 +132,8 @@ def find_cells(
     """Where cells are, or would go, among the `held` columns; and which of them are there."""
     distinct, ranks = np.unique(rows, return_inverse=True)
     near_starts, near = row_entries(starts, distinct)
-    keys = np.append(row_codes(near_starts).astype(np.int64) << 32 | held[near], 2**62)
-    wanted = ranks.astype(np.int64) << 32 | columns
+    keys = np.append(pair_keys(row_codes(near_starts), held[near]), 2**62)
+    wanted = pair_keys(ranks, columns)
     found = np.searchsorted(keys, wanted)
     return starts[rows] + found - near_starts[ranks], keys[found] == wanted
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcf._data.features.table import NO_FEATURES, SideFeatures
-from skcf._data.ids import Ids, look_up
-from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
 from skcf._data.weights import weights_at
+from skcf._features.table import NO_FEATURES, SideFeatures
+from skcf._input.ids import Ids, look_up
+from skcf._input.layout import Layout
 
 _LONG_ROW = 200
 _SLIGHT_SHARE = 0.02

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._data.biases import DEVIATION_SHRINKAGE, SHRINKAGE, Biases
-from skcf._data.ids import Ids, look_up
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
+from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
 
 # A model's answers for one visitor. In the queries, the visitor is an unknown user.

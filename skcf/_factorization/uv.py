@@ -8,13 +8,13 @@ import numpy as np
 
 from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
-from skcf._data.columns import Column
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.als import COUNT_OFFSET, SOLVERS, Objective, UVModel, alternate
 from skcf._factorization.factors import ITEM, MOST_FACTORS, USER, Scale
+from skcf._input.columns import Column
 from skcf._kernels.rows import EQUAL_WEIGHTS
 from skcf._utils.checks import (
     check_count,

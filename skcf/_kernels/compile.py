@@ -10,7 +10,6 @@ import numba
 import numpy as np
 
 from skcf._kernels.cache import KernelCache
-from skcf._kernels.pipeline import Pipeline
 
 # Sums may be reordered, so that they vectorize; NaN and infinity keep their meaning.
 # Without Numba's runtime, passing arrays between steps costs no reference counting.
@@ -20,7 +19,6 @@ _njit: Callable[..., Any] = functools.partial(
     fastmath={"reassoc", "contract", "nsz"},
     _nrt=False,
     no_cfunc_wrapper=True,
-    pipeline_class=Pipeline,
 )
 
 

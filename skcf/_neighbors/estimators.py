@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from skcf._data.columns import Column
 from skcf._data.training import TrainingSet
+from skcf._input.columns import Column
 from skcf._neighbors.base import resolve_baseline_weight
 from skcf._neighbors.explanation import ExplainedEstimator
 from skcf._neighbors.model import (

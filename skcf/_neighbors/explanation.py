@@ -9,9 +9,9 @@ from scipy import sparse
 
 from skcf._base.estimator import RatingEstimator
 from skcf._base.similar import most_similar
-from skcf._data.ids import Ids, known_code
 from skcf._data.sparse import select_rows
 from skcf._data.visitor import Answerer, Visitor
+from skcf._input.ids import Ids, known_code
 from skcf._neighbors.base import NeighborModel, Neighbors
 from skcf._neighbors.plot import plot_local_matrix
 from skcf._utils.checks import check_count

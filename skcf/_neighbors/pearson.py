@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from skcf._data.columns import Column
 from skcf._data.sparse import select_rows
 from skcf._data.training import TrainingSet
+from skcf._input.columns import Column
 from skcf._kernels.classic import correlations, pearson
 from skcf._kernels.overlap import new_sums
 from skcf._neighbors.base import Estimates, NeighborModel, Neighbors, resolve_baseline_weight

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcf._data.ids import take
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import residuals_by_row
+from skcf._data.sparse import residuals_by_row, stable_order
+from skcf._input.ids import take
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import Workers
 
@@ -84,7 +84,7 @@ class Plan(NamedTuple):
 def plan_by_item(axes: tuple[Axis, Axis], users: np.ndarray, items: np.ndarray) -> Plan:
     """One walk over an item's raters serves all of its queries."""
     known = np.flatnonzero((users >= 0) & (items >= 0))
-    order = np.sort(items[known].astype(np.int64) << 32 | known) & 0xFFFFFFFF
+    order = known[stable_order(items[known])]
     items = items[order]
     cells = axes[1].walks[items]
     cells[1:] *= items[1:] != items[:-1]

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skcf._data.features.columns import sparse_matrix
-from skcf._data.features.reading import as_frame
+from skcf._features.columns import sparse_matrix
+from skcf._features.reading import as_frame
 
 
 def is_table(value: Any) -> bool:

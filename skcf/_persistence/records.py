@@ -15,10 +15,6 @@ from skcf._blend.boosting import Trees
 from skcf._blend.estimator import BlendedCF
 from skcf._blend.model import BlendModel, Combiner, Linear, NewIdBlend
 from skcf._blend.process import FactorProcess
-from skcf._data.features.columns import Numbers, Tags
-from skcf._data.features.encoding import Curve, Embedding, Encoding, Vocabulary
-from skcf._data.features.table import Features
-from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings, Stars
 from skcf._factorization.als import Objective, UVModel
 from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
@@ -26,8 +22,12 @@ from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.bayesian.new_ids import NewIdRule
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.factors import Scale
-from skcf._factorization.feature_map import FeatureMap
 from skcf._factorization.uv import UVFactorization
+from skcf._features.columns import Numbers, Tags
+from skcf._features.encoding import Curve, Embedding, Encoding, Vocabulary
+from skcf._features.feature_map import FeatureMap
+from skcf._features.table import Features
+from skcf._input.layout import Layout
 from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
 from skcf._neighbors.model import NeighborhoodModel, NeighborhoodOptions
 from skcf._neighbors.pearson import PearsonCF, PearsonModel

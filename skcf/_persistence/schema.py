@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from skcf._base.model import Fitted
-from skcf._data.times import PER_SECOND, unix_unit
+from skcf._input.times import PER_SECOND, unix_unit
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._persistence.archive import part_name
 from skcf._persistence.frames import from_plain, is_table, to_plain

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from skcf._data.products import as_rows, largest
+from skcf._data.sparse import lengths
 from skcf._recommend.interest import Interest
-from skcf._recommend.products import as_rows, largest, lengths
 from skcf._recommend.ranking import Audience, Lists
 from skcf._recommend.signals import SHORTLIST
 from skcf._utils.parallel import blocks

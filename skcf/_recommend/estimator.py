@@ -1,7 +1,6 @@
 """Top-N lists, from events alone or with any rating model."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -13,9 +12,9 @@ from sklearn.utils.metaestimators import available_if
 
 from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
-from skcf._base.members import as_member, is_native
 from skcf._base.model import Fitted
-from skcf._base.nesting import (
+from skcf._compose.members import as_member, is_native
+from skcf._compose.nesting import (
     check_regressor,
     given_column,
     given_features,
@@ -24,17 +23,16 @@ from skcf._base.nesting import (
     with_execution_of,
     without_owners_features,
 )
-from skcf._data.columns import Column, find_column, require_time_column
-from skcf._data.features.reading import find_in_x, names_columns
-from skcf._data.features.table import ROLES, SideFeatures
-from skcf._data.layout import Layout
 from skcf._data.ratings import Ratings
-from skcf._data.table import Table
-from skcf._data.target import read_target
-from skcf._data.times import read_times
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.factors import ITEM
+from skcf._features.reading import find_in_x, names_columns
+from skcf._features.table import ROLES, SideFeatures
+from skcf._input.columns import Column, require_time_column
+from skcf._input.layout import Layout, usual_time_column
+from skcf._input.table import Table
+from skcf._input.target import read_target
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
 from skcf._recommend.newcomers import Affinity
@@ -255,7 +253,7 @@ class Recommender(
         if time is None and needs_times(estimator):
             time = require_time_column(table.labels)
         elif time is None and self.time_col is None:
-            time = _usual_time_column(table, self._feature_labels(table))
+            time = usual_time_column(table, self._feature_labels(table))
         return Layout.find(table, user, item, time)
 
     def _feature_settings(self) -> tuple[Any, Any]:
@@ -371,18 +369,3 @@ class Recommender(
 def _events(ratings: Ratings, rows: GivenRows, with_times: bool) -> Events:
     times = rows.seconds if with_times else None
     return Events.build(ratings, rows.users.codes, rows.items.codes, rows.weights, times)
-
-
-def _usual_time_column(table: Table, features: list[str]) -> int | None:
-    """Nobody asked for this column, so one that cannot be used is no reason to stop."""
-    try:
-        position = find_column(table.labels, "time") if table.width > 2 else None
-        if position is not None and str(table.labels[position]) in features:
-            return None  # such as an item's date of release
-        if position is not None:
-            read_times(table.column(position))
-    except ValueError as error:
-        message = f"The lists will ignore time. {error} To silence this, set time_col=False."
-        warnings.warn(message, stacklevel=5)
-        return None
-    return position

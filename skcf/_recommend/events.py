@@ -4,12 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._data.ids import look_up
+from skcf._data.products import lots
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import row_codes, row_entries
+from skcf._data.sparse import (
+    kept,
+    lengths,
+    pair_keys,
+    row_codes,
+    row_entries,
+    stable_order,
+    starts_of,
+)
+from skcf._input.ids import look_up
 from skcf._kernels.products import add_up_with_decay
 from skcf._kernels.rows import Rows
-from skcf._recommend.products import kept, lengths, lots, stable_order, starts_of
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
@@ -76,7 +84,7 @@ class Events(Record):
         times: np.ndarray | None,
     ) -> "Events":
         """From rows in any order, whose codes are those of `ratings`."""
-        cells = users.astype(np.int64) << 32 | items
+        cells = pair_keys(users, items)
         weights = np.ones(len(cells)) if weights is None else weights
         # Weights are sorted too, as the rounding of their sums must not follow the rows' order.
         order = _order(cells, *([] if times is None else [times]), weights)

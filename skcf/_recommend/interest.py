@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_expit
 
-from skcf._data.ids import look_up
+from skcf._data.products import holds, largest_in, positive_rows, side_by_side
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import select_rows
+from skcf._input.ids import look_up
 from skcf._kernels.rows import Rows
 from skcf._recommend.events import Events, Histories
-from skcf._recommend.products import holds, largest_in, positive_rows, side_by_side
 from skcf._recommend.ranker import Ranker
 from skcf._recommend.signals import SHORTLIST, Profiles, Signals
 from skcf._recommend.tables import Matrix, Tables

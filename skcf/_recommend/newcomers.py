@@ -12,14 +12,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from skcf._data.features.table import Features, SideFeatures
-from skcf._data.ids import Ids, look_up
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import row_codes
-from skcf._factorization.feature_map import Described, FeatureMap
+from skcf._data.sparse import kept, lengths, row_codes
+from skcf._features.feature_map import Described, FeatureMap
+from skcf._features.table import Features, SideFeatures
+from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
 from skcf._recommend.interest import Choice
-from skcf._recommend.products import kept, lengths
 from skcf._utils.checks import require_array
 from skcf._utils.records import Record
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from skcf._recommend.products import results_of
+from skcf._data.products import results_of
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run
 from skcf._utils.records import Record

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr
 
-from skcf._base.members import as_member
 from skcf._base.model import Model
-from skcf._data.features.table import NO_FEATURES, SideFeatures
-from skcf._data.ids import Ids
-from skcf._data.layout import Layout
+from skcf._compose.members import as_member
 from skcf._data.queries import Answers, Detail, Queries
+from skcf._data.sparse import lengths
 from skcf._data.visitor import Answerer, Visitor
+from skcf._features.table import NO_FEATURES, SideFeatures
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
 from skcf._recommend.events import Histories
 from skcf._recommend.interest import Choice, Interest, is_liked
 from skcf._recommend.newcomers import Affinity, NewItems, lifts
-from skcf._recommend.products import lengths
 from skcf._recommend.ranker import CONTEXTS
 from skcf._recommend.signals import BATCH, SHORTLIST, Profiles
 from skcf._utils.checks import check_option, require

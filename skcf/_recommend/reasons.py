@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._data.ids import Ids
+from skcf._data.products import no_rows
 from skcf._data.queries import Queries
+from skcf._input.ids import Ids
 from skcf._kernels.rows import Rows
-from skcf._recommend.products import no_rows
 from skcf._recommend.ranking import Audience, RankingModel
 from skcf._recommend.signals import SHORTLIST, Profiles
 from skcf._recommend.tables import HEAD_SIZE

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skcf._data.ids import Ids
-from skcf._data.sparse import count_codes, residuals_by_row, select_rows
+from skcf._data.sparse import count_codes, lengths, residuals_by_row, select_rows
+from skcf._input.ids import Ids
 from skcf._recommend.interest import Choice
-from skcf._recommend.products import lengths
 from skcf._recommend.ranking import Audience, RankingModel
 from skcf._recommend.signals import SHORTLIST
 from skcf._utils.parallel import Workers

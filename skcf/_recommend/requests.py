@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from skcf._base.cold_start import ColdStartWarning
-from skcf._data.ids import Ids
-from skcf._data.layout import Layout
-from skcf._data.table import Table
-from skcf._data.times import read_times
+from skcf._data.sparse import pair_keys
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
+from skcf._input.table import Table
+from skcf._input.times import read_times
 from skcf._kernels.rows import Rows
 from skcf._recommend.interest import Choice
 from skcf._recommend.ranking import Audience, RankingModel
@@ -131,9 +132,9 @@ def _rows_of(users: Ids, asked: Ids) -> np.ndarray:
 
 
 def _by_user(asked: Ids, owners: Ids, items: np.ndarray) -> Rows:
-    cells = np.unique(_rows_of(owners, asked) << 32 | items)
+    cells = np.unique(pair_keys(_rows_of(owners, asked), items))
     cells = cells[cells >= 0]  # Negative if either is unknown.
-    starts = np.searchsorted(cells, np.arange(len(asked.codes) + 1) << 32)
+    starts = np.searchsorted(cells, pair_keys(np.arange(len(asked.codes) + 1), 0))
     return Rows(starts, cells.astype(np.uint32), np.ones(len(cells), np.float32))
 
 

@@ -8,13 +8,13 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from skcf._base.cold_start import SIZEABLE_BATCH, ColdStartWarning
 from skcf._base.model import Fitted
-from skcf._data.features.table import Features
-from skcf._data.ids import look_up
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import row_codes
-from skcf._data.table import Table
-from skcf._data.target import read_target, read_weights
-from skcf._data.times import read_times
+from skcf._data.sparse import pair_keys, row_codes
+from skcf._features.table import Features
+from skcf._input.ids import look_up
+from skcf._input.table import Table
+from skcf._input.target import read_target, read_weights
+from skcf._input.times import read_times
 from skcf._recommend.interest import Choice, is_liked
 from skcf._recommend.ranking import Audience, Lists, RankingModel
 
@@ -26,11 +26,11 @@ class Truth(NamedTuple):
 
     audience: Audience
     n_relevant: np.ndarray
-    cells: np.ndarray  # row << 32 | item, for the items that the model knows
+    cells: np.ndarray  # keys of (row, item), for the items that the model knows
 
     def scores(self, lists: Lists, k: int) -> dict[str, np.ndarray]:
         """Each metric, for each user."""
-        is_hit = np.isin(lists.rows << 32 | lists.items, self.cells) & (lists.ranks <= k)
+        is_hit = np.isin(pair_keys(lists.rows, lists.items), self.cells) & (lists.ranks <= k)
         rows, ranks = lists.rows[is_hit], lists.ranks[is_hit]
 
         def total(gains: np.ndarray | None = None) -> np.ndarray:
@@ -80,8 +80,8 @@ def read_truth(
         raise ValueError("No test rating counts as a like. Lower the threshold.")
     codes, rows = look_up(known.users, test.users), row_codes(test.starts)
     item_codes = model.item_codes(test.item_ids())
-    trained = row_codes(known.starts).astype(np.int64) << 32 | known.item_codes
-    pairs = codes[rows].astype(np.int64) << 32 | item_codes
+    trained = pair_keys(row_codes(known.starts), known.item_codes)
+    pairs = pair_keys(codes[rows], item_codes)
     is_relevant &= trained[np.searchsorted(trained[:-1], pairs)] != pairs
     if not is_relevant.any():
         message = (
@@ -95,7 +95,7 @@ def read_truth(
         moments = np.full(len(codes), np.inf)
         np.minimum.at(moments, users.codes, times)
     judged, rows, counts = np.unique(rows[is_relevant], return_inverse=True, return_counts=True)
-    cells = rows << 32 | item_codes[is_relevant]
+    cells = pair_keys(rows, item_codes[is_relevant])
     return Truth(Audience(test.users, codes, moments).of(judged), counts, cells[cells >= 0])
 
 

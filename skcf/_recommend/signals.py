@@ -4,24 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._kernels.rows import Rows
-from skcf._recommend.events import Histories
-from skcf._recommend.products import (
+from skcf._data.products import (
     as_rows,
     dots_at,
     identity,
-    kept,
     largest,
     largest_in,
-    lengths,
     no_rows,
     positive_rows,
     scaled,
     sum_vectors,
     sums_at,
     transposed,
-    weighted,
+    with_values,
 )
+from skcf._data.sparse import kept, lengths
+from skcf._kernels.rows import Rows
+from skcf._recommend.events import Histories
 from skcf._recommend.tables import Matrix, Tables, places_among, restricted
 from skcf._recommend.trends import Trends
 
@@ -78,7 +77,7 @@ class Signals:
     ) -> Profiles:
         """`users` are their codes, or −1, so that nobody is their own neighbour."""
         items, absence = histories.items, np.zeros(len(users))
-        views = {"": weighted(items, np.ones(len(items.columns), np.float32))}
+        views = {"": with_values(items, np.ones(len(items.columns), np.float32))}
         if self.has_counts:
             views["frequent"] = items
         if histories.liked is not None:
@@ -88,7 +87,7 @@ class Signals:
             events, latest = histories.until(moments)
             ages = np.repeat(events.starts[1:] - 1, lengths(events)) - np.arange(events.starts[-1])
             for name, half_life in _HALF_LIVES.items():
-                faded = weighted(events, np.exp2(-ages / half_life))
+                faded = with_values(events, np.exp2(-ages / half_life))
                 views[name] = kept(faded, ages < 6 * half_life)
             absence = 2 * self.trends.distance(latest, moments) - 1
         selves = positive_rows(users[:, None].astype(np.uint32), users[:, None] >= 0)
@@ -160,8 +159,8 @@ class Signals:
         taste = sum_vectors(restricted(plain, self.places, len(tables.vectors)), tables.vectors)
         broad, fine = dots_at(taste, tables.vectors, places * has_vector) * has_vector
         neighbors, is_leader = profiles.neighbors, is_shortlisted[:, :_N_LEADERS]
-        evenly = weighted(neighbors, np.sqrt(neighbors.values))
-        by_popularity = weighted(plain, np.sqrt(self.counts[plain.columns]))
+        evenly = with_values(neighbors, np.sqrt(neighbors.values))
+        by_popularity = with_values(plain, np.sqrt(self.counts[plain.columns]))
         leaders = as_rows(
             items[:, : is_leader.shape[1]], is_leader / (5 + np.arange(is_leader.shape[1]))
         )

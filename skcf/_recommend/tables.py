@@ -6,16 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import lapack
 
-from skcf._data.sparse import count_codes, row_codes, select_rows, slice_rows
-from skcf._kernels import products as kernels
-from skcf._kernels.rows import Rows
-from skcf._kernels.simd import aligned_zeros
-from skcf._recommend.events import Histories
-from skcf._recommend.products import (
+from skcf._data.products import (
     as_rows,
-    kept,
     largest,
-    lengths,
     no_rows,
     positive_rows,
     results_of,
@@ -25,8 +18,13 @@ from skcf._recommend.products import (
     sums_at,
     thinned,
     transposed,
-    weighted,
+    with_values,
 )
+from skcf._data.sparse import count_codes, kept, lengths, row_codes, select_rows, slice_rows
+from skcf._kernels import products as kernels
+from skcf._kernels.rows import Rows
+from skcf._kernels.simd import aligned_zeros
+from skcf._recommend.events import Histories
 from skcf._recommend.vectors import singular_vectors
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run, sweep_chunks
@@ -238,7 +236,9 @@ def restricted(rows: Rows, places: np.ndarray, size: int) -> Rows:
 def _head_weights(matrix: Matrix, head: np.ndarray, run: Run) -> np.ndarray:
     """EASE (Steck 2019): regress each of the most popular items on all the others."""
     size, ones = len(head), np.ones(len(matrix.by_user.columns), np.float32)
-    by_user = restricted(weighted(matrix.by_user, ones), places_among(head, matrix.n_items), size)
+    by_user = restricted(
+        with_values(matrix.by_user, ones), places_among(head, matrix.n_items), size
+    )
     by_item, gram = transposed(by_user, size), np.empty((size, size))
 
     def count(part: slice) -> None:

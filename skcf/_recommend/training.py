@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skcf._data.products import lots, results_of
+from skcf._data.sparse import pair_keys
 from skcf._recommend.events import Events, Histories
-from skcf._recommend.products import lots, results_of
 from skcf._recommend.ranker import Examples, Ranker
 from skcf._recommend.signals import BATCH, SHORTLIST, Signals
 from skcf._recommend.tables import Matrix, Tables
@@ -41,7 +42,7 @@ def learn_rankers(
         matrix = Matrix(histories.items, len(events.ratings.items))
         signals = Signals(histories, matrix, Tables.learn(histories, matrix, run))
         users = np.unique(events.users[hold_out.is_held]).astype(np.int64)
-        hits = np.unique((events.users.astype(np.int64) << 32 | events.items)[hold_out.is_held])
+        hits = np.unique(pair_keys(events.users, events.items)[hold_out.is_held])
         for exclude_seen in [True, False][: 1 + has_repeats]:
             ask = partial(_examples, signals, histories, hold_out.moments, hits, exclude_seen)
             batches = [users[start : start + BATCH] for start in range(0, len(users), BATCH)]
@@ -121,7 +122,7 @@ def _examples(
     # An item with no shown event is in the catalogue only because somebody will pick it up.
     items, is_listed = signals.shortlist(profiles, SHORTLIST, profiles.seen, signals.volumes > 0)
     values = signals.of(profiles, items, is_listed)
-    cells = users[:, None] << 32 | items
+    cells = pair_keys(users[:, None], items)
     is_hit = is_listed & (hits[np.searchsorted(hits[:-1], cells)] == cells)
     rows = is_hit.any(axis=1)
     stacked = np.stack([signal[rows] for signal in values.values()], axis=1)

@@ -7,10 +7,9 @@ import math
 
 import numpy as np
 
-from skcf._data.sparse import row_codes
+from skcf._data.sparse import pair_keys, row_codes, stable_order, starts_of
 from skcf._kernels.products import add_up_with_decay
 from skcf._kernels.rows import Rows
-from skcf._recommend.products import stable_order, starts_of
 
 # As shares of all events.
 HALF_LIVES = {"trend, 0.5%": 0.005, "trend, 2.5%": 0.025, "trend, 10%": 0.1, "popularity": np.inf}
@@ -31,7 +30,7 @@ class Trends:
         clock, items = self.clock(self.times), events.columns[order].astype(np.int64)
         by_item = stable_order(items)
         clock, items, order = clock[by_item], items[by_item], order[by_item]
-        self.keys = np.append(-1, items << 32 | clock)  # Entry 0 stands for no event yet.
+        self.keys = np.append(-1, pair_keys(items, clock))  # Entry 0 stands for no event yet.
         self.starts = starts_of(np.bincount(items, minlength=n_items)) + 1
         self.counts = np.zeros((len(self.keys), len(shares)), np.float32)
         waits, is_same = np.diff(clock, prepend=0).clip(0), np.diff(items, prepend=-1) == 0
@@ -85,7 +84,7 @@ class Trends:
         return self._charts[number]
 
     def _counts(self, items: np.ndarray, clock: np.ndarray) -> dict[str, np.ndarray]:
-        keys = items.astype(np.int64) << 32 | clock
+        keys = pair_keys(items, clock)
         latest = self.starts[items + 1] - 1
         is_later = self.keys[latest] > keys
         latest[is_later] = np.searchsorted(self.keys, keys[is_later], "right") - 1

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._base.members import is_native
-from skcf._data.ids import Ids
+from skcf._compose.members import is_native
+from skcf._data.products import as_rows, largest
 from skcf._data.queries import Queries
+from skcf._input.ids import Ids
 from skcf._recommend.interest import Choice
-from skcf._recommend.products import as_rows, largest
 from skcf._recommend.ranking import Audience, Lists, RankingModel
 from skcf._utils.parallel import Workers
 

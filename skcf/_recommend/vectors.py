@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from skcf._data.sparse import slice_rows
+from skcf._data.products import results_of, strips, transposed
+from skcf._data.sparse import lengths, slice_rows
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros, padded
-from skcf._recommend.products import lengths, results_of, strips, transposed
 from skcf._utils.parallel import Run, sweep_chunks
 
 _N_ROUNDS = 3

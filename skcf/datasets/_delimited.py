@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count
 
-from skcf._data.names import Role
+from skcf._input.names import Role
 from skcf.datasets._values import LITERAL_QUOTE, is_number
 
 _BLOCK_BYTES = 2**21

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import scipy.io
 
-from skcf._data.columns import SAMPLE_ROWS, Given, find_columns
-from skcf._data.names import Role
-from skcf._data.table import without_arrow_dictionary
+from skcf._input.columns import SAMPLE_ROWS, Given, find_columns
+from skcf._input.names import Role
+from skcf._input.table import without_arrow_dictionary
 from skcf._utils.extras import import_extra
 from skcf.datasets._delimited import Grid, read_delimited
 from skcf.datasets._files import check_size

@@ -9,8 +9,8 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple
 
-from skcf._data.columns import DATE, SAMPLE_ROWS, Given, find_columns
-from skcf._data.names import Role, usual_columns
+from skcf._input.columns import DATE, SAMPLE_ROWS, Given, find_columns
+from skcf._input.names import Role, usual_columns
 from skcf.datasets._delimited import Grid, dialect, filled_width, with_one_byte_separator
 from skcf.datasets._values import is_number
 

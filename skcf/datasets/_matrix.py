@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skcf._data.ids import Ids
-from skcf._data.names import is_id_name, kind_of_name
-from skcf._data.table import Table
+from skcf._input.ids import Ids
+from skcf._input.names import is_id_name, kind_of_name
+from skcf._input.table import Table
 from skcf._utils.checks import check_option
 from skcf.datasets._values import is_unrated, to_numbers
 

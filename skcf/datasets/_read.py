@@ -15,9 +15,9 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from skcf._data.columns import Column, Given
-from skcf._data.names import Role
-from skcf._data.times import EARLIEST_STAMP
+from skcf._input.columns import Column, Given
+from skcf._input.names import Role
+from skcf._input.times import EARLIEST_STAMP
 from skcf.datasets import _files, _formats
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._header import guess_grid

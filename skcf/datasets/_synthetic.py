@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from skcf._data.sparse import starts_of
 from skcf._utils.checks import check_count, check_number, check_rating_range, draw_seed
 from skcf._utils.parallel import blocks_of_rows
 
@@ -73,7 +74,7 @@ def make_ratings(
     tastes = random.normal(0, _TASTE_DEVIATION / np.sqrt(n_factors), (n_users, n_factors))
     traits = random.standard_normal((n_items, n_factors))
 
-    starts, places = np.append(0, np.cumsum(counts)), np.arange(n_ratings, dtype=np.int32)
+    starts, places = starts_of(counts), np.arange(n_ratings, dtype=np.int32)
     random.shuffle(places)
     pairs, ratings = np.empty((2, n_ratings), np.int32), np.empty(n_ratings)
     for part in blocks_of_rows(starts):

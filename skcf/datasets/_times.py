@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from skcf._data.columns import NULLS
-from skcf._data.times import LATEST_STAMP, PER_SECOND, is_implausible, to_microseconds, unix_unit
+from skcf._input.columns import NULLS
+from skcf._input.times import LATEST_STAMP, PER_SECOND, is_implausible, to_microseconds, unix_unit
 from skcf.datasets._values import convert_text, refuse
 
 _DTYPE = "datetime64[us]"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skcf._data.columns import NULLS
+from skcf._input.columns import NULLS
 
 LITERAL_QUOTE = "\x1e"  # It stands for a quote inside a value while the text is parsed.
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import skcf
 from skcf import BaselineCF, BlendedCF, Recommender, UVFactorization
-from skcf._data.ids import Ids
+from skcf._input.ids import Ids
 from skcf._utils.parallel import Workers
 from tests.estimators import for_every_estimator, quick_blend
 

@@ -12,7 +12,7 @@ import pytest
 
 from skcf.datasets import _files, read_ratings
 
-INPUTS = Path(__file__).parents[1] / "data" / "inputs"
+INPUTS = Path(__file__).parents[1] / "input" / "inputs"
 TEXT = b"user,item,rating\n1,007,4.5\n2,7,3\n"
 TABLE = pd.DataFrame({"user": [1, 2], "item": ["007", "7"], "rating": [4.5, 3]})
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from skcf.datasets import from_matrix
 
-INPUTS = Path(__file__).parents[1] / "data" / "inputs"
+INPUTS = Path(__file__).parents[1] / "input" / "inputs"
 CELLS = np.array([[5, np.nan, 1], [np.nan, 2.5, np.nan]])
 FILLED = np.nan_to_num(CELLS)
 TABLE = pd.DataFrame({"user": [0, 0, 1], "item": [0, 2, 1], "rating": [5, 1, 2.5]})

@@ -10,7 +10,7 @@ import pytest
 
 from skcf.datasets import _delimited, read_ratings
 
-INPUTS = Path(__file__).parents[1] / "data" / "inputs"
+INPUTS = Path(__file__).parents[1] / "input" / "inputs"
 PLAIN = [(11, 101, 4.5), (11, 102, 3), (12, 101, 2.5), (12, 103, 5), (13, 102, 1), (13, 103, 0)]
 HEADER = "user,item,rating\n"
 

@@ -11,7 +11,7 @@ import pytest
 
 from skcf.datasets import read_ratings
 
-INPUTS = Path(__file__).parents[1] / "data" / "inputs"
+INPUTS = Path(__file__).parents[1] / "input" / "inputs"
 EIGHT = [(1, 2, 4), (1, 3, 2), (2, 1, 5), (2, 4, 3), (3, 2, 1), (3, 4, 4), (4, 1, 3), (5, 3, 5)]
 USERS, ITEMS, RATINGS = map(list, zip(*EIGHT, strict=True))
 MTX = "%%MatrixMarket matrix coordinate "

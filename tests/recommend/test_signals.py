@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from skcf import Recommender
-from skcf._recommend.products import positive_rows
+from skcf._data.products import positive_rows
 from skcf._recommend.ranker import Examples, Ranker
 from skcf._recommend.trends import HALF_LIVES
 from skcf._recommend.vectors import singular_vectors

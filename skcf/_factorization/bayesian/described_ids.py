@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skcf._data.features.table import ROLES, Features
-from skcf._data.ids import Ids, look_up
 from skcf._data.queries import Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import Update
 from skcf._data.weights import weights_at
 from skcf._factorization.bayesian.new_ids import Explained, NewIdRule
 from skcf._factorization.factors import USER, Scale, vocabulary
-from skcf._factorization.feature_map import Described, FeatureMap
 from skcf._factorization.spectrum import product
+from skcf._features.feature_map import Described, FeatureMap
+from skcf._features.table import ROLES, Features
+from skcf._input.ids import Ids, look_up
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 

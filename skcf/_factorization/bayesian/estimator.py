@@ -8,7 +8,6 @@ import numpy as np
 from skcf._base.described import DescribedEstimator
 from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
-from skcf._data.columns import Column
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
@@ -19,6 +18,7 @@ from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.bayesian.visitor import answer_for
 from skcf._factorization.bayesian.with_features import sample_with_features
 from skcf._factorization.factors import MOST_FACTORS
+from skcf._input.columns import Column
 from skcf._utils.checks import check_count, draw_seed, is_auto
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers

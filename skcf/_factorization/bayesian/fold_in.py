@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skcf._data.ids import Ids
 from skcf._data.ratings import Ratings
 from skcf._data.training import Update
 from skcf._data.weights import relative_weights, weighted
@@ -16,6 +15,7 @@ from skcf._factorization.bayesian.described_ids import DescribedIdRule
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.bayesian.row_fitting import Others, RowFitter
 from skcf._factorization.factors import ITEM, USER, predict_products
+from skcf._input.ids import Ids
 from skcf._utils.parallel import ONE_THREAD, Run, Workers
 
 _MOST_ROUNDS, _SETTLED = 12, 1e-4

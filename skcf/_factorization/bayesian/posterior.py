@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from skcf._base.model import Model
-from skcf._data.ids import take
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._factorization.bayesian.described_ids import (
@@ -26,6 +25,7 @@ from skcf._factorization.factors import (
     predict_products,
     row_width,
 )
+from skcf._input.ids import take
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
 from skcf._utils.parallel import Workers, blocks

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from skcf._data.ids import take
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.bayesian.described_ids import Outlook, answer_described
@@ -10,6 +9,7 @@ from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.bayesian.row_fitting import solve_user
 from skcf._factorization.factors import ITEM, USER
 from skcf._factorization.spectrum import product
+from skcf._input.ids import take
 from skcf._kernels.rows import EQUAL_WEIGHTS
 from skcf._utils.parallel import run_in_turn
 

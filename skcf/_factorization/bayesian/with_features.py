@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from skcf._data.features.table import ROLES, SideFeatures
 from skcf._data.ratings import Ratings
 from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.factors import ITEM, USER, vocabulary
-from skcf._factorization.feature_map import Described
+from skcf._features.feature_map import Described
+from skcf._features.table import ROLES, SideFeatures
 
 _MOST_COLUMNS, _MOST_BENDS = 40, 8  # Each adds to the cost of every sweep.
 _CLEAR_BEND = 3  # standard errors

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from skcf._data.features.columns import (
+from skcf._features.columns import (
     COLLECTIONS,
     FeatureColumn,
     Numbers,
@@ -17,10 +17,10 @@ from skcf._data.features.columns import (
     read_column,
     sparse_matrix,
 )
-from skcf._data.features.table import Features
-from skcf._data.ids import Ids
-from skcf._data.names import Role, is_id_name, kind_of_name, usual_columns
-from skcf._data.table import Table
+from skcf._features.table import Features
+from skcf._input.ids import Ids
+from skcf._input.names import Role, is_id_name, kind_of_name, usual_columns
+from skcf._input.table import Table
 
 MOST_NUMBERS = 4096
 _SPARSE = "sparse columns"

@@ -17,14 +17,14 @@ from sklearn.pipeline import Pipeline
 from skcf._base.cold_start import inner_call
 from skcf._base.estimator import RatingEstimator, splits_in_order
 from skcf._base.forgetting import cleaned
-from skcf._base.nesting import needs_times, with_features
-from skcf._base.stand_ins import through_stand_ins
-from skcf._data.features.table import SideFeatures
-from skcf._data.layout import Layout
+from skcf._compose.nesting import needs_times, with_features
+from skcf._compose.stand_ins import through_stand_ins
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
+from skcf._features.table import SideFeatures
+from skcf._input.layout import Layout
 from skcf._utils.parallel import ONE_THREAD, Workers
 
 

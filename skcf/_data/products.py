@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from skcf._data.sparse import row_codes, select_rows
+from skcf._data.sparse import kept, lengths, pair_keys, row_codes, select_rows, starts_of
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
@@ -30,22 +30,7 @@ def strips(width: int) -> int:
     return -(-width // kernels.STRIP) * kernels.STRIP
 
 
-def lengths(rows: Rows) -> np.ndarray:
-    return rows.starts[1:] - rows.starts[:-1]
-
-
-def starts_of(counts: np.ndarray) -> np.ndarray:
-    starts = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=starts[1:])
-    return starts
-
-
-def stable_order(codes: np.ndarray) -> np.ndarray:
-    """A stable `np.argsort`, by way of `np.sort`, which is many times faster."""
-    return np.sort(codes.astype(np.int64) << 32 | np.arange(len(codes))) & 0xFFFFFFFF
-
-
-def weighted(rows: Rows, values: np.ndarray) -> Rows:
+def with_values(rows: Rows, values: np.ndarray) -> Rows:
     return Rows(rows.starts, rows.columns, values.astype(np.float32, copy=False))
 
 
@@ -53,12 +38,7 @@ def scaled(rows: Rows, by_row: np.ndarray, by_column: np.ndarray) -> Rows:
     """The same cells, each holding its row's number times its column's."""
     values = by_column.astype(np.float32)[rows.columns]
     values *= np.repeat(by_row.astype(np.float32), lengths(rows))
-    return weighted(rows, values)
-
-
-def kept(rows: Rows, is_kept: np.ndarray) -> Rows:
-    (entries,) = is_kept.nonzero()
-    return Rows(entries.searchsorted(rows.starts), rows.columns[entries], rows.values[entries])
+    return with_values(rows, values)
 
 
 def as_rows(columns: np.ndarray, values: Any = 1) -> Rows:
@@ -86,8 +66,8 @@ def side_by_side(parts: Sequence[Rows]) -> Rows:
 
 def holds(rows: Rows, columns: np.ndarray) -> np.ndarray:
     """Whether each row has each of its row of `columns`."""
-    cells = row_codes(rows.starts).astype(np.int64) << 32 | rows.columns
-    return np.isin(np.arange(len(columns))[:, None] << 32 | columns, cells)
+    cells = pair_keys(row_codes(rows.starts), rows.columns)
+    return np.isin(pair_keys(np.arange(len(columns))[:, None], columns), cells)
 
 
 def stacked(parts: Sequence[Rows]) -> Rows:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from skcf import BaselineCF, Recommender
-from skcf._data.target import read_target
+from skcf._input.target import read_target
 
 NONE_HELD = np.empty(0)
 SCALES = {

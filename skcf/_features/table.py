@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skcf._data.features.columns import FeatureColumn
-from skcf._data.ids import Ids, require_vocabulary
+from skcf._features.columns import FeatureColumn
+from skcf._input.ids import Ids, require_vocabulary
 from skcf._utils.checks import require
 from skcf._utils.records import Record
 

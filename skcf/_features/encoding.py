@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.preprocessing import QuantileTransformer, StandardScaler, normalize
 
-from skcf._data.features.columns import Numbers, Tags
-from skcf._data.features.table import Features
-from skcf._data.ids import require_vocabulary
+from skcf._features.columns import Numbers, Tags
+from skcf._features.table import Features
+from skcf._input.ids import require_vocabulary
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from skcf._data.table import without_arrow_dictionary
+from skcf._input.table import without_arrow_dictionary
 from skcf._utils.checks import require
 from skcf._utils.parallel import blocks
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from skcf._data.times import read_times
+from skcf._input.times import read_times
 from skcf.datasets import read_ratings
 from skcf.model_selection import TimeSplit
 

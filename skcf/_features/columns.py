@@ -11,8 +11,8 @@ from pandas.arrays import SparseArray
 from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 
-from skcf._data.columns import DATE, SAMPLE_ROWS
-from skcf._data.ids import look_up, require_vocabulary
+from skcf._input.columns import DATE, SAMPLE_ROWS
+from skcf._input.ids import look_up, require_vocabulary
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 

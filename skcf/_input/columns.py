@@ -12,8 +12,8 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from skcf._data.names import Role, are_placeholders, is_id_name, kind_of_name, usual_columns
-from skcf._data.times import EARLIEST_STAMP
+from skcf._input.names import Role, are_placeholders, is_id_name, kind_of_name, usual_columns
+from skcf._input.times import EARLIEST_STAMP
 
 Column = str | int
 # What the caller said about each role. None leaves it to be found, and False leaves it out.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skcf._data.columns import SAMPLE_ROWS, USE_FROM_MATRIX
+from skcf._input.columns import SAMPLE_ROWS, USE_FROM_MATRIX
 
 
 def without_arrow_dictionary(values: Any) -> Any:

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skcf import BaselineCF
-from skcf._data.ids import Ids
-from skcf._data.table import Table
+from skcf._input.ids import Ids
+from skcf._input.table import Table
 
 
 @pytest.mark.parametrize(

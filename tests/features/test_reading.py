@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from skcf._data.features.reading import read_table
-from skcf._factorization.feature_map import Described, FeatureMap
+from skcf._features.feature_map import Described, FeatureMap
+from skcf._features.reading import read_table
 from skcf._persistence.frames import from_plain, to_plain
 
 N = 600

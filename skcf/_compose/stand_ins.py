@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skcf._data.ids import Ids
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import row_codes
 from skcf._data.visitor import Answerer, Visitor
+from skcf._input.ids import Ids
 
 _N_STAND_INS = 10
 _PRIOR_ITEMS = 2  # Agreement on one item is often a fluke.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from skcf._data.features.encoding import Encoded, Encoding
-from skcf._data.features.table import Features
+from skcf._features.encoding import Encoded, Encoding
+from skcf._features.table import Features
 from skcf._utils.checks import require_array
 from skcf._utils.parallel import blocks
 from skcf._utils.records import Record

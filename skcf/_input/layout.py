@@ -1,5 +1,6 @@
 """Where the ids and times are in the table given to `fit`, and in later ones."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from skcf._data.columns import MOST_COLUMNS, Column, Given, find_column, find_columns
-from skcf._data.ids import Ids
-from skcf._data.names import usual_columns
-from skcf._data.table import Table
+from skcf._input.columns import MOST_COLUMNS, Column, Given, find_column, find_columns
+from skcf._input.ids import Ids
+from skcf._input.names import usual_columns
+from skcf._input.table import Table
+from skcf._input.times import read_times
 from skcf._utils.checks import require
 
 
@@ -139,3 +141,18 @@ def _better_known(table: Table, fitted: Any, *readings: tuple[int, int]) -> tupl
             "follow its order. Pass an array in the order given to fit, or fit on a named table."
         )
     return readings[0] if first > second else readings[1]
+
+
+def usual_time_column(table: Table, features: list[str]) -> int | None:
+    """Nobody asked for this column, so one that cannot be used is no reason to stop."""
+    try:
+        position = find_column(table.labels, "time") if table.width > 2 else None
+        if position is not None and str(table.labels[position]) in features:
+            return None  # such as an item's date of release
+        if position is not None:
+            read_times(table.column(position))
+    except ValueError as error:
+        message = f"The lists will ignore time. {error} To silence this, set time_col=False."
+        warnings.warn(message, stacklevel=5)
+        return None
+    return position

@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from skcf._base.estimator import RatingEstimator
-from skcf._data.columns import Column
-from skcf._data.features.reading import names_columns
-from skcf._data.features.table import ROLES, Features, SideFeatures, either
-from skcf._data.layout import Layout
+from skcf._features.reading import names_columns
+from skcf._features.table import ROLES, Features, SideFeatures, either
+from skcf._input.columns import Column
+from skcf._input.layout import Layout
 from skcf.model_selection import RatingSplitter
 
 _COLUMN_PARAMETERS = "user_col", "item_col", "time_col"

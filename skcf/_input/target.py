@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from skcf._data.table import without_arrow_dictionary
+from skcf._input.table import without_arrow_dictionary
 
 _FEWEST_FOR_A_SCALE = 20
 _SCALE_SAMPLE = 20_000

@@ -1,0 +1,1 @@
+"""Estimators inside estimators: the members of a blend or of a recommender."""

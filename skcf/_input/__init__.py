@@ -1,0 +1,1 @@
+"""From a user's table to its columns, ids, times and targets."""
