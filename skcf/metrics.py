@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from skcf._input.ids import look_up, take
 from skcf._recommend.charts import chart_lists
@@ -170,8 +171,14 @@ class _RankingScorer:
         recommender = _recommender(estimator, "ranking_scorer")
         return mean_score(recommender, X, y, sample_weight, self.metric, self.k, self.threshold)
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """With metadata routing on, it asks for any `sample_weight`."""
+        request = MetadataRequest(owner="ranking_scorer")
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
     def _accept_sample_weight(self) -> bool:
-        """What scikit-learn asks of each scorer in a dict."""
+        """What scikit-learn asks of each scorer in a dict, with metadata routing off."""
         return True
 
 

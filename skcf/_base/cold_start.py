@@ -8,10 +8,10 @@ from contextvars import ContextVar
 import numpy as np
 
 from skcf._data.queries import Queries
-from skcf._features.table import NO_FEATURES, SideFeatures
 
 SIZEABLE_BATCH = 50
-_owner_features: ContextVar[SideFeatures | None] = ContextVar("owner_features", default=None)
+# `warnings.catch_warnings` would mute other threads too.
+_is_muted: ContextVar[bool] = ContextVar("is_muted", default=False)
 
 
 class ColdStartWarning(UserWarning):
@@ -19,24 +19,17 @@ class ColdStartWarning(UserWarning):
 
 
 @contextmanager
-def inner_call(features: SideFeatures | None = None) -> Iterator[None]:
-    """Keep a wrapped estimator from warning about pairs that the user did not choose.
-
-    It also gets its owner's present features, which may describe more ids than at its fit.
-    """
-    token = _owner_features.set(features or owner_features())
+def no_cold_start_warning() -> Iterator[None]:
+    """Keep a wrapped estimator from warning about pairs that the user did not choose."""
+    token = _is_muted.set(True)
     try:
         yield
     finally:
-        _owner_features.reset(token)
-
-
-def owner_features() -> SideFeatures:
-    return _owner_features.get() or NO_FEATURES
+        _is_muted.reset(token)
 
 
 def warn_if_mostly_unknown(queries: Queries) -> None:
-    if len(queries.users) < SIZEABLE_BATCH or _owner_features.get():
+    if len(queries.users) < SIZEABLE_BATCH or _is_muted.get():
         return
     is_unknown = [queries.users < 0, queries.items < 0]
     for side, ids in enumerate([queries.user_ids, queries.item_ids]):

@@ -1,7 +1,8 @@
 """The path that all estimators share: table → ids → rating matrix → model → answers."""
 
 import copy
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import RLock
 from typing import Any, Generic, Self
 from weakref import WeakKeyDictionary
@@ -9,33 +10,31 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import Tags
 
 from skcf._base.cold_start import warn_if_mostly_unknown
-from skcf._base.forgetting import cleaned, features_without, has_features, read_removal
+from skcf._base.forgetting import (
+    cleaned,
+    clear_memories,
+    has_feature_settings,
+    read_removal,
+)
 from skcf._base.model import AnyModel, Fitted
+from skcf._base.reading import Reader
+from skcf._base.settings import feature_settings, rating_range_of, splits_in_order
 from skcf._data.queries import Answers, Detail, Queries
-from skcf._data.ratings import Ratings
-from skcf._data.training import GivenRows, Removal, TrainingSet, Update
+from skcf._data.training import TrainingSet, Update, changed_share
 from skcf._data.visitor import Answerer, Visitor
-from skcf._features.table import NO_FEATURES, SideFeatures, either
+from skcf._features.sides import features_of_unknown
 from skcf._input.columns import Column
-from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._input.table import Table
-from skcf._input.target import read_target, read_weights
 from skcf._input.times import read_times
-from skcf._utils.checks import check_execution, check_rating_range
+from skcf._utils.checks import check_execution
 from skcf._utils.parallel import ONE_THREAD, Workers
 
 # Kept outside the estimators, as a lock can be neither pickled nor cloned.
 _WRITE_LOCKS: WeakKeyDictionary[BaseEstimator, RLock] = WeakKeyDictionary()
-
-
-def splits_in_order(estimator: Any) -> bool:
-    """Whether a splitter inside it takes later rows for later times."""
-    return any(isinstance(value, TimeSeriesSplit) for value in estimator.get_params().values())
 
 
 class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
@@ -67,9 +66,9 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add or change ratings, users and items. On an unfitted estimator this is `fit`.
 
-        Once the ratings have more than doubled since the last full fit, it makes another, as
-        what was learnt from so few would hold the model back. If it fails, the estimator stays
-        as it was. Calls from several threads take turns.
+        Once the ratings added or removed since the last full fit outnumber those that it had,
+        or those that are left, it makes another. If it fails, the estimator stays as it was.
+        Calls from several threads take turns.
 
         Parameters
         ----------
@@ -102,15 +101,17 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         -------
         self
         """
-        with self._write_lock():
-            state, workers = self._state, self._workers()
-            removal = read_removal(self, state, users, items, pairs)
-            draft = self._cleaned_copy(removal)
-            if len(removal.pairs[0].codes) or has_features(self):
-                update = Update.removing(state.model.ratings, removal, self._rating_range())
-                features = features_without(state.features, removal.erased)
-                draft._add(update._replace(features=features), workers)
-            self.__dict__.update(draft.__dict__)
+        with self._writing() as workers:
+            state = self._state
+            update = read_removal(self, state, users, items, pairs)
+            assert update.removal is not None
+            clear_memories(self)
+            # Parameters are saved too, and may be tables of features or fitted estimators.
+            settings = cleaned(self.get_params(deep=False), state.layout, update.removal.erased)
+            draft = copy.copy(self).set_params(**settings)
+            if update.n_changed or any(state.model.features) or has_feature_settings(self):
+                draft._apply(update, workers)
+            self.__dict__.update(draft.__dict__)  # In one step, which Ctrl-C cannot split.
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -164,9 +165,9 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _learn(self, data: TrainingSet, workers: Workers) -> AnyModel:
         raise NotImplementedError
 
-    def _update(self, state: Fitted[AnyModel], update: Update, workers: Workers) -> AnyModel:
+    def _update(self, model: AnyModel, update: Update, workers: Workers) -> AnyModel:
         """By default, learn again: right for models that only summarize the ratings."""
-        return self._learn(TrainingSet(update.merged, state.layout), workers)
+        return self._learn(update.training_set, workers)
 
     def _solve_visitor(self, model: AnyModel, visitor: Visitor) -> Answerer:
         """By default, the answers for an unknown user, moved by the visitor's bias."""
@@ -178,98 +179,6 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
 
         return answer
 
-    def _is_outgrown(self, state: Fitted[AnyModel], merged: Ratings) -> bool:
-        # Equal ratings taught nothing, not even a scale.
-        is_near = state.n_learnt / 2 <= len(merged) <= 2 * state.n_learnt
-        return not is_near or state.model.ratings.are_all_equal
-
-    def _find_layout(self, table: Table) -> Layout:
-        return Layout.find(table, self.user_col, self.item_col, getattr(self, "time_col", None))
-
-    def _rating_range(self) -> tuple[float, float] | None:
-        return check_rating_range(getattr(self, "rating_range", None))
-
-    def _needs_given_rows(self) -> bool:
-        return False
-
-    def _read_target(self, y: Any, n_rows: int, weights: Any, held: Ratings | None) -> np.ndarray:
-        earlier = np.empty(0) if held is None else held.values
-        return read_target(y, n_rows, self._rating_range(), earlier, weights)
-
-    def _missing_time(self) -> float:
-        """For rows that are added without times to a model that has them."""
-        raise ValueError("The model was fitted with times, so new ratings need times too.")
-
-    def _predicts_with_times(self) -> bool:
-        return hasattr(self, "time_col")
-
-    def _read_features(
-        self, layout: Layout, table: Table, ids: tuple[Ids, Ids], is_update: bool
-    ) -> SideFeatures:
-        return NO_FEATURES
-
-    def _own_features(self, data: TrainingSet) -> SideFeatures:
-        """Those that were set on a member itself."""
-        return NO_FEATURES
-
-    def _described(self, state: Fitted[AnyModel], table: Table, queries: Queries) -> Queries:
-        return queries
-
-    # As a member of a blend or a recommender, whose ratings it shares.
-
-    def _fitted_copy(self, data: TrainingSet, workers: Workers) -> Self:
-        fitted, ratings = copy.copy(self), self._view_of(data.ratings)
-        layout = data.layout.of_frame(with_time=getattr(self, "time_col", None) is not None)
-        own = self._own_features(data)
-        data = data._replace(ratings=ratings, layout=layout, features=either(own, data.features))
-        fitted._fit(data, self._workers(workers))
-        fitted._fitted = replace(fitted._fitted, features=own)
-        return fitted
-
-    def _updated_copy(self, update: Update, workers: Workers) -> Self:
-        held, own, removal = self._state.model.ratings, self._state.features, update.removal
-        updated = copy.copy(self) if removal is None else self._cleaned_copy(removal)
-        own = own if removal is None else features_without(own, removal.erased)
-        features = either(own, update.features)
-        if held.values is update.before.values:
-            update = update._replace(before=held, merged=self._view_of(update.merged))
-        # A search's best estimator was fitted on a table, so it has a matrix of its own.
-        elif update.new is not None:
-            update = Update.of(held, self._view_of(update.new), self._rating_range(), update.rows)
-        elif removal is not None:
-            update = Update.removing(held, removal, self._rating_range())
-        updated._add(update._replace(features=features), self._workers(workers))
-        updated._fitted = replace(updated._fitted, features=own)
-        return updated
-
-    def _cleaned_copy(self, removal: Removal) -> Self:
-        """Parameters are saved too, and may be tables of features or fitted estimators."""
-        settings = cleaned(self.get_params(deep=False), self._state.layout, removal.erased)
-        return copy.copy(self).set_params(**settings)
-
-    def _view_of(self, ratings: Ratings) -> Ratings:
-        """The owner's arrays, on this estimator's range and without weights that it ignores."""
-        shared = ratings if isinstance(self, WeightedEstimator) else ratings.without_weights
-        return shared.within(self._rating_range())
-
-    def _answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
-        model, own = self._state.model, self._state.features
-        queries = queries._replace(features=either(own, queries.features))
-        return model.answer(queries.in_codes_of(model.ratings), self._workers(workers), detail)
-
-    def _for_visitor(self, visitor: Visitor) -> Answerer:
-        model, own = self._state.model, self._state.features
-        visitor = visitor.in_codes_of(model.ratings)
-        if len(visitor.items) == 0:
-            return lambda queries, detail: self._answer(queries, ONE_THREAD, detail)
-        solved = self._solve_visitor(model, visitor)
-
-        def answer(queries: Queries, detail: Detail) -> Answers:
-            queries = queries._replace(features=either(own, queries.features))
-            return solved(queries.in_codes_of(model.ratings), detail)
-
-        return answer
-
     # The steps.
 
     @property
@@ -278,8 +187,11 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._fitted
 
-    def _write_lock(self) -> RLock:
-        return _WRITE_LOCKS.setdefault(self, RLock())
+    @contextmanager
+    def _writing(self) -> Iterator[Workers]:
+        """Wait for any other thread that is changing this estimator. Yield this call's workers."""
+        with _WRITE_LOCKS.setdefault(self, RLock()):
+            yield self._workers()
 
     def _workers(self, inherited: Workers | None = None) -> Workers:
         """Read at each call. A member takes what it leaves unset from its owner."""
@@ -288,72 +200,56 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         return Workers(self.n_jobs or owner.n_jobs, self.verbose or owner.verbose)
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with self._write_lock():
-            table = Table(X)
-            weights = read_weights(sample_weight, table.n_rows)
-            self._fit(self._read(self._find_layout(table), table, y, weights), self._workers())
+        with self._writing() as workers:
+            table, time_col = Table(X), getattr(self, "time_col", None)
+            layout = Layout.find(table, self.user_col, self.item_col, time_col)
+            reader = Reader(layout, rating_range_of(self), splits_in_order(self), workers)
+            data = reader.training_set(table, y, sample_weight, feature_settings(self))
+            data = data._replace(rows=None)  # They would take as much memory as the matrix.
+            self._fit(data, workers)
         return self
 
     def _add_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with self._write_lock():
+        with self._writing() as workers:
             if not self.__sklearn_is_fitted__():
-                return (
-                    self.fit(X, y)
-                    if sample_weight is None
-                    else self._fit_table(X, y, sample_weight)
-                )
-            held, table = self._state.model.ratings, Table(X)
-            weights = read_weights(sample_weight, table.n_rows)
-            new = self._read(self._state.layout, table, y, weights, held)
-            update = Update.of(held, new.ratings, self._rating_range(), new.rows)
-            self._add(update._replace(features=new.features), self._workers())
+                weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+                return self.fit(X, y, **weights)
+            state, table = self._state, Table(X)
+            reader = Reader(state.layout, rating_range_of(self), splits_in_order(self), workers)
+            update = reader.update(
+                state.model, table, state.layout.ids(table, self), y, sample_weight
+            )
+            self._apply(update._replace(rows=None), workers)
         return self
 
-    def _read(
-        self, layout: Layout, table: Table, y: Any, weights: Any, held: Ratings | None = None
-    ) -> TrainingSet:
-        users, items = layout.ids(table, None if held is None else self)
-        values, column = self._read_target(y, table.n_rows, weights, held), layout.times(table)
-        seconds = None if column is None else read_times(column)
-        if column is None and layout.time is not None:
-            seconds = np.full(table.n_rows, self._missing_time())
-        rows = GivenRows(users, items, values, column, seconds, weights, y is not None)
-        rows = rows.without_zero_weights()
-        if len(rows.values) < table.n_rows:
-            table = table.select(np.flatnonzero(weights))
-        features = self._read_features(layout, table, (rows.users, rows.items), held is not None)
-        times = rows.seconds
-        if times is None and splits_in_order(self):
-            # The matrix would forget the rows' order.
-            latest = 0 if held is None or held.times is None else held.times.max()
-            times = latest + np.arange(1.0, len(rows.values) + 1)
-        given = rows.users, rows.items, rows.values, self._rating_range(), times
-        ratings = Ratings.build(*given, self._workers(), rows.weights)
-        return TrainingSet(
-            ratings, layout, rows if self._needs_given_rows() else None, features=features
-        )
-
     def _fit(self, data: TrainingSet, workers: Workers) -> None:
-        model = self._learn(data, workers).prepared()
-        self._fitted = Fitted(data.layout, model, len(data.ratings), data.features)
+        model = self._learn(data, workers).holding(data.features)
+        self._fitted = Fitted(data.layout, model, n_learnt=len(data.ratings))
 
-    def _add(self, update: Update, workers: Workers) -> None:
-        state = self._state
-        if self._is_outgrown(state, update.merged):
-            data = TrainingSet(update.merged, state.layout, is_refit=True, features=update.features)
-            self._fit(data, workers)
-        else:
-            model = self._update(state, update, workers).prepared()
-            self._fitted = Fitted(state.layout, model, state.n_learnt, update.features)
+    def _apply(self, update: Update, workers: Workers) -> None:
+        """Update the model. Staleness is counted here alone, also for any members."""
+        state, n_ratings = self._state, len(update.merged)
+        n_learnt, n_changed = state.n_learnt, state.n_changed + update.n_changed
+        # Equal ratings taught nothing, not even a scale.
+        if changed_share(n_changed, n_learnt, n_ratings) > 1 or update.before.are_all_equal:
+            update, n_learnt, n_changed = update._replace(is_stale=True), n_ratings, 0
+        model = self._update(state.model, update, workers).holding(update.features)
+        self._fitted = Fitted(state.layout, model, n_learnt, n_changed)
 
-    def _ask(self, state: Fitted[AnyModel], X: Any, detail: Detail) -> Answers:
-        table = Table(X)
-        ids = state.layout.ids(table, self)
-        column = state.layout.times(table) if self._predicts_with_times() else None
-        times = None if column is None else read_times(column)
-        queries = self._described(state, table, Queries.encode(state.model.ratings, *ids, times))
+    def _ask(
+        self, state: Fitted[AnyModel], X: Any, detail: Detail, with_times: bool = True
+    ) -> Answers:
+        table, layout, model = Table(X), state.layout, state.model
+        ids = layout.ids(table, self)
+        column = layout.times(table) if with_times else None
+        queries = Queries.encode(
+            model.ratings, *ids, None if column is None else read_times(column)
+        )
+        codes = queries.users, queries.items
+        features = features_of_unknown(table, layout, ids, codes, model.features)
+        queries = queries._replace(features=features)
         warn_if_mostly_unknown(queries)
-        return state.model.answer(queries, self._workers(), detail)
+        return model.answer(queries, self._workers(), detail)
 
 
 class WeightedEstimator(RatingEstimator[AnyModel]):
@@ -381,8 +277,9 @@ class WeightedEstimator(RatingEstimator[AnyModel]):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add or change ratings, users and items. On an unfitted estimator this is `fit`.
 
-        Once the ratings have more than doubled since the last full fit, it makes another. If it
-        fails, the estimator stays as it was. Calls from several threads take turns.
+        Once the ratings added or removed since the last full fit outnumber those that it had,
+        or those that are left, it makes another. If it fails, the estimator stays as it was.
+        Calls from several threads take turns.
 
         Parameters
         ----------

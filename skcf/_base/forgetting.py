@@ -8,43 +8,63 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from skcf._base.model import Fitted
-from skcf._data.training import ErasedIds, Removal
+from skcf._base.settings import FEATURE_SETTINGS, is_estimator, rating_range_of, settings_in
+from skcf._data.training import ErasedIds, Removal, Update
 from skcf._features.reading import as_frame, names_columns, split_ids
 from skcf._features.table import ROLES, Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._input.layout import Layout
 from skcf._input.table import Table
+from skcf._utils.memory import clear_memory
 
-_FEATURE_SETTINGS = tuple(f"{role}_features" for role in ROLES)
 
-
-def read_removal(fitted: Any, state: Fitted[Any], users: Any, items: Any, pairs: Any) -> Removal:
+def read_removal(estimator: Any, state: Fitted[Any], users: Any, items: Any, pairs: Any) -> Update:
+    """The update that the arguments of `forget` ask of a fitted estimator."""
     if users is None and items is None and pairs is None:
         raise ValueError("forget needs users, items or pairs, but all three are None.")
-    ratings, found, named = state.model.ratings, [np.empty(0, np.int64)], []
-    for side, given in enumerate((users, items)):
-        ids = Ids.of([] if given is None else given, ROLES[side])
+    if any(isinstance(value, FrozenEstimator) for _, value in settings_in(estimator)):
+        raise ValueError(
+            "A FrozenEstimator inside this model cannot be fitted again, so it cannot forget, and "
+            "nothing was removed. Make the model inside it forget, or fit that without these "
+            "ratings. Then fit this one without them."
+        )
+    ratings, features = state.model.ratings, state.model.features
+    named_users = Ids.of([] if users is None else users, "user")
+    named_items = Ids.of([] if items is None else items, "item")
+    found = [np.empty(0, np.int64)]
+    for side, ids in enumerate([named_users, named_items]):
         codes = np.unique(ids.codes_in(ratings.vocabularies[side]))
-        named.append(ids.vocabulary)
-        if len(codes := codes[codes >= 0]):
-            found.append(ratings.rows_of(side, codes).values)
-    if pairs is not None and (listed := _read_pairs(fitted, state.layout, pairs)):
+        if len(known := codes[codes >= 0]):
+            found.append(ratings.rows_of(side, known).values)
+    if pairs is not None and (listed := _read_pairs(estimator, state.layout, pairs)):
         found.append(ratings.entries_of(*listed))
     entries = np.unique(np.concatenate(found))
+    if len(entries) == len(ratings):
+        raise ValueError(
+            "These are all the ratings that the model has, and it cannot be empty, so nothing "
+            "was removed. Discard the model, or replace it with sklearn.base.clone(model)."
+        )
+
     users = Ids(ratings.users, ratings.user_codes(entries), "user")
     items = Ids(ratings.items, ratings.item_codes[entries].view(np.int32), "item")
-    erased_users = np.union1d(named[0], _emptied(users, ratings.user_counts))
+    erased_users = np.union1d(named_users.vocabulary, _emptied(users, ratings.user_counts))
+    erased_items = named_items.vocabulary
     # An item of a catalogue does not leave it with its last rater.
-    if (described := state.features[1]) and described.in_x:
-        named[1] = np.union1d(named[1], _emptied(items, ratings.item_counts))
-    return Removal((users, items), (erased_users, named[1]))
+    if features[1] and features[1].in_x:
+        erased_items = np.union1d(erased_items, _emptied(items, ratings.item_counts))
+    removal = Removal((users, items), (erased_users, erased_items))
+    left = ratings.without(entries).within(rating_range_of(estimator), "The other ratings")
+    features = features_without(features, removal.erased)
+    return Update(ratings, left, state.layout, len(entries), removal=removal, features=features)
 
 
 def _emptied(removed: Ids, counts: np.ndarray) -> np.ndarray:
+    """The raw ids that lose all of their `counts` ratings."""
     return removed.vocabulary[np.bincount(removed.codes, minlength=len(counts)) == counts]
 
 
-def _read_pairs(fitted: Any, layout: Layout, pairs: Any) -> tuple[Ids, Ids] | None:
+def _read_pairs(estimator: Any, layout: Layout, pairs: Any) -> tuple[Ids, Ids] | None:
+    """The users and items of plain pairs, or of rows of X; None if there are no rows."""
     if np.iterable(pairs) and not hasattr(pairs, "shape"):
         pairs = list(pairs)
     if hasattr(pairs, "__len__") and len(pairs) == 0:
@@ -52,23 +72,27 @@ def _read_pairs(fitted: Any, layout: Layout, pairs: Any) -> tuple[Ids, Ids] | No
     table = Table(pairs)
     if table.names is None and table.width == 2 < layout.width:
         return Ids.read(table.column(0), "user"), Ids.read(table.column(1), "item")
-    return layout.ids(table, fitted)
+    return layout.ids(table, estimator)
 
 
-def has_features(estimator: Any) -> bool:
-    params = estimator.get_params().items()
-    return any(path.endswith(_FEATURE_SETTINGS) and value is not None for path, value in params)
+def has_feature_settings(estimator: Any) -> bool:
+    settings = settings_in(estimator)
+    return any(name in FEATURE_SETTINGS and value is not None for name, value in settings)
+
+
+def clear_memories(estimator: Any) -> None:
+    """Delete the fits that blends at any depth have kept on disk, as those hold ratings."""
+    for name, value in settings_in(estimator):
+        if name == "memory":
+            clear_memory(value)
 
 
 def features_without(features: SideFeatures, erased: ErasedIds) -> SideFeatures:
-    users, items = (
-        held and _without(held, ids) for held, ids in zip(features, erased, strict=True)
-    )
-    return users, items
+    return _without(features[0], erased[0]), _without(features[1], erased[1])
 
 
-def _without(features: Features, ids: np.ndarray) -> Features | None:
-    if len(ids) == 0:
+def _without(features: Features | None, ids: np.ndarray) -> Features | None:
+    if features is None or len(ids) == 0:
         return features
     rows = np.flatnonzero(look_up(ids, features.ids) < 0)
     return features.take(rows) if len(rows) else None
@@ -76,21 +100,15 @@ def _without(features: Features, ids: np.ndarray) -> Features | None:
 
 def cleaned(value: Any, layout: Layout, erased: ErasedIds, name: str = "") -> Any:
     """A parameter, or a dict of them, without fitted estimators or the features of some ids."""
-    if isinstance(value, FrozenEstimator):
-        raise ValueError(
-            "A FrozenEstimator inside this model cannot be fitted again, so it cannot forget, and "
-            "nothing was removed. Make the model inside it forget, or fit that without these "
-            "ratings. Then fit this one without them."
-        )
-    if hasattr(value, "get_params") and not isinstance(value, type):
+    if is_estimator(value):
         return clone(value).set_params(**cleaned(value.get_params(deep=False), layout, erased))
     if type(value) is dict:
         return {key: cleaned(entry, layout, erased, str(key)) for key, entry in value.items()}
     if type(value) in (list, tuple):
         return type(value)(cleaned(entry, layout, erased, name) for entry in value)
-    if (setting := name.rpartition("__")[2]) not in _FEATURE_SETTINGS:
+    if (setting := name.rpartition("__")[2]) not in FEATURE_SETTINGS:
         return value
-    side = _FEATURE_SETTINGS.index(setting)
+    side = FEATURE_SETTINGS.index(setting)
     if isinstance(value, Features):
         return _without(value, erased[side])
     if not hasattr(value, "shape") or names_columns(value) or len(erased[side]) == 0:

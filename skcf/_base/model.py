@@ -1,6 +1,7 @@
 """What an estimator holds once it is fitted."""
 
-from typing import Generic, TypeVar
+from dataclasses import field, replace
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._features.table import NO_FEATURES, SideFeatures
 from skcf._input.layout import Layout
+from skcf._utils.checks import require
 from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 
@@ -16,6 +18,8 @@ class Model(Record):
     """Works on the codes of its ratings. Subclasses give `predict`, or all of `answer`."""
 
     ratings: Ratings
+    # Those that its own estimator was given. An owner's come with each query or update instead.
+    features: SideFeatures = field(default=NO_FEATURES, kw_only=True)
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         return Answers(self.ratings.clip(self.predict(queries.users, queries.items, workers)))
@@ -23,6 +27,11 @@ class Model(Record):
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         """Ratings, not yet clipped."""
         raise NotImplementedError
+
+    def holding(self, features: SideFeatures) -> Self:
+        """This model with these features in place of its own, ready for queries."""
+        model = self if features == self.features else replace(self, features=features)
+        return model.prepared()
 
 
 AnyModel = TypeVar("AnyModel", bound=Model)
@@ -38,4 +47,11 @@ class Fitted(Record, Generic[AnyModel]):
     layout: Layout
     model: AnyModel
     n_learnt: int  # the ratings behind the last full fit
-    features: SideFeatures = NO_FEATURES
+    n_changed: int = 0  # the ratings added plus those removed since then
+
+    def __post_init__(self) -> None:
+        require(self.n_learnt > 0 and self.n_changed >= 0, "counts of ratings")
+
+    def holding(self, features: SideFeatures) -> Self:
+        """This state, with a model that holds these features."""
+        return replace(self, model=self.model.holding(features))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._base.estimator import WeightedEstimator
+from skcf._base.incremental import IncrementalEstimator
 from skcf._base.model import AnyModel
 from skcf._input.ids import known_code
 from skcf._utils.checks import check_count
@@ -20,7 +20,7 @@ def most_similar(
     return pd.DataFrame({"item": items[codes[best]], "similarity": similarities[best]})
 
 
-class FactorEstimator(WeightedEstimator[AnyModel]):
+class FactorEstimator(IncrementalEstimator[AnyModel]):
     """An estimator that has a vector for each item."""
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:

@@ -1,9 +1,6 @@
 """The blend of several estimators."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,24 +9,20 @@ import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_memory
 
-from skcf._base.described import DescribedEstimator, described_members
-from skcf._base.estimator import WeightedEstimator
-from skcf._base.model import Fitted
-from skcf._blend.fitting import MemberFitter, clear_kept_fits
+from skcf._base.described import DescribedEstimator
+from skcf._base.incremental import IncrementalEstimator
+from skcf._base.settings import FEATURE_SETTINGS, settings_in
+from skcf._blend.fitting import MemberFitter
 from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member
-from skcf._blend.profiles import RatingProfiles
 from skcf._blend.training import average_of, learn_combiner
 from skcf._blend.visitor import answer_for
-from skcf._compose.members import as_member
 from skcf._compose.nesting import (
     check_regressor,
     given_column,
     inner_copy,
     inner_splitter,
-    with_execution_of,
 )
 from skcf._data.training import TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
@@ -39,6 +32,7 @@ from skcf._input.columns import Column
 from skcf._neighbors.estimators import SlopeOneCF
 from skcf._utils.checks import check_count, check_flag, check_number, draw_seed
 from skcf._utils.docs import with_shared_docs
+from skcf._utils.memory import as_memory
 from skcf._utils.parallel import Workers
 
 
@@ -50,7 +44,7 @@ def _members_can_update(blend: "BlendedCF") -> bool:
 
 
 @with_shared_docs
-class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
+class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]):
     """Combine several estimators, with weights learnt on ratings that they did not see.
 
     This is the most accurate estimator, and it needs no tuning. The members' predictions are
@@ -140,8 +134,9 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
 
     @property
     def named_estimators_(self) -> Bunch:
-        """The fitted members, by name."""
-        return Bunch(**{name: with_execution_of(self, m) for name, m in self._state.model.members})
+        """Copies of the fitted members, by name. Changing one does not change the blend."""
+        state, workers = self._state, self._workers()
+        return Bunch(**{name: m.as_estimator(state, workers) for name, m in state.model.members})
 
     @property
     def boosted_(self) -> bool:
@@ -172,8 +167,9 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add or change ratings in the members, and keep the members' `weights_`.
 
-        Once the ratings have more than doubled since the last full fit, it makes another.
-        `sample_weight` is in the unit of that given to `fit`, and is the typical one by default.
+        Once the ratings added or removed since the last full fit outnumber those that it had,
+        or those that are left, it makes another. `sample_weight` is in the unit of that given to
+        `fit`, and is the typical one by default.
         """
         return super().partial_fit(X, y, sample_weight)
 
@@ -246,14 +242,11 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
             return inner_splitter(self.cv)
         return check_count("cv, unless a splitter,", self.cv, least=2)
 
-    def _checked_memory(self) -> Any:
-        memory = os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory
-        return None if memory is None else check_memory(memory)
-
     def _learn(self, data: TrainingSet, workers: Workers) -> BlendModel:
         cv, boost = self._checked_cv(), check_flag("boost", self.boost)
         has_process = check_flag("gaussian_process", self.gaussian_process)
-        memory, random_state = self._checked_memory(), self.random_state
+        memory = None if self.memory is None else as_memory(self.memory)
+        random_state = self.random_state
         if memory is not None and random_state is None:  # A new seed would never find a kept fit.
             random_state = 0
         seed = draw_seed(random_state)
@@ -262,47 +255,36 @@ class BlendedCF(DescribedEstimator[BlendModel], WeightedEstimator[BlendModel]):
             "rating_range": self.rating_range,
         }
         ratings, layout, given = data.ratings, data.layout, self._checked_members().items()
-        members = tuple((name, inner_copy(member, layout, **settings)) for name, member in given)
+        estimators = {name: inner_copy(estimator, layout, **settings) for name, estimator in given}
         random = np.random.default_rng(seed)
         folds = make_folds(ratings, layout, cv, random)
-        process_member = factor_member(members) if has_process and folds else None
-        fitter = MemberFitter(data._replace(rows=None), members, process_member, memory, workers)
+        process_member = factor_member(estimators) if has_process and folds else None
+        fitter = MemberFitter(data, estimators, process_member, memory, workers)
         # On one machine the members have the threads, and Ctrl-C need not wait for a whole fold.
         fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
         trials = fold_workers.map(MemberFitter.hold_out, fitter, folds, "folds")
         if trials:
-            parts, described = [part for part, _ in trials], described_members(members, data)
+            parts, described = [part for part, _ in trials], _described(estimators, data)
             combiner = learn_combiner(ratings, parts, boost, random, workers, described)
         else:
-            combiner = average_of(tuple(dict(members)), ratings.stars)
-        fitted, process = fitter.fit_all(trials[0][1] if trials else {})
-        return BlendModel(ratings, layout, fitted, combiner, process)
+            combiner = average_of(tuple(estimators), ratings.stars)
+        members, process = fitter.fit_all(trials[0][1] if trials else {})
+        return BlendModel(ratings, members, combiner, process)
 
-    def _add(self, update: Update, workers: Workers) -> None:
-        if update.removal is not None and self.memory is not None:
-            clear_kept_fits(self._checked_memory())
-        super()._add(update, workers)
-
-    def _update(self, state: Fitted[BlendModel], update: Update, workers: Workers) -> BlendModel:
-        model, update = state.model, update._replace(rows=None)
-        members, process, cached = dict(model.members), model.process, {}
-
-        def update_member(name: str) -> None:
-            nonlocal process
-            members[name] = as_member(members[name], state.layout)._updated_copy(update, workers)
-            if process is not None and name == factor_member(model.members):
-                process = process.updated(update, members[name]._state.model, workers)
-
-        def update_profiles() -> None:
-            cached["profiles"] = RatingProfiles(update.merged, model.combiner.stars)
-
-        with workers.threads() as run:  # The last of the default members takes longest.
-            run([*(partial(update_member, name) for name in reversed(members)), update_profiles])
-        model = replace(
-            model, ratings=update.merged, members=tuple(members.items()), process=process
-        )
-        model.__dict__.update(cached)  # as its cached property would, but beside the members
-        return model
+    def _fold_in(self, model: BlendModel, update: Update, workers: Workers) -> BlendModel:
+        return model.updated(update, workers)
 
     def _solve_visitor(self, model: BlendModel, visitor: Visitor) -> Answerer:
         return answer_for(model, visitor)
+
+
+def _described(estimators: dict[str, Any], data: TrainingSet) -> list[list[str]]:
+    """The names of the members that will have features of the users, and of the items."""
+    names: list[list[str]] = [[], []]
+    for name, estimator in estimators.items():
+        for setting, value in settings_in(estimator):
+            if setting in FEATURE_SETTINGS:
+                side = FEATURE_SETTINGS.index(setting)
+                if value is not None or data.features[side]:
+                    names[side].append(name)
+    return names

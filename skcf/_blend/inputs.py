@@ -1,13 +1,14 @@
 """The answers of a blend's members, set side by side."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from skcf._compose.members import Member
 from skcf._data.queries import Answers
 from skcf._data.ratings import Stars
 
-Members = tuple[tuple[str, Any], ...]
+Members = tuple[tuple[str, Member], ...]
 PROCESS = "gaussian_process"
 
 

@@ -1,7 +1,8 @@
 """A fitted blend: members, least-squares weights, corrections and the widths of intervals."""
 
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,16 @@ from skcf._blend.boosting import Trees
 from skcf._blend.inputs import PROCESS, MemberOutputs, Members, side_by_side
 from skcf._blend.process import FactorProcess
 from skcf._blend.profiles import RatingProfiles
-from skcf._compose.members import as_member, is_native
+from skcf._compose.members import Member
+from skcf._compose.native import NativeMember, is_native
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Stars
+from skcf._data.training import Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.bayesian.posterior import Posterior
-from skcf._input.layout import Layout
 from skcf._kernels.sessions import N_RESIDUALS, NEVER, SECONDS_SINCE, SECONDS_UNTIL
 from skcf._utils.checks import require, require_array
-from skcf._utils.parallel import Workers, blocks
+from skcf._utils.parallel import Workers, blocks, results_of
 from skcf._utils.records import Record
 
 _LEAST_SPREAD = 1e-6
@@ -135,27 +137,39 @@ def context_of(
     return np.column_stack([blend, spread, disagreement, outputs.evidence, features])
 
 
-def factor_member(members: Members) -> str | None:
-    """The member whose factors a Gaussian process would use."""
-    bayesian = (n for n, m in members if isinstance(m, BayesianFactorization) and is_native(m))
-    return next(bayesian, None)
-
-
-def posterior_of(members: Members) -> Posterior:
-    return dict(members)[factor_member(members) or ""]._state.model
+def factor_member(estimators: dict[str, Any]) -> str | None:
+    """The name of the member whose factors a Gaussian process would use."""
+    for name, estimator in estimators.items():
+        if isinstance(estimator, BayesianFactorization) and is_native(estimator):
+            return name
+    return None
 
 
 class BlendModel(Model):
-    layout: Layout  # names the columns for foreign members
     members: Members
     combiner: Combiner
     process: FactorProcess | None = None
 
     def __post_init__(self) -> None:
         require(self.members, "members")
+        for _, member in self.members:
+            member.check(self.ratings)
         require(self.combiner.sessions is None or self.ratings.times is not None, "times")
         if self.process is not None:
-            self.process.check(posterior_of(self.members))
+            self.process.check(self.posterior)
+
+    @cached_property
+    def process_member(self) -> str | None:
+        """The name of the member that the Gaussian process corrects, if there is a process."""
+        estimators = {name: member.estimator for name, member in self.members}
+        return None if self.process is None else factor_member(estimators)
+
+    @property
+    def posterior(self) -> Posterior:
+        """The model of the member that the Gaussian process corrects."""
+        member = dict(self.members).get(self.process_member or "")
+        require(isinstance(member, NativeMember), "factors for the Gaussian process")
+        return cast(NativeMember, member).model
 
     @cached_property
     def profiles(self) -> RatingProfiles:
@@ -174,16 +188,34 @@ class BlendModel(Model):
                 combiner.new_users.apply(part.users < 0, outputs, stars[block], spreads[block])
         return self.in_ratings(stars, spreads)
 
+    def updated(self, update: Update, workers: Workers) -> "BlendModel":
+        """With the update folded into each member and the process. The combiner stays."""
+
+        def updated_member(name: str, member: Member) -> tuple[Member, FactorProcess | None]:
+            member = member.updated(update, workers)
+            if self.process is None or name != self.process_member:
+                return member, None
+            return member, self.process.updated(update, cast(NativeMember, member).model, workers)
+
+        # The last of the default members takes longest, so it starts first.
+        tasks = [partial(updated_member, *named) for named in reversed(self.members)]
+        with workers.threads() as run:
+            results = results_of(tasks, run)[::-1]
+        names = [name for name, _ in self.members]
+        members = tuple(zip(names, [member for member, _ in results], strict=True))
+        process = next((process for _, process in results if process is not None), None)
+        return replace(self, ratings=update.merged, members=members, process=process)
+
     def in_ratings(self, stars: np.ndarray, spreads: np.ndarray) -> Answers:
         scale = self.combiner.stars
         return Answers(self.ratings.clip(scale.to_ratings(stars)), spreads * scale.size)
 
     def _outputs(self, queries: Queries, workers: Workers) -> MemberOutputs:
         answers = {
-            name: as_member(member, self.layout)._answer(queries, workers, self.combiner.detail)
+            name: member.answer(queries, workers, self.combiner.detail)
             for name, member in self.members
         }
         correction = None
         if self.process is not None:
-            correction = self.process.predict(posterior_of(self.members), queries, workers)
+            correction = self.process.predict(self.posterior, queries, workers)
         return side_by_side(answers, correction, self.combiner.stars)

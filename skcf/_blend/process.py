@@ -56,28 +56,31 @@ class FactorProcess(Record):
         popular = np.argsort(-ratings.item_counts, kind="stable")[:_MOST_ITEMS]
         weights = np.sqrt(ratings.item_counts[popular, None] / len(ratings)).astype(np.float32)
         sample = _unit_rows(posterior.item_factors(popular) - centre) * weights
-        directions, vectors = _main_directions(sample), aligned_zeros(len(ratings.items), WIDTH)
-        blank = cls(centre, directions, vectors, np.zeros(len(ratings), np.float32))
-        return blank._filled(posterior, users, np.arange(len(ratings.items)), workers)
+        directions = _main_directions(sample)
+        vectors = _placed(posterior.item_factors(slice(None)), centre, directions)
+        duals = np.zeros(len(ratings), np.float32)
+        _solve_users(posterior, users, vectors, workers, out=duals)
+        return cls(centre, directions, vectors, duals)
 
     def updated(self, update: Update, posterior: Posterior, workers: Workers) -> "FactorProcess":
         """Solve again for the users that it touches, and place its items again."""
-        before, after, users = update.before, update.merged, update.touched(USER)
-        vectors = aligned_zeros(len(after.items), self.vectors.shape[1])
+        before, after = update.before, update.merged
+        users, items = update.touched(USER), update.touched(ITEM)
+        vectors = aligned_zeros(len(after.items), WIDTH)
         vectors[:] = self.vectors[update.sources(ITEM)]
+        vectors[items] = _placed(posterior.item_factors(items), self.centre, self.directions)
         is_kept, was_kept = np.ones(len(after.users), bool), np.zeros(len(before.users), bool)
         is_kept[users] = False
         was_kept[update.sources(USER)[is_kept]] = True
         duals = np.zeros(len(after), np.float32)
         kept = self.duals[np.repeat(was_kept, before.user_counts)]
         duals[np.repeat(is_kept, after.user_counts)] = kept
-        draft = replace(self, vectors=vectors, duals=duals)
-        return draft._filled(posterior, users, update.touched(ITEM), workers)
+        _solve_users(posterior, users, vectors, workers, out=duals)
+        return replace(self, vectors=vectors, duals=duals)
 
     def predict(self, posterior: Posterior, queries: Queries, workers: Workers) -> np.ndarray:
         """What to add to the posterior's predictions, in rating units."""
         ratings = posterior.ratings
-        queries = queries.in_codes_of(ratings)
         lengths = np.minimum(ratings.user_counts[queries.users], MOST_RATINGS)
         chunks = workers.split(lengths * _SECONDS_PER_RATING)
         pairs = [(queries.users[chunk], queries.items[chunk]) for chunk in chunks]
@@ -90,40 +93,47 @@ class FactorProcess(Record):
         """The same for a visitor, given what the posterior expects of their own ratings."""
         scale = posterior.scale
         residuals = visitor.row(scale.standardize(visitor.values) - scale.standardize(expected))
-        model = visitor.row(self._duals(residuals, EQUAL_WEIGHTS)), self.vectors
+        model = visitor.row(_duals(residuals, EQUAL_WEIGHTS, self.vectors)), self.vectors
 
         def predict(queries: Queries) -> np.ndarray:
-            items = queries.in_codes_of(posterior.ratings).items
+            items = queries.items
             return posterior.unit * _predict(model, (np.zeros_like(items), items))
 
         return predict
 
-    def _duals(self, residuals: Rows, weights: np.ndarray) -> np.ndarray:
-        duals = np.zeros(len(residuals.values), np.float32)
-        roots = np.sqrt(np.minimum(weights, 1))  # The factors have already met a heavy rating.
-        solve_duals(residuals, roots, self.vectors, new_work(residuals, WIDTH), duals)
-        return duals
 
-    def _filled(
-        self, posterior: Posterior, users: np.ndarray, items: np.ndarray, workers: Workers
-    ) -> "FactorProcess":
-        """Fill in the arrays of a draft."""
-        placed = product(posterior.item_factors(items) - self.centre, self.directions)
-        self.vectors[items, : placed.shape[1]] = _unit_rows(placed)
-        ratings, scale = posterior.ratings, posterior.scale
+def _placed(factors: np.ndarray, centre: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Items' unit vectors, padded to the kernels' width, from their factors."""
+    vectors = aligned_zeros(len(factors), WIDTH)
+    vectors[:, : directions.shape[1]] = _unit_rows(product(factors - centre, directions))
+    return vectors
 
-        def solve(codes: np.ndarray) -> None:
-            rows, weights = scale.rows(ratings, USER, codes)
-            pairs = codes[row_codes(rows.starts)].astype(np.int32), rows.columns.view(np.int32)
-            expected = scale.standardize(posterior.predict(*pairs, ONE_THREAD))
-            duals = self._duals(rows._replace(values=rows.values - expected), weights)
-            self.duals[row_entries(ratings.starts, codes)[1]] = duals
 
-        counts = ratings.user_counts[users]
-        costs = (np.minimum(counts, MOST_RATINGS) ** 2 + 40 * counts) * _SECONDS_PER_CELL
-        with workers.threads() as run:
-            run(partial(solve, users[part]) for part in (sweep_chunks(costs) if len(users) else ()))
-        return self
+def _solve_users(
+    posterior: Posterior, users: np.ndarray, vectors: np.ndarray, workers: Workers, out: np.ndarray
+) -> None:
+    """Write these users' dual weights to `out`, which stands beside the ratings."""
+    ratings, scale = posterior.ratings, posterior.scale
+
+    def solve(codes: np.ndarray) -> None:
+        rows, weights = scale.rows(ratings, USER, codes)
+        pairs = codes[row_codes(rows.starts)].astype(np.int32), rows.columns.view(np.int32)
+        expected = scale.standardize(posterior.predict(*pairs, ONE_THREAD))
+        residuals = rows._replace(values=rows.values - expected)
+        out[row_entries(ratings.starts, codes)[1]] = _duals(residuals, weights, vectors)
+
+    counts = ratings.user_counts[users]
+    costs = (np.minimum(counts, MOST_RATINGS) ** 2 + 40 * counts) * _SECONDS_PER_CELL
+    with workers.threads() as run:
+        run(partial(solve, users[part]) for part in (sweep_chunks(costs) if len(users) else ()))
+
+
+def _duals(residuals: Rows, weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The process's dual weight for each of some users' residuals."""
+    duals = np.zeros(len(residuals.values), np.float32)
+    roots = np.sqrt(np.minimum(weights, 1))  # The factors have already met a heavy rating.
+    solve_duals(residuals, roots, vectors, new_work(residuals, WIDTH), duals)
+    return duals
 
 
 def _predict(model: tuple[Rows, np.ndarray], pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

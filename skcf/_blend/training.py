@@ -70,28 +70,26 @@ def learn_combiner(
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
     errors = np.abs(stars - np.clip(predicted, 1, 5)) / spreads
     quantiles = weighted_quantile(errors, _LEVELS, weights)
-    hidden = zip(*(part.as_if_new for part in parts), strict=True)
-    new_users, new_items = [
-        _blend_for_new_ids(cases, counts, quantiles, members)
-        for cases, counts, members in zip(hidden, ratings.counts, described, strict=False)
-    ] or (None, None)
-    names = parts[0].outputs.names
+    new_ids: list[NewIdBlend | None] = [None, None]
+    for side, counts in enumerate(ratings.counts):
+        if hidden := [case for part in parts if (case := part.as_if_new[side])]:
+            new_ids[side] = _blend_for_new_ids(hidden, counts, quantiles, described[side])
     return Combiner(
-        ratings.stars,
-        names,
-        True,
-        linear,
-        trees,
-        by_session,
-        time_trees,
-        quantiles,
-        new_users,
-        new_items,
+        stars=ratings.stars,
+        names=parts[0].outputs.names,
+        by_component=True,
+        linear=linear,
+        trees=trees,
+        sessions=by_session,
+        time_trees=time_trees,
+        error_quantiles=quantiles,
+        new_users=new_ids[0],
+        new_items=new_ids[1],
     )
 
 
 def _blend_for_new_ids(
-    parts: tuple[HeldOut, ...], counts: np.ndarray, quantiles: np.ndarray, described: list[str]
+    parts: list[HeldOut], counts: np.ndarray, quantiles: np.ndarray, described: list[str]
 ) -> NewIdBlend:
     columns = np.vstack([part.outputs.columns for part in parts])
     stars = np.concatenate([part.stars for part in parts])

@@ -1,19 +1,18 @@
 """A blend's answers for a visitor: each member solves them, and the weights stay as they are."""
 
 from skcf._blend.inputs import side_by_side
-from skcf._blend.model import BlendModel, factor_member, posterior_of
-from skcf._compose.members import as_member
+from skcf._blend.model import BlendModel
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.visitor import Answerer, Visitor
 
 
 def answer_for(model: BlendModel, visitor: Visitor) -> Answerer:
-    members = {name: as_member(m, model.layout)._for_visitor(visitor) for name, m in model.members}
+    members = {name: member.for_visitor(visitor) for name, member in model.members}
     profiles, combiner, correct = model.profiles.of_visitor(visitor), model.combiner, None
     if model.process is not None:
-        posterior = posterior_of(model.members)
+        posterior = model.posterior
         own = visitor.in_codes_of(posterior.ratings)
-        expected = members[factor_member(model.members) or ""](own.queries(), "mean").mean
+        expected = members[model.process_member or ""](own.queries(), "mean").mean
         correct = model.process.for_visitor(posterior, own, expected)
 
     def answer(queries: Queries, detail: Detail) -> Answers:

@@ -1,7 +1,6 @@
 """The settings that pass between a blend or a recommender and the estimators inside it."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
@@ -9,7 +8,6 @@ from sklearn.frozen import FrozenEstimator
 
 from skcf._base.estimator import RatingEstimator
 from skcf._features.reading import names_columns
-from skcf._features.table import ROLES, Features, SideFeatures, either
 from skcf._input.columns import Column
 from skcf._input.layout import Layout
 from skcf.model_selection import RatingSplitter
@@ -92,49 +90,3 @@ def given_features(estimator: Any, name: str) -> tuple[str | None, Any]:
         if is_given and not (has_steps and names_columns(value)):
             return path, value
     return None, None
-
-
-def without_owners_features(fitted: Any) -> Any:
-    """Undo `with_features` on a search's best estimator, which is asked directly from then on."""
-    if isinstance(fitted, RatingEstimator):
-        sides = list(fitted._state.features)
-        for side, role in enumerate(ROLES):
-            if isinstance(getattr(fitted, name := f"{role}_features", None), Features):
-                setattr(fitted, name, None)
-                sides[side] = None
-        fitted._fitted = replace(fitted._state, features=(sides[0], sides[1]))
-    return fitted
-
-
-def with_features(estimator: Any, features: SideFeatures) -> Any:
-    """Set an owner's features on the outermost skcf estimators inside a Pipeline or a search."""
-    for role, own in zip(ROLES, features, strict=True):
-        name, params = f"{role}_features", estimator.get_params() if own else {}
-        prefixes = [path.removesuffix(name) for path in params if path.rpartition("__")[2] == name]
-        for prefix in prefixes:
-            is_outermost = sum(map(prefix.startswith, prefixes)) == 1
-            holder = params.get(prefix.removesuffix("__"), estimator)
-            if (
-                is_outermost
-                and params[prefix + name] is None
-                and isinstance(holder, RatingEstimator)
-            ):
-                holder.set_params(**{name: own})
-    return estimator
-
-
-def with_execution_of(owner: Any, estimator: Any) -> Any:
-    """A fitted inner estimator as users see it: with the owner's present `n_jobs`, `verbose` and
-    features."""
-    if not isinstance(estimator, RatingEstimator):
-        return estimator
-    own, state = estimator._workers(), estimator._state
-    inherited = estimator._workers(owner._workers())
-    features = either(state.features, owner._state.features)
-    if not hasattr(estimator, "add_features"):
-        features = state.features
-    if (inherited, features) == (own, state.features):
-        return estimator
-    shown = copy.copy(estimator).set_params(n_jobs=inherited.n_jobs, verbose=inherited.verbose)
-    shown._fitted = replace(state, features=features)
-    return shown

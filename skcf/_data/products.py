@@ -1,8 +1,7 @@
 """Sparse float32 rows, and their products with tables. No row's result depends on another's."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,18 +10,9 @@ from skcf._data.sparse import kept, lengths, pair_keys, row_codes, select_rows, 
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
-from skcf._utils.parallel import Run
-
-Result = TypeVar("Result")
 
 _ALL = np.empty(0, bool)
 _GOLDEN, _PLASTIC = 0x9E3779B9, 0xC13FA9A9  # Irrational shares of 2³², whose multiples spread well.
-
-
-def results_of(tasks: Sequence[Callable[[], Result]], run: Run) -> list[Result]:
-    results: dict[int, Result] = {}
-    run(partial(lambda n: results.__setitem__(n, tasks[n]()), n) for n in range(len(tasks)))
-    return [results[number] for number in range(len(tasks))]
 
 
 def strips(width: int) -> int:

@@ -31,17 +31,41 @@ class Queries(NamedTuple):
         codes = user_ids.codes_in(ratings.users), item_ids.codes_in(ratings.items)
         return cls(ratings, *codes, user_ids, item_ids, times)
 
-    def in_codes_of(self, ratings: Ratings) -> "Queries":
-        if ratings.users is self.ratings.users and ratings.items is self.ratings.items:
-            return self
-        encoded = Queries.encode(ratings, self.user_ids, self.item_ids, self.times)
-        return encoded._replace(features=self.features)
+    @property
+    def has_unknown_ids(self) -> bool:
+        return bool(min(self.users.min(initial=0), self.items.min(initial=0)) < 0)
+
+    def hiding(self, side: int) -> "Queries":
+        """The same pairs as if their users (0) or items (1) were new. The raw ids stay."""
+        unknown = np.full_like(self.users, -1)
+        return self._replace(items=unknown) if side else self._replace(users=unknown)
+
+    def under_aliases(self) -> "Queries":
+        """With an unused id in place of each hidden one, for an estimator that reads raw ids."""
+        users = _aliased(self.user_ids, self.users, self.ratings.users)
+        items = _aliased(self.item_ids, self.items, self.ratings.items)
+        return self._replace(user_ids=users, item_ids=items)
 
     def select(self, rows: slice | np.ndarray) -> "Queries":
         users, items = (replace(x, codes=x.codes[rows]) for x in (self.user_ids, self.item_ids))
         times = None if self.times is None else self.times[rows]
         codes = self.users[rows], self.items[rows]
         return Queries(self.ratings, *codes, users, items, times, self.features)
+
+
+def _aliased(ids: Ids, codes: np.ndarray, known: np.ndarray) -> Ids:
+    if codes.min(initial=0) >= 0:
+        return ids
+    is_hidden = (codes < 0) & (ids.codes_in(known) >= 0)
+    if not is_hidden.any():
+        return ids
+    return Ids.read(np.where(is_hidden, unused_id(known), ids.raw), ids.role)
+
+
+def unused_id(known: np.ndarray) -> np.ndarray:
+    """A vocabulary of one id that is of the same type as the `known` ones, and follows them."""
+    (last,) = known[-1:].tolist()
+    return Ids.of(f"{last}\uffff" if isinstance(last, str) else last + 1, "").vocabulary
 
 
 class Answers(NamedTuple):

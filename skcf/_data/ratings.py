@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,8 +103,8 @@ class Ratings(Record):
         ids = users.vocabulary, items.vocabulary
         return cls(*ids, starts, codes, values, times, low, high, weights)
 
-    def merged(self, new: "Ratings") -> tuple["Ratings", np.ndarray]:
-        """These ratings with the `new` ones, unless those are older; and where those now are."""
+    def merged(self, new: "Ratings") -> "Merge":
+        """These ratings with the `new` ones, unless those are older."""
         users = new.user_ids().added_to(self.users)
         items = new.item_ids().added_to(self.items)
         counts, codes = np.zeros(len(users), np.int64), self.item_codes
@@ -134,7 +134,9 @@ class Ratings(Record):
             )
         starts = starts_of(counts + count_codes(rows[is_added], len(users)))
         codes, low, high = joined(codes, columns), float(values.min()), float(values.max())
-        return Ratings(users, items, starts, codes, values, times, low, high, weights), entries
+        merged = Ratings(users, items, starts, codes, values, times, low, high, weights)
+        n_replaced = np.count_nonzero(values[entries[is_held]] != self.values[places[is_held]])
+        return Merge(merged, entries, n_changed=int(is_added.sum() + 2 * n_replaced))
 
     def entries_of(self, users: Ids, items: Ids) -> np.ndarray:
         """Where the ratings of these pairs are. Pairs that have none are left out."""
@@ -324,6 +326,12 @@ class Ratings(Record):
     def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
         """Values that stand beside the ratings, by user and by item."""
         return self.by_user(values), transpose(self.by_user(values), len(self.items), workers)
+
+
+class Merge(NamedTuple):
+    ratings: Ratings
+    entries: np.ndarray  # where the new pairs are in those
+    n_changed: int  # the ratings added plus those removed; one that is replaced is both
 
 
 def _at(column: np.ndarray | None, entries: np.ndarray) -> np.ndarray | None:

@@ -14,6 +14,14 @@ _LONG_ROW = 200
 _SLIGHT_SHARE = 0.02
 
 
+def changed_share(n_changed: int, n_learnt: int, n_now: int) -> float:
+    """Rows added plus rows removed, as a share of those that were learnt from or that are left.
+
+    It passes 1 once the rows have doubled, or halved, or half of them have been replaced.
+    """
+    return n_changed / min(n_learnt, n_now)
+
+
 class GivenRows(NamedTuple):
     """The user's rows in their own order, repeats included."""
 
@@ -25,10 +33,7 @@ class GivenRows(NamedTuple):
     weights: np.ndarray | None = None
     are_rated: bool = True  # if not, the values are ones
 
-    def without_zero_weights(self) -> "GivenRows":
-        if self.weights is None or self.weights.all():
-            return self
-        rows = np.flatnonzero(self.weights)
+    def select(self, rows: np.ndarray) -> "GivenRows":
         columns = {name: getattr(self, name) for name in ("values", "times", "seconds", "weights")}
         kept = {name: column[rows] for name, column in columns.items() if column is not None}
         return self._replace(users=self.users.select(rows), items=self.items.select(rows), **kept)
@@ -37,8 +42,8 @@ class GivenRows(NamedTuple):
 class TrainingSet(NamedTuple):
     ratings: Ratings
     layout: Layout
-    rows: GivenRows | None = None  # only for an estimator that asks for them
-    is_refit: bool = False  # a full fit that `partial_fit` makes
+    rows: GivenRows | None = None  # dropped by those that need only the matrix
+    is_refit: bool = False  # a full fit that `partial_fit` or `forget` makes
     features: SideFeatures = NO_FEATURES
 
 
@@ -55,35 +60,18 @@ class Update(NamedTuple):
 
     before: Ratings
     merged: Ratings
-    new: Ratings | None  # the pairs that were given, as they stand in `merged`
+    layout: Layout
+    n_changed: int  # the ratings added plus those removed
+    new: Ratings | None = None  # the pairs that were given, as they stand in `merged`
     rows: GivenRows | None = None
     features: SideFeatures = NO_FEATURES  # of old and new ids
     removal: Removal | None = None
+    is_stale: bool = False  # whether so much has changed since the last full fit that one is due
 
-    @classmethod
-    def of(
-        cls,
-        before: Ratings,
-        new: Ratings,
-        rating_range: tuple[float, float] | None,
-        rows: GivenRows | None = None,
-    ) -> "Update":
-        merged, entries = before.merged(new)
-        merged = merged.within(rating_range, "Earlier ratings")
-        return cls(before, merged, merged.subset(entries), rows)
-
-    @classmethod
-    def removing(
-        cls, before: Ratings, removal: Removal, rating_range: tuple[float, float] | None
-    ) -> "Update":
-        entries = before.entries_of(*removal.pairs)
-        if len(entries) == len(before):
-            raise ValueError(
-                "These are all the ratings that the model has, and it cannot be empty, so nothing "
-                "was removed. Discard the model, or replace it with sklearn.base.clone(model)."
-            )
-        left = before.without(entries).within(rating_range, "The other ratings")
-        return cls(before, left, None, removal=removal)
+    @property
+    def training_set(self) -> TrainingSet:
+        """For a full fit on the ratings as they are after this update."""
+        return TrainingSet(self.merged, self.layout, is_refit=True, features=self.features)
 
     @property
     def pairs(self) -> tuple[Ids, Ids]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._data.biases import DEVIATION_SHRINKAGE, SHRINKAGE, Biases
-from skcf._data.queries import Answers, Detail, Queries
+from skcf._data.queries import Answers, Detail, Queries, unused_id
 from skcf._data.ratings import Ratings
 from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
@@ -24,7 +24,7 @@ class Visitor(NamedTuple):
     peers: np.ndarray  # the known users who have most items in common with them, nearest first
 
     def in_codes_of(self, ratings: Ratings) -> "Visitor":
-        """On that range, too."""
+        """Their ratings of the items in another matrix, in its codes and on its range."""
         if ratings is self.ratings:
             return self
         items = look_up(ratings.items, self.ratings.items[self.items])
@@ -60,9 +60,3 @@ class Visitor(NamedTuple):
         squares = np.square(self.residuals(self.ratings.biases) - self.bias()).sum()
         prior = DEVIATION_SHRINKAGE * self.ratings.user_deviations[-1] ** 2
         return float(np.sqrt((squares + prior) / (len(self.items) + DEVIATION_SHRINKAGE)))
-
-
-def unused_id(users: np.ndarray) -> np.ndarray:
-    """A vocabulary of one id, of the same type, that stands for a visitor."""
-    last = users[-1]
-    return np.array([f"{last}\uffff"], object) if isinstance(last, str) else np.array([-(2**63)])

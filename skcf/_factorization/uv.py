@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
@@ -187,8 +186,8 @@ class UVFactorization(FactorEstimator[UVModel]):
         rows, n_iter = alternate(matrix, weights, objective, start, solver, max_iter, tol, workers)
         return UVModel(ratings, scale, objective, *rows, n_iter)
 
-    def _update(self, state: Fitted[UVModel], update: Update, workers: Workers) -> UVModel:
-        return state.model.updated(update, workers)
+    def _fold_in(self, model: UVModel, update: Update, workers: Workers) -> UVModel:
+        return model.updated(update, workers)
 
     def _solve_visitor(self, model: UVModel, visitor: Visitor) -> Answerer:
         scale = model.scale

@@ -2,7 +2,7 @@
 
 from dataclasses import field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from skcf._data.visitor import Answerer, Visitor
 from skcf._neighbors.star_matrix import StarMatrix
 from skcf._utils.checks import check_number, is_auto
 from skcf._utils.parallel import ONE_THREAD, Workers
+from skcf._utils.records import NEVER_SAVED
 
 # By predictor: its stars, and the total weight of its neighbours.
 Estimates = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -31,35 +32,48 @@ class Neighbors(NamedTuple):
     slope: np.ndarray
 
 
+class Visit(NamedTuple):
+    """A visitor, and the model whose summaries are extended by their row."""
+
+    model: Any
+    visitor: Visitor
+
+
 class NeighborModel(Model):
     baseline_weight: float = field(default=0.0, kw_only=True)
+    # Only in the short-lived twin that answers for a visitor.
+    visit: Visit | None = field(default=None, kw_only=True, metadata=NEVER_SAVED)
 
     def __post_init__(self) -> None:
         check_number("baseline_weight", self.baseline_weight)
 
     @cached_property
     def biases(self) -> Biases:
-        return self.ratings.biases
+        biases = self.ratings.biases
+        if self.visit is None:
+            return biases
+        return biases._replace(users=np.append(biases.users, self.visit.visitor.bias()))
 
     @cached_property
     def matrix(self) -> StarMatrix:
+        if self.visit is None:
+            return self.build_matrix()
+        model, visitor = self.visit
+        return model.matrix.with_visitor(visitor.row(visitor.stars))
+
+    def build_matrix(self) -> StarMatrix:
         raise NotImplementedError
 
     def answer_for(self, visitor: Visitor) -> Answerer:
-        model, code = self._with_visitor(visitor), np.int32(len(self.ratings.users))
+        """Answers for a visitor, who gets the code after the last user's."""
+        twin = replace(self, visit=Visit(self, visitor))
+        code = np.int32(len(self.ratings.users))
 
         def answer(queries: Queries, detail: Detail) -> Answers:
             users = np.full(len(queries.items), code)
-            return model.answer(queries._replace(users=users), ONE_THREAD, detail)
+            return twin.answer(queries._replace(users=users), ONE_THREAD, detail)
 
         return answer
-
-    def _with_visitor(self, visitor: Visitor) -> Self:
-        """A twin that shares the ratings, and whose cached summaries have one more user."""
-        twin, biases = replace(self), np.append(self.biases.users, visitor.bias())
-        vars(twin)["matrix"] = self.matrix.with_visitor(visitor.row(visitor.stars))
-        vars(twin)["biases"] = self.biases._replace(users=biases)
-        return twin
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         return self.combine(self.estimates(users, items, workers), users, items)

@@ -1,13 +1,12 @@
 """The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import residuals_by_row, select_rows, slice_rows
-from skcf._data.visitor import Visitor
 from skcf._kernels.classic import slope_one
 from skcf._kernels.neighborhood import FIELDS, ITEM_WEIGHT, OUTPUTS, WEIGHT, Terms
 from skcf._kernels.neighbors import SUMMARY, WEIGHTINGS, ItemRule
@@ -15,7 +14,7 @@ from skcf._kernels.overlap import SHARED, X, Y, new_sums
 from skcf._kernels.raters import UNIT, UserRule
 from skcf._kernels.rows import Rows, scale_by_user
 from skcf._kernels.select import unpack
-from skcf._neighbors.base import Estimates, NeighborModel, Neighbors
+from skcf._neighbors.base import Estimates, NeighborModel, Neighbors, Visit
 from skcf._neighbors.grid import Grid
 from skcf._neighbors.search import Search
 from skcf._neighbors.star_matrix import Batch, StarMatrix, answer_in_chunks, plan_by_item
@@ -84,12 +83,13 @@ class NeighborhoodModel(NeighborModel):
         is_clipped = self.options.clip_terms and self.predictor != "classic"
         return (1.0, 5.0) if is_clipped else super().term_range
 
-    @cached_property
-    def matrix(self) -> StarMatrix:
+    def build_matrix(self) -> StarMatrix:
         return StarMatrix(self.ratings, self.options.user_shrinkage, self.options.item_shrinkage)
 
     @cached_property
     def search(self) -> Search:
+        if self.visit is not None:
+            return self._search_with_visitor(self.visit)
         matrix, options = self.matrix, self.options
         users, items, weighting = matrix.users, matrix.items, WEIGHTINGS.index(options.weighting)
         of_users = self._summaries(users.rows, users.means, options.user_shrinkage)
@@ -140,17 +140,17 @@ class NeighborhoodModel(NeighborModel):
     def variance(self) -> float:
         return float(self.matrix.users.rows.values.var()) if self.options.remove_scale else 0.0
 
-    def _with_visitor(self, visitor: Visitor) -> Self:
-        twin, search = super()._with_visitor(visitor), self.search
-        users, row = twin.matrix.users, visitor.row(visitor.stars)
-        own = self._summaries(row, users.means[-1:], self.options.user_shrinkage)
-        vars(twin)["search"] = search._replace(
-            matrix=twin.matrix,
+    def _search_with_visitor(self, visit: Visit) -> Search:
+        """The search of the visited model, with the visitor as the one user to ask about."""
+        model, visitor = visit
+        search, users, row = model.search, self.matrix.users, visitor.row(visitor.stars)
+        own = model._summaries(row, users.means[-1:], self.options.user_shrinkage)
+        return search._replace(
+            matrix=self.matrix,
             summaries=(np.concatenate([search.summaries[0], own]), search.summaries[1]),
             queried_units=users.queried._replace(values=_units(row, own, True).values),
             n_items=min(self.options.n_item_neighbors, max(search.n_items, len(row.columns))),
         )
-        return twin
 
     @property
     def least_work(self) -> Search:

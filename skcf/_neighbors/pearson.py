@@ -1,7 +1,5 @@
 """Pearson nearest neighbours."""
 
-from functools import cached_property
-
 import numpy as np
 
 from skcf._data.sparse import select_rows
@@ -31,8 +29,7 @@ class PearsonModel(NeighborModel):
         check_number("shrinkage", self.shrinkage)
         super().__post_init__()
 
-    @cached_property
-    def matrix(self) -> StarMatrix:
+    def build_matrix(self) -> StarMatrix:
         return StarMatrix(self.ratings)
 
     @property

@@ -19,7 +19,7 @@ from skcf._kernels.simd import aligned_zeros
 from skcf._persistence.migrations import migrate
 from skcf._utils.parallel import blocks
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_BYTES = 64 * 2**30
 MOST_MANIFEST_BYTES = 16 * 2**20
 MOST_EXPANSION = 100  # `save` does not compress, but a file may have been zipped again.
@@ -121,7 +121,8 @@ def open_archive(file: IO[bytes]) -> Iterator[tuple[Any, Callable[[str], np.ndar
             )
         if _read(archive, _CHECKSUM).decode() != hashlib.sha256(manifest).hexdigest():
             raise ValueError("Its manifest has been altered or damaged.")
-        yield migrate(content["model"], content["version"]), cache(partial(_read_part, archive))
+        read_part = cache(partial(_read_part, archive))
+        yield migrate(content["model"], content["version"], read_part), read_part
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

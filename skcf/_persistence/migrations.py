@@ -1,6 +1,10 @@
 """Bring the tree of an older file up to the present format, before anything is built from it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 _RECORDS_OF_VERSION_1 = {
     "Fitted": "fitted",
@@ -24,16 +28,62 @@ _RECORDS_OF_VERSION_1 = {
 }
 
 
-def migrate(tree: Any, version: int) -> Any:
-    return _from_version_1(tree) if version == 1 else tree
+Node = dict[str, Any]
 
 
-def _from_version_1(node: Any) -> Any:
-    if isinstance(node, list):
-        return [_from_version_1(entry) for entry in node]
-    if not isinstance(node, dict):
-        return node
-    node = {key: _from_version_1(value) for key, value in node.items()}
+def migrate(tree: Any, version: int, read_part: Callable[[str], np.ndarray]) -> Any:
+    """The tree of a file of this version, as the present version would have written it."""
+    steps: list[Callable[[Node], Node]] = [
+        _from_version_1,
+        partial(_from_version_2, read_part=read_part),
+    ]
+    for step in steps[version - 1 :]:
+        tree = _rewritten(tree, step)
+    return tree
+
+
+def _rewritten(tree: Any, step: Callable[[Node], Node]) -> Any:
+    """A copy with the step applied to each node, the innermost first."""
+    if isinstance(tree, list):
+        return [_rewritten(entry, step) for entry in tree]
+    if isinstance(tree, dict):
+        return step({key: _rewritten(value, step) for key, value in tree.items()})
+    return tree
+
+
+def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
+    """Version 2 counted no changes, so the net change since each full fit stands in for them."""
+    name, fields = node.get("record"), node.get("with", {})
+    if name == "fitted":
+        model = fields["model"]["with"]
+        if "features" in fields:
+            model["features"] = fields.pop("features")
+        if "members" in model:
+            del model["layout"]
+            for pair in model["members"]["tuple"]:
+                pair["tuple"][1] = _as_member(pair["tuple"][1])
+        if "estimator" in model:
+            rating_model = model.pop("estimator")
+            model["member"] = rating_model and _as_member(rating_model)
+            if rating_model:  # A Recommender left it to count for itself.
+                fields["n_learnt"] = rating_model["fitted"]["with"]["n_learnt"]
+        n_ratings = len(read_part(model["ratings"]["with"]["values"]["array"]))
+        fields["n_changed"] = abs(n_ratings - fields["n_learnt"])
+    elif name == "interest":
+        n_events = len(read_part(fields["events"]["with"]["pairs"]["array"]))
+        for part in "tables", "ranker":
+            fields[f"n_changed_since_{part}"] = abs(n_events - fields[f"n_behind_{part}"])
+    return node
+
+
+def _as_member(fitted: Node) -> Node:
+    """A fitted estimator as its parameters and its model."""
+    estimator = {"class": fitted["class"], "with": fitted["with"]}
+    model = fitted["fitted"]["with"]["model"]
+    return {"record": "member", "with": {"estimator": estimator, "model": model}}
+
+
+def _from_version_1(node: Node) -> Node:
     name, fields = node.get("class"), node.get("with", {})
     if name in ("NeighborhoodCF", "SlopeOneCF", "PearsonCF"):
         fields["baseline_weight"] = 0

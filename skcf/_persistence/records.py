@@ -15,6 +15,7 @@ from skcf._blend.boosting import Trees
 from skcf._blend.estimator import BlendedCF
 from skcf._blend.model import BlendModel, Combiner, Linear, NewIdBlend
 from skcf._blend.process import FactorProcess
+from skcf._compose.native import NativeMember
 from skcf._data.ratings import Ratings, Stars
 from skcf._factorization.als import Objective, UVModel
 from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
@@ -66,30 +67,31 @@ class Form(NamedTuple):
 
 
 FORMS = {
-    "fitted": Form(Fitted, "layout model n_learnt features"),
+    "fitted": Form(Fitted, "layout model n_learnt n_changed"),
+    "member": Form(NativeMember, "estimator model"),
     "layout": Form(Layout, "names width user item time by_name was_given"),
     "ratings": Form(Ratings, "users items starts item_codes values times low high weights"),
     "stars": Form(Stars, "low size"),
-    "baseline": Form(BaselineModel, "ratings mean user_biases item_biases"),
-    "neighborhood": Form(NeighborhoodModel, "ratings options baseline_weight"),
+    "baseline": Form(BaselineModel, "ratings features mean user_biases item_biases"),
+    "neighborhood": Form(NeighborhoodModel, "ratings features options baseline_weight"),
     "neighborhood options": Form(
         NeighborhoodOptions,
         "predictor n_item_neighbors n_user_neighbors item_shrinkage user_shrinkage "
         "item_unshared_penalty item_distance_offset user_unshared_penalty user_overlap_penalty "
         "user_min_overlap weighting clip_terms remove_scale bipolar slope_prior_weight",
     ),
-    "pearson": Form(PearsonModel, "ratings n_neighbors kind shrinkage baseline_weight"),
+    "pearson": Form(PearsonModel, "ratings features n_neighbors kind shrinkage baseline_weight"),
     "scale": Form(Scale, "centre unit limit typical_weight"),
     "objective": Form(Objective, "n_factors alpha bias_alpha alpha_power typical_count"),
     "uv": Form(
         UVModel,
-        "ratings scale objective user_rows item_rows n_iter",
+        "ratings features scale objective user_rows item_rows n_iter",
         "user_rows item_rows",
         lambda model: model.objective.n_factors + 2,
     ),
     "posterior": Form(
         Posterior,
-        "ratings scale n_iter noise users items new_items new_users noise_evidence "
+        "ratings features scale n_iter noise users items new_items new_users noise_evidence "
         "described_users described_items",
     ),
     "new id rule": Form(NewIdRule, "weights variance"),
@@ -109,7 +111,7 @@ FORMS = {
         "factors power precision trend effects",
         lambda summary: summary.n_factors + 2,
     ),
-    "blend": Form(BlendModel, "ratings layout members combiner process"),
+    "blend": Form(BlendModel, "ratings features members combiner process"),
     "process": Form(FactorProcess, "centre directions vectors duals"),
     "combiner": Form(
         Combiner,
@@ -119,9 +121,11 @@ FORMS = {
     "new id blend": Form(NewIdBlend, "linear spread_stretch"),
     "linear": Form(Linear, "weights intercept"),
     "trees": Form(Trees, "n_features features thresholds values"),
-    "ranking": Form(RankingModel, "ratings layout interest estimator rank_by affinity features"),
+    "ranking": Form(RankingModel, "ratings features layout interest member rank_by affinity"),
     "interest": Form(
-        Interest, "events threshold tables ranker repeat_ranker n_behind_tables n_behind_ranker"
+        Interest,
+        "events threshold tables ranker repeat_ranker n_behind_tables n_behind_ranker "
+        "n_changed_since_tables n_changed_since_ranker",
     ),
     "affinity": Form(Affinity, "vectors strengths user_map item_map usual_share"),
     "events": Form(Events, "ratings pairs weights times"),

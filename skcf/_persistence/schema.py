@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from skcf._base.model import Fitted
+from skcf._compose.adapter import SklearnAdapter
+from skcf._compose.native import NativeMember, is_native
 from skcf._input.times import PER_SECOND, unix_unit
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._persistence.archive import part_name
@@ -80,6 +82,8 @@ def _is_plain(array: np.ndarray) -> bool:
 
 
 def _cannot_store(value: Any) -> TypeError:
+    if isinstance(value, SklearnAdapter):
+        value = value.estimator
     what = repr(value) if isinstance(value, float) else f"a {type(value).__name__}"
     return TypeError(
         f"skcf.save cannot store {what}: only skcf's own estimators, with plain parameters or "
@@ -128,6 +132,9 @@ class Decoder:
         for field in fields(form.cls):
             is_right = field.name not in values or _conforms(values[field.name], field.type)
             require(is_right, f"{form.cls.__name__}.{field.name} to be of type {field.type}")
+        if form.cls is NativeMember:
+            is_right = type(values["model"]) is MODEL_OF[type(values["estimator"])]
+            require(is_right and is_native(values["estimator"]), "a model of its member's kind")
         if form.width:
             width = form.width(SimpleNamespace(**values))
             values |= {name: _pad(values[name], width) for name in form.padded.split()}

@@ -13,26 +13,26 @@ from sklearn.utils.metaestimators import available_if
 from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
 from skcf._base.model import Fitted
-from skcf._compose.members import as_member, is_native
+from skcf._base.reading import Reader
+from skcf._base.settings import feature_settings, splits_in_order
+from skcf._compose.members import fit_best_member
 from skcf._compose.nesting import (
     check_regressor,
     given_column,
     given_features,
     inner_copy,
     needs_times,
-    with_execution_of,
-    without_owners_features,
 )
 from skcf._data.ratings import Ratings
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.factors import ITEM
 from skcf._features.reading import find_in_x, names_columns
-from skcf._features.table import ROLES, SideFeatures
+from skcf._features.sides import with_columns_of
+from skcf._features.table import ROLES
 from skcf._input.columns import Column, require_time_column
 from skcf._input.layout import Layout, usual_time_column
 from skcf._input.table import Table
-from skcf._input.target import read_target
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
 from skcf._recommend.newcomers import Affinity
@@ -47,13 +47,15 @@ from skcf._utils.parallel import Workers
 
 
 def _can_update(recommender: "Recommender") -> bool:
-    is_fitted = recommender.__sklearn_is_fitted__()
-    estimator = recommender._state.model.estimator if is_fitted else recommender.estimator
+    estimator = recommender.estimator
+    if recommender.__sklearn_is_fitted__():
+        member = recommender._state.model.member
+        estimator = None if member is None else member.estimator
     return estimator is None or hasattr(estimator, "partial_fit")
 
 
 def _has_ratings(recommender: "Recommender") -> bool:
-    if recommender.__sklearn_is_fitted__() and recommender._state.model.estimator is None:
+    if recommender.__sklearn_is_fitted__() and recommender._state.model.member is None:
         raise AttributeError("This Recommender was fitted without y, so it predicts no ratings.")
     return True
 
@@ -146,7 +148,15 @@ class Recommender(
         -------
         self
         """
-        return self._fit_table(X, y, sample_weight)
+        with self._writing() as workers:
+            table = Table(X)
+            reader = self._reader(self._find_layout(table), workers)
+            are_rated = y is not None or self.estimator is not None
+            values = y if are_rated else np.ones(table.n_rows)
+            data = reader.training_set(table, values, sample_weight, self._feature_settings())
+            assert data.rows is not None
+            self._fit(data._replace(rows=data.rows._replace(are_rated=are_rated)), workers)
+        return self
 
     @available_if(_can_update)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -154,12 +164,22 @@ class Recommender(
 
         Rows without times count as happening at the latest time held.
         """
-        return self._add_table(X, y, sample_weight)
+        with self._writing() as workers:
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X, y, sample_weight)
+            layout, model, table = self._state.layout, self._state.model, Table(X)
+            if model.member is None and y is not None:
+                raise ValueError("The model was fitted without y. To use ratings, call fit again.")
+            values = np.ones(table.n_rows) if model.member is None else y
+            ids, latest = layout.ids(table, self), self._default_time(model.ratings)
+            reader = self._reader(layout, workers)
+            self._apply(reader.update(model, table, ids, values, sample_weight, latest), workers)
+        return self
 
     @available_if(_has_ratings)
     def predict(self, X: Any) -> np.ndarray:
         """Predict ratings with the rating model, from the user and the item alone."""
-        return super().predict(X)
+        return self._ask(self._state, X, "mean", with_times=False).mean
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """NDCG@10 of the lists, as `skcf.metrics.ranking_scorer()` gives it.
@@ -224,9 +244,11 @@ class Recommender(
 
     @property
     def estimator_(self) -> Any:
-        """The fitted rating model, if there were ratings."""
+        """A copy of the fitted rating model, if there were ratings."""
         _has_ratings(self)
-        return with_execution_of(self, self._state.model.estimator)
+        state = self._state
+        assert state.model.member is not None
+        return state.model.member.as_estimator(state, self._workers())
 
     @property
     def signal_weights_(self) -> pd.DataFrame:
@@ -260,7 +282,7 @@ class Recommender(
         """Features that we leave unset are those that the rating model was given."""
         users, items = (
             given_features(self._rating_model(), f"{role}_features")[1] if own is None else own
-            for role, own in zip(ROLES, super()._feature_settings(), strict=True)
+            for role, own in zip(ROLES, feature_settings(self), strict=True)
         )
         return users, items
 
@@ -270,12 +292,14 @@ class Recommender(
             x for role, s in settings if names_columns(s) for x in find_in_x(s, table.labels, role)
         ]
 
-    def _state_with(
-        self, state: Fitted[RankingModel], features: SideFeatures
-    ) -> Fitted[RankingModel]:
-        return replace(
-            state, model=replace(state.model, features=features).prepared(), features=features
-        )
+    def _state_for(self, X: Any) -> Fitted[RankingModel]:
+        """The state as it would be if the ids in X had been described by its columns."""
+        state = self._state
+        if not any(held and held.in_x for held in state.model.features):
+            return state
+        table = Table(X)
+        ids = state.layout.ids(table, self)
+        return state.holding(with_columns_of(table, state.layout, ids, state.model.features))
 
     def _template(self, layout: Layout) -> Any:
         """An unfitted rating model. Features that we took over from it come with the ratings."""
@@ -288,74 +312,46 @@ class Recommender(
     def _rating_model(self) -> Any:
         return BayesianFactorization(random_state=0) if self.estimator is None else self.estimator
 
-    def _rating_range(self) -> tuple[float, float] | None:
-        return self.estimator._rating_range() if is_native(self.estimator) else None
+    def _reader(self, layout: Layout, workers: Workers) -> Reader:
+        # Another library's regressor has no rating_range to admit unusual ratings.
+        refuses_typos = isinstance(self.estimator, RatingEstimator | None)
+        return Reader(layout, self._rating_range(), splits_in_order(self), workers, refuses_typos)
 
-    def _needs_given_rows(self) -> bool:
-        return True
-
-    def _predicts_with_times(self) -> bool:
-        return False
-
-    def _read_target(self, y: Any, n_rows: int, weights: Any, held: Ratings | None) -> np.ndarray:
-        if held is not None and self._state.model.estimator is None:
-            if y is not None:
-                raise ValueError("The model was fitted without y. To use ratings, call fit again.")
-            return np.ones(n_rows)
-        if held is None and y is None and self.estimator is None:
-            return np.ones(n_rows)
-        if not isinstance(self.estimator, RatingEstimator | None):
-            # It has no rating_range here to admit unusual ratings.
-            return read_target(y, n_rows, weights=weights)
-        return super()._read_target(y, n_rows, weights, held)
-
-    def _missing_time(self) -> float:
-        times = self._state.model.ratings.times
-        if times is None or needs_times(self._rating_model()):
-            return super()._missing_time()
-        return times.max()
-
-    def _is_outgrown(self, state: Fitted[RankingModel], merged: Ratings) -> bool:
-        return False  # The rating model and the interest each decide for themselves.
+    def _default_time(self, held: Ratings) -> float | None:
+        """The time of rows that come without one; None if the rating model needs true ones."""
+        if held.times is None or needs_times(self._rating_model()):
+            return None
+        return held.times.max()
 
     def _learn(self, data: TrainingSet, workers: Workers) -> RankingModel:
-        ratings, layout, rows, estimator = data.ratings, data.layout, data.rows, None
+        ratings, layout, rows = data.ratings, data.layout, data.rows
         assert rows is not None
         rank_by = check_option("rank_by", self.rank_by, RANKINGS)
         if not rows.are_rated and (rank_by == "rating" or self.threshold is not None):
             raise ValueError('threshold and rank_by="rating" need ratings. Pass them as y.')
         threshold = self._checked_threshold(ratings)
-        if rows.are_rated:
-            template = self._template(layout)
-            data = data._replace(rows=None if is_native(template) else rows)
-            fitted = as_member(template, layout)._fitted_copy(data, workers)
-            estimator = without_owners_features(getattr(fitted, "best_estimator_", fitted))
+        member = fit_best_member(self._template(layout), data, workers) if rows.are_rated else None
         events = _events(ratings, rows, with_times=self.time_col is not False)
         interest = Interest.learn(events, threshold, workers)
         affinity = Affinity.learn(ratings, data.features) if any(data.features) else None
-        return RankingModel(ratings, layout, interest, estimator, rank_by, affinity, data.features)
+        return RankingModel(ratings, layout, interest, member, rank_by, affinity)
 
-    def _update(
-        self, state: Fitted[RankingModel], update: Update, workers: Workers
-    ) -> RankingModel:
-        model, estimator, rows = state.model, state.model.estimator, update.rows
-        if estimator is not None:
-            update = update._replace(rows=None if is_native(estimator) else rows)
-            estimator = as_member(estimator, state.layout)._updated_copy(update, workers)
-        merged, features, affinity = update.merged, update.features, model.affinity
-        events = model.interest.events
-        if update.new is None or rows is None:
-            events = events.without(update.before.entries_of(*update.pairs), merged)
+    def _update(self, model: RankingModel, update: Update, workers: Workers) -> RankingModel:
+        """The rating model heeds `update.is_stale`. The list model has limits of its own."""
+        merged, member = update.merged, model.member and model.member.updated(update, workers)
+        if update.new is None or update.rows is None:
+            events = model.interest.events.without(update.before.entries_of(*update.pairs), merged)
+            n_changed = len(model.interest.events) - len(events)
         else:
-            events = events.merged(_events(update.new, rows, with_times=True), merged)
-        interest = model.interest.updated(events, update.touched(ITEM), workers)
-        if affinity is not None and interest.n_behind_tables != model.interest.n_behind_tables:
-            affinity = Affinity.learn(merged, features)
+            new = _events(update.new, update.rows, with_times=True)
+            events, n_changed = model.interest.events.merged(new, merged), len(new)
+        interest = model.interest.updated(events, n_changed, update.touched(ITEM), workers)
+        affinity = model.affinity
+        if affinity is not None and interest.n_changed_since_tables == 0:
+            affinity = Affinity.learn(merged, update.features)
         elif affinity is not None:
-            affinity = affinity.updated(update.before, merged, features[1])
-        return RankingModel(
-            merged, model.layout, interest, estimator, model.rank_by, affinity, features
-        )
+            affinity = affinity.updated(update)
+        return replace(model, ratings=merged, interest=interest, member=member, affinity=affinity)
 
     def _checked_threshold(self, ratings: Ratings) -> float | None:
         if self.threshold is None:

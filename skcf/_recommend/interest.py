@@ -10,6 +10,7 @@ from scipy.special import log_expit
 from skcf._data.products import holds, largest_in, positive_rows, side_by_side
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import select_rows
+from skcf._data.training import changed_share
 from skcf._input.ids import look_up
 from skcf._kernels.rows import Rows
 from skcf._recommend.events import Events, Histories
@@ -21,9 +22,9 @@ from skcf._utils.checks import require
 from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 
-# The growth, or fall, in events after which each is learnt again.
-_STALE_TABLES = 1.05
-_STALE_RANKER = 1.25
+# The share of events added or removed after which each is learnt again.
+_STALE_TABLES = 0.05
+_STALE_RANKER = 0.25
 _SMALL = 2000  # So few events are quick to learn from at every update.
 
 
@@ -56,8 +57,10 @@ class Interest(Record):
     tables: Tables
     ranker: Ranker
     repeat_ranker: Ranker | None  # for lists that may hold what the user already has
-    n_behind_tables: int
+    n_behind_tables: int  # the events that the tables were learnt from
     n_behind_ranker: int
+    n_changed_since_tables: int = 0  # the events added or removed since then
+    n_changed_since_ranker: int = 0
 
     def __post_init__(self) -> None:
         require(self.tables.n_items == self.events.n_items, "tables of these items")
@@ -71,25 +74,40 @@ class Interest(Record):
             tables = Tables.learn(histories, Matrix(histories.items, events.n_items), run)
         return cls(events, threshold, tables, *rankers, len(events), len(events))
 
-    def updated(self, events: Events, changed: np.ndarray, workers: Workers) -> "Interest":
-        """Histories, trends and similar users are always up to date. The rest lags a little.
+    def updated(
+        self, events: Events, n_changed: int, changed_items: np.ndarray, workers: Workers
+    ) -> "Interest":
+        """For these events, of which `n_changed` have just been added or removed.
 
-        `changed` are the items that have gained or lost events.
+        Histories, trends and similar users are always up to date. The rest lags a little.
         """
-        is_small = self.n_behind_ranker < _SMALL
-        if is_small or _change(len(events), self.n_behind_ranker) > _STALE_RANKER:
+        since_ranker = self.n_changed_since_ranker + n_changed
+        share = changed_share(since_ranker, self.n_behind_ranker, len(events))
+        if self.n_behind_ranker < _SMALL or share > _STALE_RANKER:
             return Interest.learn(events, self.threshold, workers)
+        n_behind, since_tables = self.n_behind_tables, self.n_changed_since_tables + n_changed
+        is_stale = changed_share(since_tables, n_behind, len(events)) > _STALE_TABLES
         histories = events.histories(None)
         codes = look_up(events.ratings.items, self.events.ratings.items)
         head = self.tables.common_items[: len(self.tables.head_weights)]
         matrix = Matrix(histories.items, events.n_items)
         with workers.threads() as run:
-            is_stale = _change(len(events), self.n_behind_tables) > _STALE_TABLES
             if is_stale or _is_outdated(codes[head], events.ratings.item_counts):
-                tables = Tables.learn(histories, matrix, run)
-                return replace(self, events=events, tables=tables, n_behind_tables=len(events))
-            tables = self.tables.updated(codes, changed, histories, matrix, run)
-        return replace(self, events=events, tables=tables)
+                tables, n_behind, since_tables = (
+                    Tables.learn(histories, matrix, run),
+                    len(events),
+                    0,
+                )
+            else:
+                tables = self.tables.updated(codes, changed_items, histories, matrix, run)
+        return replace(
+            self,
+            events=events,
+            tables=tables,
+            n_behind_tables=n_behind,
+            n_changed_since_tables=since_tables,
+            n_changed_since_ranker=since_ranker,
+        )
 
     @cached_property
     def histories(self) -> Histories:
@@ -158,10 +176,6 @@ class Interest(Record):
             others, sums = largest_in(choice.candidates, *arguments)
             more = others, sums > 0
         return np.hstack([items, more[0]]), np.hstack([is_listed, more[1]])
-
-
-def _change(count: int, earlier: int) -> float:
-    return max(count / earlier, earlier / count)
 
 
 def _is_outdated(head: np.ndarray, counts: np.ndarray) -> bool:

@@ -14,6 +14,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import kept, lengths, row_codes
+from skcf._data.training import Update
+from skcf._factorization.factors import ITEM
 from skcf._features.feature_map import Described, FeatureMap
 from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
@@ -59,10 +61,11 @@ class Affinity(Record):
             usual_share = float(counts[codes].sum() / np.exp(held_out[:, 0]).sum() / len(ratings))
         return cls(vectors, strengths, user_map, item_map, usual_share)
 
-    def updated(self, before: Ratings, merged: Ratings, items: Features | None) -> "Affinity":
-        codes = look_up(before.items, merged.items)
+    def updated(self, update: Update) -> "Affinity":
+        """With a vector from its features for each item that has just got its first events."""
+        codes = update.sources(ITEM)
         vectors = self.vectors[codes]
-        vectors[codes < 0] = self.of_items(merged.items[codes < 0], items)[1]
+        vectors[codes < 0] = self.of_items(update.merged.items[codes < 0], update.features[ITEM])[1]
         return replace(self, vectors=vectors)
 
     def of_items(self, ids: np.ndarray, features: Features | None) -> tuple[np.ndarray, np.ndarray]:

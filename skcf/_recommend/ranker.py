@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from skcf._data.products import results_of
 from skcf._utils.checks import require, require_array
-from skcf._utils.parallel import Run
+from skcf._utils.parallel import Run, results_of
 from skcf._utils.records import Record
 
 CONTEXTS = "base", "long history", "long absence", "no history"

@@ -1,17 +1,16 @@
 """A fitted recommender: from items in order of interest to each user's top ones."""
 
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr
 
 from skcf._base.model import Model
-from skcf._compose.members import as_member
+from skcf._compose.members import Member
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import lengths
 from skcf._data.visitor import Answerer, Visitor
-from skcf._features.table import NO_FEATURES, SideFeatures
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._recommend.events import Histories
@@ -88,16 +87,17 @@ class Batch(NamedTuple):
 
 
 class RankingModel(Model):
-    layout: Layout  # names the columns for a foreign estimator
+    layout: Layout  # names the columns in a table of filters
     interest: Interest
-    estimator: Any  # None without ratings
+    member: Member | None  # the rating model; None without ratings
     rank_by: str
     affinity: Affinity | None = None  # with features
-    features: SideFeatures = NO_FEATURES
 
     def __post_init__(self) -> None:
         check_option("rank_by", self.rank_by, RANKINGS)
         require(self.interest.events.ratings.shape == self.ratings.shape, "events of these ids")
+        if self.member is not None:
+            self.member.check(self.ratings)
         if self.affinity is not None:
             require(len(self.affinity.vectors) == len(self.ratings.items), "vectors of these items")
 
@@ -134,7 +134,8 @@ class RankingModel(Model):
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         """The rating model's answer. Where it gives no spread, the user's own stands in."""
-        answers = as_member(self.estimator, self.layout)._answer(queries, workers, detail)
+        assert self.member is not None
+        answers = self.member.answer(queries, workers, detail)
         if detail == "mean" or answers.spread is not None:
             return answers
         spread = self.ratings.user_deviations[queries.users] * self.ratings.stars.size
@@ -174,7 +175,8 @@ class RankingModel(Model):
             return lambda queries, detail: self.answer(queries, workers, detail)
         peers = (profiles or self.profiles(audience, True)).neighbors.columns.view(np.int32)
         visitor = audience.visit.visitor._replace(peers=peers)
-        solved = as_member(self.estimator, self.layout)._for_visitor(visitor)
+        assert self.member is not None
+        solved = self.member.for_visitor(visitor)
 
         def answer(queries: Queries, detail: Detail) -> Answers:
             if (answers := solved(queries, detail)).spread is not None:
@@ -210,7 +212,7 @@ class RankingModel(Model):
         profiles = self.profiles(audience, batch.choice.exclude_seen)
         items, interest = self._ranked(profiles, batch)
         n = min(n, items.shape[1])
-        if self.estimator is None:
+        if self.member is None:
             scores = predictions = np.where(interest > 0, interest, -np.inf)[:, :n]
         else:
             answer = self.answerer(audience, profiles, workers)

@@ -88,7 +88,7 @@ def give_reason(
     best = best[weights[best] > _LEAST_SHARE * weights.max(initial=0)]
     because = {"item": model.ratings.items[own[best]], "weight": weights[best]}
     rating = None
-    if model.estimator is not None:
+    if model.member is not None:
         if len(values := model.own_ratings(audience, 0)):
             liked = np.ones(len(own), bool) if history.liked is None else history.liked
             because |= {"rating": values[best], "liked": liked[best]}

@@ -36,7 +36,7 @@ class Request(NamedTuple):
             ids = np.concatenate([ids, self.unknown.ids])
         users = {} if self.audience.visit else {"user": self.audience.ids[lists.rows]}
         columns = {"item": ids[lists.items], "rank": lists.ranks, "score": lists.scores}
-        return users | columns | ({} if model.estimator is None else {"rating": lists.predictions})
+        return users | columns | ({} if model.member is None else {"rating": lists.predictions})
 
 
 def read_request(

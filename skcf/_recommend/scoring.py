@@ -112,7 +112,7 @@ def mean_score(
     truth = read_truth(recommender, state, X, y, threshold, sample_weight)
     if len(truth.n_relevant) == 0:
         return np.nan
-    _warn_if_mostly_new(truth, state.features[0])
+    _warn_if_mostly_new(truth, state.model.features[0])
     lists = state.model.top_items(truth.audience, Choice(), k, recommender._workers())
     return float(truth.scores(lists, k)[metric].mean())
 

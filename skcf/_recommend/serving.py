@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from skcf._base.estimator import RatingEstimator
+from skcf._base.settings import rating_range_of
 from skcf._base.similar import most_similar
+from skcf._compose.native import is_native
 from skcf._recommend.ranking import RankingModel
 from skcf._recommend.reasons import Reason, give_reason
 from skcf._recommend.related import catalogue_code, likely_users, similar_items
@@ -16,6 +18,8 @@ from skcf._utils.checks import check_count, check_flag
 
 
 class Serving(RatingEstimator[RankingModel]):
+    estimator: Any
+
     def recommend_for(
         self,
         items: Any,
@@ -94,7 +98,7 @@ class Serving(RatingEstimator[RankingModel]):
             model, catalogue_code(model, item), n, *filters, self._workers()
         )
         columns = {"user": users, "rank": np.arange(1, len(users) + 1), "score": scores}
-        rating = {} if model.estimator is None else {"rating": ratings}
+        rating = {} if model.member is None else {"rating": ratings}
         return pd.DataFrame(columns | rating, copy=False)
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
@@ -144,3 +148,7 @@ class Serving(RatingEstimator[RankingModel]):
         model, n = self._state.model, check_count("n", n)
         audience = read_visit(model, items, ratings, self._rating_range(), at=at).audience
         return give_reason(model, audience, item, n, self._workers())
+
+    def _rating_range(self) -> tuple[float, float] | None:
+        """That of the rating model, if it is one of skcf's own."""
+        return rating_range_of(self.estimator) if is_native(self.estimator) else None

@@ -11,7 +11,6 @@ from skcf._data.products import (
     largest,
     no_rows,
     positive_rows,
-    results_of,
     scaled,
     stacked,
     strips,
@@ -27,7 +26,7 @@ from skcf._kernels.simd import aligned_zeros
 from skcf._recommend.events import Histories
 from skcf._recommend.vectors import singular_vectors
 from skcf._utils.checks import require, require_array
-from skcf._utils.parallel import Run, sweep_chunks
+from skcf._utils.parallel import Run, results_of, sweep_chunks
 from skcf._utils.records import Record
 
 HEAD_SIZE = 2048

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._data.products import lots, results_of
+from skcf._data.products import lots
 from skcf._data.sparse import pair_keys
 from skcf._recommend.events import Events, Histories
 from skcf._recommend.ranker import Examples, Ranker
 from skcf._recommend.signals import BATCH, SHORTLIST, Signals
 from skcf._recommend.tables import Matrix, Tables
-from skcf._utils.parallel import Run
+from skcf._utils.parallel import Run, results_of
 
 FEWEST_EVENTS = 500
 _MOST_LISTS = 4000  # of each kind

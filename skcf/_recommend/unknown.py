@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._compose.members import is_native
+from skcf._compose.native import NativeMember
 from skcf._data.products import as_rows, largest
 from skcf._data.queries import Queries
 from skcf._input.ids import Ids
@@ -47,7 +47,7 @@ def rate_unknown(
     model: RankingModel, audience: Audience, queries: Queries, workers: Workers
 ) -> np.ndarray:
     """For unknown items. Another library's regressor may refuse them, so biases stand in."""
-    if is_native(model.estimator):
+    if isinstance(model.member, NativeMember):
         return model.answerer(audience, None, workers)(queries, "mean").mean
     ratings, bias = model.ratings, audience.visit.visitor.bias() if audience.visit else 0
     stars = ratings.biases.predict(queries.users, queries.items) + bias

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from skcf._data.products import results_of, strips, transposed
+from skcf._data.products import strips, transposed
 from skcf._data.sparse import lengths, slice_rows
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros, padded
-from skcf._utils.parallel import Run, sweep_chunks
+from skcf._utils.parallel import Run, results_of, sweep_chunks
 
 _N_ROUNDS = 3
 _BLOCK = 256

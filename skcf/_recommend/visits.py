@@ -53,7 +53,7 @@ def _read_ratings(
 ) -> np.ndarray | None:
     if given is None:
         return None
-    if model.estimator is None:
+    if model.member is None:
         raise ValueError("This Recommender was fitted without y, so it cannot use ratings.")
     given = [given] if np.isscalar(given) else given
     if len(given) != n_items:

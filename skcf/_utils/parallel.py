@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -23,6 +24,7 @@ _CLUSTER_ATTEMPTS = 5
 # Kernels release the GIL, so processes would only add a copy of the model for each chunk.
 _THREADS = {"prefer": "threads", "require": "sharedmem"}
 
+Result = TypeVar("Result")
 Run = Callable[[Iterable[Callable[[], object]]], None]
 
 
@@ -30,6 +32,17 @@ def run_in_turn(tasks: Iterable[Callable[[], object]]) -> None:
     """A `Run` for work that is too short to share."""
     for task in tasks:
         task()
+
+
+def results_of(tasks: Sequence[Callable[[], Result]], run: Run) -> list[Result]:
+    """What each task returns, in order."""
+    results: dict[int, Result] = {}
+
+    def keep(number: int) -> None:
+        results[number] = tasks[number]()
+
+    run(partial(keep, number) for number in range(len(tasks)))
+    return [results[number] for number in range(len(tasks))]
 
 
 def blocks(length: int, cost: int = 1) -> list[slice]:

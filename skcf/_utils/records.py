@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self, dataclass_transform
 
+NEVER_SAVED = {"is_saved": False}  # the metadata of a field that is set only during one call
+
 
 class LazyProperty(cached_property[Any]):
     """One that few queries need, so that `prepared` does not slow every update with it."""
@@ -22,6 +24,10 @@ class Record:
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}  # type: ignore[arg-type]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """It never changes, so copies of an estimator can share it."""
+        return self
 
     def prepared(self) -> Self:
         """Compute the cached properties now, so that the first query does not wait for them."""

@@ -55,7 +55,7 @@ def test_an_update_equals_solving_afresh_for_its_users(ratings):
     blend = quick_blend().fit(*ratings)
     old = blend._state.model
     new = blend.partial_fit([(-1, 3), (-1, -7), (5, -7)], [5, 1, 2])._state.model
-    posterior, users = new.members[-1][1]._state.model, new.ratings.user_ids().raw
+    posterior, users = new.members[-1][1].model, new.ratings.user_ids().raw
     is_touched, vectors = np.isin(users, [-1, 5]), new.process.vectors
     assert_allclose(
         new.process.duals[~is_touched], old.process.duals[old.ratings.user_ids().raw != 5]

@@ -25,7 +25,7 @@ from skcf import BaselineCF, BlendedCF, Recommender, UVFactorization, load, save
 from skcf._blend.model import Linear
 from skcf._persistence.archive import part_name
 from skcf._persistence.records import FORMS, MODEL_OF, Form
-from skcf._utils.records import Record
+from skcf._utils.records import NEVER_SAVED, Record
 from skcf.model_selection import PerUserKFold, TimeSplit
 from tests.estimators import MAKERS, quick_blend
 from tests.saved_models import answers
@@ -272,7 +272,7 @@ def test_inconsistent_files_with_right_checksums_never_crash(version, saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3.*upgrade skcf"),
+        ({"version": 4}, "version 4.*upgrade skcf"),
         ({"format": "other"}, "not written by skcf"),
         ({"model": {"class": "os.system", "with": {"command": "exit"}}}, "does not build"),
         ({"model": {"class": "KFold", "with": {}}}, "no estimator"),
@@ -341,7 +341,8 @@ def test_open_files_work_like_paths(saved):
 
 def test_every_field_of_a_record_has_a_saved_name():
     for form in FORMS.values():
-        assert {field.name for field in fields(form.cls)} == set(form.attributes.values())
+        names = {field.name for field in fields(form.cls) if field.metadata != NEVER_SAVED}
+        assert names == set(form.attributes.values())
 
 
 def test_files_outlast_renamed_classes_and_new_fields(saved, monkeypatch):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from skcf._base.described import DescribedEstimator
-from skcf._base.model import Fitted
 from skcf._base.similar import FactorEstimator
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
@@ -140,8 +139,8 @@ class BayesianFactorization(DescribedEstimator[Posterior], FactorEstimator[Poste
         full = partial(sample, *given, n_sweeps=n_sweeps)
         return sample_with_features(data.ratings, data.features, full, partial(pilot, *given))
 
-    def _update(self, state: Fitted[Posterior], update: Update, workers: Workers) -> Posterior:
-        return fold_in(state.model, update, workers)
+    def _fold_in(self, model: Posterior, update: Update, workers: Workers) -> Posterior:
+        return fold_in(model, update, workers)
 
     def _solve_visitor(self, model: Posterior, visitor: Visitor) -> Answerer:
         return answer_for(model, visitor)

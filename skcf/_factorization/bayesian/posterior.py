@@ -153,8 +153,7 @@ class Posterior(Model):
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         spread = None if detail == "mean" else self.deviation(queries.users, queries.items)
         answers = Answers(super().answer(queries, workers, detail).mean, spread)
-        has_new_ids = min(queries.users.min(initial=0), queries.items.min(initial=0)) < 0
-        if has_new_ids and (self.described_users or self.described_items):
+        if (self.described_users or self.described_items) and queries.has_unknown_ids:
             rows, means, variances = answer_described(queries, *self._outlooks)
             answers.mean[rows] = self.ratings.clip(self.scale.centre + self.unit * means)
             if spread is not None:

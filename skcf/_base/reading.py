@@ -1,0 +1,94 @@
+"""From the arguments of `fit` and `partial_fit` to a `TrainingSet` or an `Update`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skcf._base.model import Model
+from skcf._data.ratings import Ratings
+from skcf._data.training import GivenRows, TrainingSet, Update
+from skcf._features.sides import read_features, with_columns_of
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
+from skcf._input.table import Table
+from skcf._input.target import read_target, read_weights
+from skcf._input.times import read_times
+from skcf._utils.parallel import Workers
+
+
+class Reader(NamedTuple):
+    """How an estimator wants its ratings read."""
+
+    layout: Layout
+    rating_range: tuple[float, float] | None
+    keeps_order: bool  # whether rows without times are numbered, for a splitter that needs that
+    workers: Workers
+    refuses_typos: bool = True  # ratings far outside the scale of the others
+
+    def training_set(
+        self, table: Table, y: Any, sample_weight: Any, feature_settings: tuple[Any, Any]
+    ) -> TrainingSet:
+        rows, table = self._rows(table, self.layout.ids(table), y, sample_weight, np.empty(0))
+        features = read_features(feature_settings, self.layout, table, (rows.users, rows.items))
+        return TrainingSet(self._matrix(rows, 0), self.layout, rows, features=features)
+
+    def update(
+        self,
+        model: Model,
+        table: Table,
+        ids: tuple[Ids, Ids],
+        y: Any,
+        sample_weight: Any,
+        default_time: float | None = None,
+    ) -> Update:
+        """The model's ratings with those in a later table, whose `ids` have been found."""
+        held = model.ratings
+        rows, table = self._rows(table, ids, y, sample_weight, held.values)
+        if rows.seconds is None and self.layout.time is not None:
+            if default_time is None:
+                raise ValueError("The model was fitted with times, so new ratings need times too.")
+            rows = rows._replace(seconds=np.full(len(rows.values), default_time))
+        features = with_columns_of(table, self.layout, (rows.users, rows.items), model.features)
+        last_number = held.times.max() if self.keeps_order and held.times is not None else 0
+        new = self._matrix(rows, last_number)
+        merge = held.merged(new)
+        merged = merge.ratings.within(self.rating_range, "Earlier ratings")
+        return Update(
+            before=held,
+            merged=merged,
+            layout=self.layout,
+            n_changed=merge.n_changed,
+            new=merged.subset(merge.entries),
+            rows=rows,
+            features=features,
+        )
+
+    def _rows(
+        self, table: Table, ids: tuple[Ids, Ids], y: Any, sample_weight: Any, earlier: np.ndarray
+    ) -> tuple[GivenRows, Table]:
+        """The rows whose weight is not 0, as read and as given. `earlier` are the ratings held."""
+        weights = read_weights(sample_weight, table.n_rows)
+        scale = earlier if self.refuses_typos else None
+        values = read_target(y, table.n_rows, self.rating_range, scale, weights)
+        times = self.layout.times(table)
+        seconds = None if times is None else read_times(times)
+        rows = GivenRows(*ids, values, times, seconds, weights)
+        if weights is None or weights.all():
+            return rows, table
+        kept = np.flatnonzero(weights)
+        return rows.select(kept), table.select(kept)
+
+    def _matrix(self, rows: GivenRows, last_number: float) -> Ratings:
+        """The rows as a matrix. If their order must be kept, they follow `last_number`."""
+        times = rows.seconds
+        if times is None and self.keeps_order:
+            times = last_number + np.arange(1.0, len(rows.values) + 1)
+        return Ratings.build(
+            rows.users,
+            rows.items,
+            rows.values,
+            rating_range=self.rating_range,
+            times=times,
+            workers=self.workers,
+            weights=rows.weights,
+        )
