@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.model_selection import GridSearchCV
 
 from skcf import BaselineCF, ColdStartWarning, Recommender
 from skcf.metrics import evaluate_lists, ranking_scorer
-from skcf.model_selection import LastNSplit, TimeSplit
+from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
 from tests.recommend.logs import shop
 
 
@@ -112,3 +113,17 @@ def test_the_charts_are_of_each_user_s_moment():
     hits = evaluate_lists(model, test, k=1, per_user=True).set_index(["lists", "user"])["hit_rate"]
     assert hits["trending"].to_dict() == {59: 1, 97: 1, 98: 1, 99: 1}
     assert hits["popular"].to_dict() == {59: 1, 97: 1, 98: 0, 99: 0}
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_gives_its_weights_to_the_scorer(routing, ratings):
+    (X, _), cv = ratings, PerUserKFold(2, random_state=0)
+    weights = (X["item"] >= 10).to_numpy(float)
+    expected = [
+        ranking_scorer()(Recommender().fit(X.iloc[a], None, weights[a]), X.iloc[b][weights[b] > 0])
+        for a, b in cv.split(X)
+    ]
+    with config_context(enable_metadata_routing=routing):
+        model = Recommender().set_fit_request(sample_weight=True) if routing else Recommender()
+        search = GridSearchCV(model, {}, cv=cv, scoring=ranking_scorer())
+        assert search.fit(X, sample_weight=weights).best_score_ == pytest.approx(np.mean(expected))

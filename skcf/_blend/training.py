@@ -10,7 +10,7 @@ from skcf._blend.inputs import PROCESS
 from skcf._blend.model import Combiner, Linear, NewIdBlend, context_of, fills_a_gap, spread_of
 from skcf._data.ratings import Ratings, Stars
 from skcf._data.weights import weighted_quantile
-from skcf._factorization.bayesian.new_ids import effective_ids, trust_in
+from skcf._factorization.bayesian.cold_start import effective_ids
 from skcf._kernels.sessions import N_RESIDUALS
 from skcf._utils.parallel import Workers
 
@@ -73,7 +73,7 @@ def learn_combiner(
     new_ids: list[NewIdBlend | None] = [None, None]
     for side, counts in enumerate(ratings.counts):
         if hidden := [case for part in parts if (case := part.as_if_new[side])]:
-            new_ids[side] = _blend_for_new_ids(hidden, counts, quantiles, described[side])
+            new_ids[side] = _member_for_new_ids(hidden, counts, quantiles, described[side])
     return Combiner(
         stars=ratings.stars,
         names=parts[0].outputs.names,
@@ -88,37 +88,39 @@ def learn_combiner(
     )
 
 
-def _blend_for_new_ids(
+def _member_for_new_ids(
     parts: list[HeldOut], counts: np.ndarray, quantiles: np.ndarray, described: list[str]
 ) -> NewIdBlend:
+    """All the weight for the member that did best on hidden ids, and the spread that it needs.
+
+    On validation rows, a mix of members was no better. `described` are those that have features.
+    """
+    names = np.array(parts[0].outputs.names)
     columns = np.vstack([part.outputs.columns for part in parts])
     stars = np.concatenate([part.stars for part in parts])
-    spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
-    is_whole = np.array(["__" not in name and name != PROCESS for name in parts[0].outputs.names])
-    if (has_features := np.isin(parts[0].outputs.names, described)).any():
-        is_whole = has_features  # An average with the others would water the features down.
-    start, n_ids = is_whole / max(is_whole.sum(), 1), effective_ids(counts)
-    left = stars - Linear(start, 0.0).predict(columns)
     weights = np.concatenate([part.weights for part in parts])
-    change = _least_squares(columns, left, weights, caution=1 + len(stars) / n_ids)
-    trust = trust_in(counts) if is_whole.any() else 1
-    linear = Linear(start + trust * change.weights, trust * change.intercept)
-    errors = np.abs(stars - np.clip(linear.predict(columns), 1, 5)) / spreads
+    spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
+    # A member in a Pipeline saw no features of the hidden ids, but it will in use.
+    has_features = np.isin(names, described)
+    candidates = np.flatnonzero(has_features if has_features.any() else names != PROCESS)
+    squares = np.square(columns[:, candidates] - stars[:, None])
+    best = candidates[np.average(squares, axis=0, weights=weights).argmin()]
+
+    errors = np.abs(stars - np.clip(columns[:, best], 1, 5)) / spreads
     # The fewer ids hold most of the ratings, the less sure a quantile is.
-    margin = (1 - _USUAL_COVERAGE) / np.sqrt(n_ids)
+    margin = (1 - _USUAL_COVERAGE) / np.sqrt(effective_ids(counts))
     own = weighted_quantile(errors, _USUAL_COVERAGE + margin, weights)
     usual = np.interp(_USUAL_COVERAGE, _LEVELS, quantiles)
-    return NewIdBlend(linear, float(own / usual) if min(own, usual) > 0 else 1.0)
+    stretch = float(own / usual) if min(own, usual) > 0 else 1.0
+    return NewIdBlend(Linear(np.eye(len(names))[best], 0.0), stretch)
 
 
-def _least_squares(
-    columns: np.ndarray, targets: np.ndarray, shares: np.ndarray, caution: float = 1
-) -> Linear:
+def _least_squares(columns: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> Linear:
     means, mean = np.average(columns, 0, shares), np.average(targets, 0, shares)
     table = np.column_stack([columns - means, targets - mean]) * np.sqrt(shares)[:, None]
     products = np.einsum("ij,ik->jk", table, table)
     gram, moments, squares = products[:-1, :-1], products[:-1, -1], products[-1, -1]
     error_variance = max(squares - moments @ np.linalg.lstsq(gram, moments)[0], 0) / shares.sum()
-    penalty = np.eye(len(gram)) * (caution * error_variance / _WEIGHT_DEVIATION**2 + 1e-9)
+    penalty = np.eye(len(gram)) * (error_variance / _WEIGHT_DEVIATION**2 + 1e-9)
     weights = np.linalg.lstsq(gram + penalty, moments)[0]
     return Linear(weights, float(mean - means @ weights))

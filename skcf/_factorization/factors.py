@@ -93,10 +93,6 @@ class Scale(Record):
         return ratings.totals[side] * min(ratings.typical_weight / self.typical_weight, 1e6)
 
 
-def vocabulary(ratings: Ratings, side: int) -> np.ndarray:
-    return ratings.users if side == USER else ratings.items
-
-
 def moved_rows(rows: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """A copy for other codes. New ids start from the last row, which is for unknown ones."""
     moved = aligned_zeros(len(sources) + 1, *rows.shape[1:])

@@ -18,9 +18,9 @@ from skcf._blend.process import FactorProcess
 from skcf._compose.native import NativeMember
 from skcf._data.ratings import Ratings, Stars
 from skcf._factorization.als import Objective, UVModel
-from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
+from skcf._factorization.bayesian.cold_start import ColdStartRegression
 from skcf._factorization.bayesian.estimator import BayesianFactorization
-from skcf._factorization.bayesian.new_ids import NewIdRule
+from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.factors import Scale
 from skcf._factorization.uv import UVFactorization
@@ -94,7 +94,7 @@ FORMS = {
         "ratings features scale n_iter noise users items new_items new_users noise_evidence "
         "described_users described_items",
     ),
-    "new id rule": Form(NewIdRule, "weights variance"),
+    "new id rule": Form(ColdStartRegression, "weights variance offsets"),
     "features": Form(Features, "ids columns in_x"),
     "numbers": Form(Numbers, "name values"),
     "tags": Form(Tags, "name vocabulary starts codes weights"),
@@ -103,8 +103,7 @@ FORMS = {
     "embedding": Form(Embedding, "columns means deviations directions"),
     "vocabulary": Form(Vocabulary, "column tags common"),
     "feature map": Form(FeatureMap, "encoding weights"),
-    "shifts": Form(Shifts, "map centre basis held_out"),
-    "described id rule": Form(DescribedIdRule, "shifts rule"),
+    "shifts": Form(FeatureOffsets, "map centre basis held_out"),
     "posterior side": Form(
         Summary,
         "n_factors factors noise power precision trend effects",

@@ -35,6 +35,10 @@ def named(ratings):
     return X.assign(user=[f"customer {user} of 80" for user in X["user"]]), y
 
 
+def on_disk(folder):
+    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
 def saved(model):
     skcf.save(model, file := io.BytesIO())
     return file.getvalue()
@@ -152,15 +156,12 @@ def test_a_frozen_member_is_refused(ratings):
 
 
 def test_a_blend_clears_its_fits_from_its_memory(named, tmp_path):
-    def on_disk():
-        return b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-
     joblib.Memory(tmp_path, verbose=0).cache(np.char.upper)("another's result")
     blend = quick_blend(memory=tmp_path).fit(*named)
-    assert SECRET.encode() in on_disk()
+    assert SECRET.encode() in on_disk(tmp_path)
     blend.forget(users=SECRET)
-    assert SECRET.encode() not in on_disk()
-    assert b"another's result" in on_disk()
+    assert SECRET.encode() not in on_disk(tmp_path)
+    assert b"another's result" in on_disk(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["uv", "bayes"])
@@ -254,3 +255,24 @@ def test_only_a_catalogue_keeps_an_item_that_loses_its_last_rating(is_in_x, rati
     model = Recommender(item_features=["year"] if is_in_x else X[["item", "year"]])
     listed = set(model.fit(X).forget(users=500).recommend(0, n=51)["item"])
     assert (50 in listed) != is_in_x
+
+
+OWNERS = {
+    "pipeline": lambda blend: Recommender(make_pipeline(blend)),
+    "search": lambda blend: Recommender(GridSearchCV(blend, {}, cv=PerUserKFold(2))),
+    "blend": lambda blend: BlendedCF([("p", make_pipeline(blend))], cv=2),
+}
+
+
+@pytest.mark.parametrize("owner", OWNERS.values(), ids=OWNERS)
+def test_the_memory_of_a_blend_at_any_depth_is_cleared(owner, named, tmp_path):
+    model = owner(BlendedCF([("baseline", BaselineCF())], cv=2, memory=tmp_path)).fit(*named)
+    assert SECRET.encode() in on_disk(tmp_path)
+    model.forget(users=SECRET)
+    assert SECRET.encode() not in on_disk(tmp_path)
+
+
+def test_a_loaded_blend_clears_the_memory_that_it_is_given_again(named, tmp_path):
+    blend = BlendedCF([("baseline", BaselineCF())], cv=2, memory=tmp_path).fit(*named)
+    skcf.load(io.BytesIO(saved(blend))).set_params(memory=tmp_path).forget(users=SECRET)
+    assert SECRET.encode() not in on_disk(tmp_path)

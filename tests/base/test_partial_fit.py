@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 
+import skcf
 from skcf import BaselineCF, BayesianFactorization, BlendedCF, Recommender, UVFactorization
 from skcf._factorization.bayesian.row_fitting import solve_user
 from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
@@ -210,3 +212,39 @@ def test_a_user_s_row_can_be_solved_without_changing_the_model(ratings):
                 factors, noise = solve_user(model, *rated, run)
             assert_allclose(factors, added.users.factors[0], atol=0.01)
             assert noise == pytest.approx(added.users.noise[0], abs=0.01)
+
+
+def roll(model, X, y, size, step, n_steps):
+    """Fit on a window of rows, and then move it."""
+    model.fit(X[:size], None if y is None else y[:size])
+    for start in range(0, n_steps * step, step):
+        added = slice(size + start, size + start + step)
+        model.partial_fit(X[added], None if y is None else y[added])
+        model.forget(pairs=X[start : start + step])
+    return model
+
+
+ROLLED = MAKERS | {"recommender": lambda: skcf.Recommender(MAKERS["uv"]())}
+
+
+@pytest.mark.parametrize("make", ROLLED.values(), ids=ROLLED)
+def test_a_rolling_window_is_learnt_again_once_half_is_replaced(make, ratings, queries):
+    X, y = ratings
+    model = roll(make(), X, y, size=900, step=160, n_steps=3)
+    assert_array_equal(
+        model.predict(queries), make().fit(X[480:1380], y[480:1380]).predict(queries)
+    )
+
+
+def test_lists_of_a_rolling_window_are_learnt_again():
+    X, _ = make_ratings(300, 120, 6000, random_state=0)
+    model = roll(skcf.Recommender(), X, None, size=5000, step=220, n_steps=3)
+    assert_frame_equal(model.recommend(), skcf.Recommender().fit(X[660:5660]).recommend())
+
+
+def test_changes_are_still_counted_after_loading(ratings, queries, tmp_path):
+    X, y = ratings
+    skcf.save(roll(MAKERS["uv"](), X, y, size=900, step=225, n_steps=2), tmp_path / "model")
+    model = skcf.load(tmp_path / "model").forget(pairs=X[450:451])
+    refit = MAKERS["uv"]().fit(X[451:1350], y[451:1350])
+    assert_array_equal(model.predict(queries), refit.predict(queries))

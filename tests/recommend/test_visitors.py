@@ -3,6 +3,7 @@
 import copy
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from skcf import BaselineCF, BlendedCF, ColdStartWarning, PearsonCF, Recommender
 from skcf.datasets import make_ratings
 from tests.estimators import MAKERS, rmse
 from tests.recommend.logs import serials, shop
+from tests.tables import described_ratings
 
 ESTIMATORS = MAKERS | {
     "pearson by item": lambda: PearsonCF(kind="item"),
@@ -199,3 +201,18 @@ def test_new_items_are_rated_by_their_features(table):
     assert means[model.similar_items(100)["item"]].notna().all()
     assert len(model.recommend_users(100)) == 10
     assert model.explain(5, 100).rating == pytest.approx(model.predict([(5, 100)])[0])
+
+
+@pytest.mark.parametrize("has_features", [False, True])
+def test_a_visitor_expects_of_new_items_what_they_would_as_a_user(has_features):
+    table, films, _ = described_ratings()
+    is_new, is_own = table["item"] % 6 == 0, table["user"] == 1
+    train, own = table[~is_new & ~is_own], table[~is_new & is_own]
+    model = Recommender(MAKERS["bayes"](), item_features=films if has_features else None)
+    model.fit(train[["user", "item"]], train["rating"])
+    new_items = table["item"][is_new].unique()
+    with warnings.catch_warnings(action="ignore", category=ColdStartWarning):
+        found = model.recommend_for(own["item"], own["rating"], candidates=new_items)
+    model.partial_fit(own[["user", "item"]], own["rating"])
+    expected = model.predict([(1, item) for item in found["item"]])
+    assert found["rating"].to_numpy() == pytest.approx(expected, abs=0.02)

@@ -11,7 +11,7 @@ from scipy import sparse
 from skcf._data.ratings import Ratings
 from skcf._data.training import Update
 from skcf._data.weights import relative_weights, weighted
-from skcf._factorization.bayesian.described_ids import DescribedIdRule
+from skcf._factorization.bayesian.cold_start import ColdStartRegression
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.bayesian.row_fitting import Others, RowFitter
 from skcf._factorization.factors import ITEM, USER, predict_products
@@ -61,7 +61,7 @@ def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
         # New rows come first, and twice: the second time, their noise and each other are known.
         for draft, rows, fitter in newcomers * 2:
             draft.factors[rows], draft.noise[rows] = fitter.fit(draft.noise[rows])
-        # A changed rating moves its user and its item, and each move shifts the other's best fit.
+        # A changed rating moves its user and its item, and each move offsets the other's best fit.
         n_pairs = len(pairs[USER].codes)
         has_changes = abs(len(update.merged) - len(before.ratings)) < n_pairs
         for _ in range(_MOST_ROUNDS if has_changes else 1):
@@ -89,16 +89,16 @@ class _State(NamedTuple):
     model: Posterior
     ratings: Ratings
     sides: tuple[Summary, Summary]
-    rules: list[DescribedIdRule | None]
+    rules: list[ColdStartRegression | None]
     run: Run
 
     def fitter(self, side: int, codes: np.ndarray) -> RowFitter:
         model, ratings, own, rule = self.model, self.ratings, self.sides[side], self.rules[side]
         totals = model.scale.totals(ratings, 1 - side)
         others = Others(self.sides[1 - side], own.effects, ratings.counts[1 - side], totals)
-        shifts = rule.shifts.held_out[codes] if rule else 0.0
+        offsets = rule.offsets.held_out[codes] if rule and rule.offsets else 0.0
         rated = model.scale.rows(ratings, side, codes)
-        return RowFitter(model, side, rated, others, self.run, shifts)
+        return RowFitter(model, side, rated, others, self.run, offsets)
 
     def step(
         self, side: int, codes: np.ndarray, pairs: tuple[Ids, Ids]

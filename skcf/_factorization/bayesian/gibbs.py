@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from skcf._data.ratings import Ratings
-from skcf._factorization.bayesian.new_ids import NewIdRule
+from skcf._factorization.bayesian.cold_start import ColdStartRegression, KnownRows
 from skcf._factorization.bayesian.noise import NoiseGuards, error_counts
 from skcf._factorization.bayesian.normals import Normals
 from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
@@ -142,8 +142,16 @@ def sample_posterior(
     for summary in summaries:
         summary.factors[-1] = summary.factors[:-1].mean(0, np.float64)
     by_user, by_item = summaries
-    new_items = NewIdRule.learn(ratings, scale, USER, noise * by_user.noise)
-    new_users = NewIdRule.learn(ratings, scale, ITEM, noise * by_item.noise)
+    known_users = KnownRows.of_side(ratings, scale, USER, noise * by_user.noise)
+    known_items = KnownRows.of_side(ratings, scale, ITEM, noise * by_item.noise)
     return Posterior(
-        ratings, scale, n_sweeps, float(noise), by_user, by_item, new_items, new_users, evidence
+        ratings,
+        scale,
+        n_iter=n_sweeps,
+        noise=float(noise),
+        users=by_user,
+        items=by_item,
+        new_items=ColdStartRegression.learn(ratings, scale, ITEM, known_users),
+        new_users=ColdStartRegression.learn(ratings, scale, USER, known_items),
+        noise_evidence=evidence,
     )

@@ -1,6 +1,5 @@
 """What BayesianFactorization keeps of its samples."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,13 +8,13 @@ import numpy as np
 from skcf._base.model import Model
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
-from skcf._factorization.bayesian.described_ids import (
-    DescribedIdRule,
-    Meeting,
-    Outlook,
-    answer_described,
+from skcf._factorization.bayesian.cold_start import ColdStartRegression, KnownRows
+from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
+from skcf._factorization.bayesian.new_pairs import (
+    BothNewPredictor,
+    ColdStartPredictor,
+    answer_new_pairs,
 )
-from skcf._factorization.bayesian.new_ids import NewIdRule
 from skcf._factorization.factors import (
     ITEM,
     MOST_FACTORS,
@@ -67,11 +66,13 @@ class Posterior(Model):
     noise: float  # the global variance, in standardized ratings
     users: Summary
     items: Summary
-    new_items: NewIdRule | None = None  # Without these, an unknown id gets its side's last row.
-    new_users: NewIdRule | None = None
+    # Without these, an unknown id gets its side's last row.
+    new_items: ColdStartRegression | None = None
+    new_users: ColdStartRegression | None = None
     noise_evidence: float = 0.5  # what each rating adds to the shape of its row's noise
-    described_users: DescribedIdRule | None = None
-    described_items: DescribedIdRule | None = None
+    # For the new ids that have features.
+    described_users: ColdStartRegression | None = None
+    described_items: ColdStartRegression | None = None
 
     def __post_init__(self) -> None:
         width = row_width(check_count("n_factors", self.n_factors, most=MOST_FACTORS))
@@ -146,42 +147,48 @@ class Posterior(Model):
         user_rows, item_rows = (side.factors.reshape(len(side.factors), -1) for side in self.sides)
         products = predict_products((user_rows, item_rows), users, items, workers)
         products /= len(self.users.precision)
-        for side, _, is_new, rows in self._new_ids(users, items):
-            products[is_new] = self._expected_of_new_ids[side][rows]
+        codes = users, items
+        for predictor in self._plain_predictors:
+            if (is_new := codes[predictor.new_side] < 0).any():
+                products[is_new] = predictor.means[codes[1 - predictor.new_side][is_new]]
         return self.scale.centre + self.unit * products
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
-        spread = None if detail == "mean" else self.deviation(queries.users, queries.items)
+        spread = None if detail == "mean" else self._deviation(queries.users, queries.items)
         answers = Answers(super().answer(queries, workers, detail).mean, spread)
-        if (self.described_users or self.described_items) and queries.has_unknown_ids:
-            rows, means, variances = answer_described(queries, *self._outlooks)
+        if queries.has_unknown_ids:
+            predictors = self._plain_predictors + self._described_predictors
+            rows, means, variances = answer_new_pairs(queries, predictors, self._both_new_predictor)
             answers.mean[rows] = self.ratings.clip(self.scale.centre + self.unit * means)
             if spread is not None:
                 spread[rows] = np.sqrt(variances) * self.unit
         return answers
+
+    def feature_offsets(self, side: int) -> FeatureOffsets | None:
+        regression = (self.described_users, self.described_items)[side]
+        return None if regression is None else regression.offsets
+
+    def rows_that_meet(self, new_side: int, offsets: FeatureOffsets | None) -> KnownRows:
+        """The other side's rows, as a `ColdStartRegression` with these offsets reads them."""
+        side = 1 - new_side
+        noise = self.noise * self.sides[side].noise
+        if offsets is None:
+            return KnownRows.of_side(self.ratings, self.scale, side, noise * self.noise_share)
+        known = KnownRows.of_side(self.ratings, self.scale, side, noise)
+        sums = offsets.sums_over_rated(self.ratings, new_side)
+        return known.with_features(offsets, self.flat_rows(side), sums)
 
     def flat_rows(self, side: int) -> np.ndarray:
         """With the blocks side by side, so that a dot product gives a prediction."""
         rows = self.sides[side].factors[:-1, :, : self.n_factors + 2]
         return rows.reshape(len(rows), -1) / np.float32(rows.shape[1] ** 0.5)
 
-    @LazyProperty
-    def _outlooks(self) -> tuple[list[Outlook | None], Meeting | None]:
-        outlooks, given = [], (self.ratings, self.scale)
-        users, items = rules = self.described_users, self.described_items
-        for side, rule in enumerate(rules):
-            other = self.flat_rows(1 - side), self.noise * self.sides[1 - side].noise
-            outlooks.append(Outlook.of(rule, *given, side, *other) if rule else None)
-        return outlooks, Meeting.of(users.shifts, items.shifts, *given) if users and items else None
-
-    def deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    def _deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Of the ratings around the factors' predictions: the noise and the rows' uncertainty."""
         usual = self.noise * self.noise_share
         noise = usual * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
         variance = self.posterior_variances[USER][users] + self.posterior_variances[ITEM][items]
-        variance += noise
-        for _, rule, is_new, rows in self._new_ids(users, items):
-            variance[is_new] = np.where(rows < 0, 1, noise[is_new] + rule.variance)
-        return np.sqrt(variance) * self.unit
+        return np.sqrt(variance + noise) * self.unit
 
     @cached_property
     def noise_share(self) -> float:
@@ -189,18 +196,27 @@ class Posterior(Model):
         weights = self.ratings.relative_weights
         return float(np.minimum(weights, 1).sum() / weights.sum()) if len(weights) else 1.0
 
-    def _new_ids(
-        self, users: np.ndarray, items: np.ndarray
-    ) -> Iterator[tuple[int, NewIdRule, np.ndarray, np.ndarray]]:
-        """A side, its rule, the pairs whose other id is unknown, and their rows on that side."""
-        for side, rule, own, other in (
-            (USER, self.new_items, users, items),
-            (ITEM, self.new_users, items, users),
-        ):
-            if rule is not None and (is_new := other < 0).any():
-                yield side, rule, is_new, own[is_new]
-
     @cached_property
-    def _expected_of_new_ids(self) -> dict[int, np.ndarray]:
-        rules = enumerate([self.new_items, self.new_users])
-        return {side: rule.predict(self.ratings, self.scale, side) for side, rule in rules if rule}
+    def _plain_predictors(self) -> list[ColdStartPredictor]:
+        return self._predictors(self.new_users, self.new_items)
+
+    @LazyProperty
+    def _described_predictors(self) -> list[ColdStartPredictor]:
+        return self._predictors(self.described_users, self.described_items)
+
+    def _predictors(self, *regressions: ColdStartRegression | None) -> list[ColdStartPredictor]:
+        """From the regression for new users and that for new items, where there is one."""
+        predictors = []
+        for side, regression in enumerate(regressions):
+            if regression is not None:
+                known = self.rows_that_meet(side, regression.offsets)
+                predictor = ColdStartPredictor.of(regression, side, known)
+                predictors.append(predictor.with_unknown_row(self.ratings))
+        return predictors
+
+    @LazyProperty
+    def _both_new_predictor(self) -> BothNewPredictor | None:
+        users, items = self.feature_offsets(USER), self.feature_offsets(ITEM)
+        if users is None or items is None:
+            return None
+        return BothNewPredictor.of(users, items, self.ratings, self.scale)

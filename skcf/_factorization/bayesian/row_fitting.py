@@ -38,16 +38,16 @@ class RowFitter:
         rated: tuple[Rows, np.ndarray],
         others: Others,
         run: Run,
-        feature_shifts: np.ndarray | float = 0.0,
+        feature_offsets: np.ndarray | float = 0.0,
     ) -> None:
         (rows, self.weights), self.others = rated, others
         self.model, self.side, self.run = model, side, run
         self.rated, columns = np.unique(rows.columns, return_inverse=True)
         self.rows = rows._replace(columns=columns.astype(np.uint32))
         self.prior_means = self._prior_means()
-        if rule := (model.described_users, model.described_items)[side]:
+        if offsets := model.feature_offsets(side):
             unpadded = self.prior_means[..., : model.n_factors + 2]
-            unpadded[:] = rule.shifts.steadied(unpadded, feature_shifts, np.diff(rows.starts))
+            unpadded[:] = offsets.steadied(unpadded, feature_offsets, np.diff(rows.starts))
         self.uncertainty = model.row_variances(1 - side, others.totals[self.rated]) / model.noise
         totals = row_totals(rows.starts, self.weights)
         self.own_uncertainty = totals * model.row_variances(side, totals)
@@ -95,13 +95,13 @@ class RowFitter:
 
 
 def solve_user(
-    model: Posterior, rated: Rows, weights: np.ndarray, run: Run, shifts: np.ndarray | float = 0.0
+    model: Posterior, rated: Rows, weights: np.ndarray, run: Run
 ) -> tuple[np.ndarray, float]:
     """The factors and noise that `fold_in` would give one new user who rated known items."""
     ratings = model.ratings
     items = Others(
         model.items, model.users.effects, ratings.item_counts, model.scale.totals(ratings, ITEM)
     )
-    fitter = RowFitter(model, USER, (rated, weights), items, run, shifts)
+    fitter = RowFitter(model, USER, (rated, weights), items, run)
     factors, noise = fitter.fit(fitter.fit()[1])
     return factors[0], float(noise[0])

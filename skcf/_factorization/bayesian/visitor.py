@@ -4,11 +4,11 @@ import numpy as np
 
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.visitor import Answerer, Visitor
-from skcf._factorization.bayesian.described_ids import Outlook, answer_described
+from skcf._factorization.bayesian.cold_start import KnownRows
+from skcf._factorization.bayesian.new_pairs import ColdStartPredictor, answer_new_pairs
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.bayesian.row_fitting import solve_user
 from skcf._factorization.factors import ITEM, USER
-from skcf._factorization.spectrum import product
 from skcf._input.ids import take
 from skcf._kernels.rows import EQUAL_WEIGHTS
 from skcf._utils.parallel import run_in_turn
@@ -26,26 +26,26 @@ def answer_for(model: Posterior, visitor: Visitor) -> Answerer:
         means /= len(factors)
         variances = own_noise * take(model.items.noise, items, 1) + own_variance
         variances += model.posterior_variances[ITEM][items]
-        if (is_new := items < 0).any():
-            means[is_new] = _of_new_items(model, visitor, factors, queries.select(is_new))
-            if model.new_items is not None:
-                variances[is_new] = own_noise + model.new_items.variance
+        if items.min(initial=0) < 0:
+            predictors = _for_new_items(model, visitor, factors, own_noise)
+            rows, new_means, new_variances = answer_new_pairs(queries, predictors)
+            means[rows], variances[rows] = new_means, new_variances
         mean = model.ratings.clip(model.scale.centre + model.unit * means)
         return Answers(mean, np.sqrt(variances) * model.unit)
 
     return answer
 
 
-def _of_new_items(
-    model: Posterior, visitor: Visitor, factors: np.ndarray, queries: Queries
-) -> np.ndarray:
-    """The visitor's bias, plus their taste for any features of these items."""
-    level = np.array([visitor.bias() * model.ratings.stars.size / model.scale.unit])
-    expected = np.full(len(queries.items), level)
-    if model.described_items is not None:
-        shifts, row = model.described_items.shifts, factors[:, : model.n_factors + 2]
-        loadings = product(row.reshape(1, -1) / len(row) ** 0.5, shifts.basis.T)
-        outlooks = [None, Outlook(shifts, level, loadings, np.zeros(1))]
-        rows, means, _ = answer_described(queries, outlooks, None)
-        expected[rows] = means
-    return expected
+def _for_new_items(
+    model: Posterior, visitor: Visitor, factors: np.ndarray, noise: float
+) -> list[ColdStartPredictor]:
+    """The model's regressions for new items, with the visitor as the only known row."""
+    plain, predictors = KnownRows.of_visitor(visitor, model.scale, noise), []
+    for regression in filter(None, [model.new_items, model.described_items]):
+        known = plain
+        if (offsets := regression.offsets) is not None:
+            flat_row = factors[:, : model.n_factors + 2].reshape(1, -1) / len(factors) ** 0.5
+            sums = offsets.held_out[visitor.items].sum(axis=0, keepdims=True)
+            known = plain.with_features(offsets, flat_row, sums)
+        predictors.append(ColdStartPredictor.of(regression, ITEM, known))
+    return predictors

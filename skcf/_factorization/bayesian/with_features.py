@@ -7,9 +7,10 @@ from functools import cache
 import numpy as np
 
 from skcf._data.ratings import Ratings
-from skcf._factorization.bayesian.described_ids import DescribedIdRule, Shifts
+from skcf._factorization.bayesian.cold_start import ColdStartRegression
+from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
 from skcf._factorization.bayesian.posterior import Posterior
-from skcf._factorization.factors import ITEM, USER, vocabulary
+from skcf._factorization.factors import ITEM, USER
 from skcf._features.feature_map import Described
 from skcf._features.table import ROLES, SideFeatures
 
@@ -24,7 +25,7 @@ def sample_with_features(
     pilot: Callable[[], Posterior],
 ) -> Posterior:
     sides, pilot = (USER, ITEM), cache(pilot)
-    found = [Described.among(vocabulary(ratings, s), features[s], ROLES[s]) for s in sides]
+    found = [Described.among(ratings.vocabularies[s], features[s], ROLES[s]) for s in sides]
     model = sample(columns=[_prior_columns(ratings, side, found[side], pilot) for side in sides])
     if not any(found):
         return model
@@ -40,7 +41,7 @@ def _prior_columns(
         return None
     codes, bends, (dense, _, rare) = described.codes, described.encoding.bends(), described.encoded
     if dense.shape[1] - len(bends) + sum(tags.shape[1] for tags in rare) > _MOST_COLUMNS:
-        return Shifts.learn(ratings, side, described, _rows(pilot())).held_out
+        return FeatureOffsets.learn(ratings, side, described, _rows(pilot())).held_out
     unclear = bends[:0]
     if len(bends) > _MOST_BENDS:  # Keep those that plain biases show.
         biases = (ratings.biases.users, ratings.biases.items)[side][codes]
@@ -53,12 +54,12 @@ def _prior_columns(
     return columns
 
 
-def _rule(model: Posterior, side: int, described: Described | None) -> DescribedIdRule | None:
+def _rule(model: Posterior, side: int, described: Described | None) -> ColdStartRegression | None:
     if described is None:
         return None
-    ratings, rows, noise = model.ratings, _rows(model), model.noise * model.sides[1 - side].noise
-    shifts = Shifts.learn(ratings, side, described, rows)
-    return DescribedIdRule.learn(shifts, ratings, model.scale, side, rows[1 - side], noise)
+    offsets = FeatureOffsets.learn(model.ratings, side, described, _rows(model))
+    known = model.rows_that_meet(side, offsets)
+    return ColdStartRegression.learn(model.ratings, model.scale, side, known, offsets)
 
 
 def _rows(model: Posterior) -> list[np.ndarray]:
