@@ -23,7 +23,8 @@ from skcf._base.model import AnyModel, Fitted
 from skcf._base.reading import Reader
 from skcf._base.settings import feature_settings, rating_range_of, splits_in_order
 from skcf._data.queries import Answers, Detail, Queries
-from skcf._data.training import TrainingSet, Update, changed_share
+from skcf._data.staleness import is_fit_due
+from skcf._data.training import TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
 from skcf._features.sides import features_of_unknown
 from skcf._input.columns import Column
@@ -66,9 +67,9 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add or change ratings, users and items. On an unfitted estimator this is `fit`.
 
-        Once the ratings added or removed since the last full fit outnumber those that it had,
-        or those that are left, it makes another. If it fails, the estimator stays as it was.
-        Calls from several threads take turns.
+        Once the ratings have more than doubled since the last full fit, or a tenth of them have
+        been replaced, it makes another. If it fails, the estimator stays as it was. Calls from
+        several threads take turns.
 
         Parameters
         ----------
@@ -231,7 +232,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         state, n_ratings = self._state, len(update.merged)
         n_learnt, n_changed = state.n_learnt, state.n_changed + update.n_changed
         # Equal ratings taught nothing, not even a scale.
-        if changed_share(n_changed, n_learnt, n_ratings) > 1 or update.before.are_all_equal:
+        if is_fit_due(n_changed, n_learnt, n_ratings) or update.before.are_all_equal:
             update, n_learnt, n_changed = update._replace(is_stale=True), n_ratings, 0
         model = self._update(state.model, update, workers).holding(update.features)
         self._fitted = Fitted(state.layout, model, n_learnt, n_changed)
@@ -277,9 +278,9 @@ class WeightedEstimator(RatingEstimator[AnyModel]):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add or change ratings, users and items. On an unfitted estimator this is `fit`.
 
-        Once the ratings added or removed since the last full fit outnumber those that it had,
-        or those that are left, it makes another. If it fails, the estimator stays as it was.
-        Calls from several threads take turns.
+        Once the ratings have more than doubled since the last full fit, or a tenth of them have
+        been replaced, it makes another. If it fails, the estimator stays as it was. Calls from
+        several threads take turns.
 
         Parameters
         ----------

@@ -167,9 +167,9 @@ class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add or change ratings in the members, and keep the members' `weights_`.
 
-        Once the ratings added or removed since the last full fit outnumber those that it had,
-        or those that are left, it makes another. `sample_weight` is in the unit of that given to
-        `fit`, and is the typical one by default.
+        Once the ratings have more than doubled since the last full fit, or a tenth of them have
+        been replaced, it makes another. `sample_weight` is in the unit of that given to `fit`, and
+        is the typical one by default.
         """
         return super().partial_fit(X, y, sample_weight)
 

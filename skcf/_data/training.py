@@ -14,14 +14,6 @@ _LONG_ROW = 200
 _SLIGHT_SHARE = 0.02
 
 
-def changed_share(n_changed: int, n_learnt: int, n_now: int) -> float:
-    """Rows added plus rows removed, as a share of those that were learnt from or that are left.
-
-    It passes 1 once the rows have doubled, or halved, or half of them have been replaced.
-    """
-    return n_changed / min(n_learnt, n_now)
-
-
 class GivenRows(NamedTuple):
     """The user's rows in their own order, repeats included."""
 

@@ -10,7 +10,7 @@ from scipy.special import log_expit
 from skcf._data.products import holds, largest_in, positive_rows, side_by_side
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import select_rows
-from skcf._data.training import changed_share
+from skcf._data.staleness import changed_share
 from skcf._input.ids import look_up
 from skcf._kernels.rows import Rows
 from skcf._recommend.events import Events, Histories

@@ -228,11 +228,11 @@ ROLLED = MAKERS | {"recommender": lambda: skcf.Recommender(MAKERS["uv"]())}
 
 
 @pytest.mark.parametrize("make", ROLLED.values(), ids=ROLLED)
-def test_a_rolling_window_is_learnt_again_once_half_is_replaced(make, ratings, queries):
+def test_a_rolling_window_is_learnt_again_once_a_tenth_is_replaced(make, ratings, queries):
     X, y = ratings
-    model = roll(make(), X, y, size=900, step=160, n_steps=3)
+    model = roll(make(), X, y, size=900, step=50, n_steps=2)
     assert_array_equal(
-        model.predict(queries), make().fit(X[480:1380], y[480:1380]).predict(queries)
+        model.predict(queries), make().fit(X[100:1000], y[100:1000]).predict(queries)
     )
 
 
@@ -244,7 +244,7 @@ def test_lists_of_a_rolling_window_are_learnt_again():
 
 def test_changes_are_still_counted_after_loading(ratings, queries, tmp_path):
     X, y = ratings
-    skcf.save(roll(MAKERS["uv"](), X, y, size=900, step=225, n_steps=2), tmp_path / "model")
-    model = skcf.load(tmp_path / "model").forget(pairs=X[450:451])
-    refit = MAKERS["uv"]().fit(X[451:1350], y[451:1350])
+    skcf.save(roll(MAKERS["uv"](), X, y, size=900, step=45, n_steps=2), tmp_path / "model")
+    model = skcf.load(tmp_path / "model").partial_fit(X[990:991], y[990:991]).forget(pairs=X[90:91])
+    refit = MAKERS["uv"]().fit(X[91:991], y[91:991])
     assert_array_equal(model.predict(queries), refit.predict(queries))
