@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from skcf._data.sparse import pair_keys, starts_of
-from skcf._input.columns import Column, require_time_column
-from skcf._input.layout import Layout
+from skcf._input.columns import Column, find_time_column, require_time_column
+from skcf._input.contents import peeking
+from skcf._input.layout import Layout, time_values
 from skcf._input.table import Table
-from skcf._input.times import read_times
+from skcf._input.times import read_moment, read_times
 from skcf._utils.checks import check_count, check_number, draw_seed
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import blocks, blocks_of_rows
@@ -102,7 +102,8 @@ class LastNSplit(RatingSplitter):
     n : int, default=1
         The number of test events for each user.
     time_col : str or int, optional
-        A column of datetimes or Unix times. By default, the one with a usual name.
+        A column of dates or Unix times. By default, the one with a usual name, or else the only
+        column of dates.
     {columns}
 
     Examples
@@ -133,8 +134,8 @@ class LastNSplit(RatingSplitter):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the training and the test rows, once. `y` and `groups` are ignored."""
         table = Table(X)
-        time_col = require_time_column(table.labels, self.time_col)
-        times = read_times(table.column(time_col))
+        time_col = _time_column(table, self.time_col)
+        times = read_times(time_values(table, time_col))
         users, items = Layout.find(table, self.user_col, self.item_col, time_col).ids(table)
         is_test = np.empty(table.n_rows, bool)
         for rows in _rows_of_whole_users(users.codes, cost=32):  # Sorts that fit in the cache.
@@ -177,7 +178,8 @@ class TimeSplit(RatingSplitter):
         The first moment that is tested, in place of `test_size`. The rows from then on are shared
         evenly among the periods. Times without a zone are taken as UTC.
     time_col : str or int, optional
-        A column of datetimes or Unix times. By default, the one with a usual name.
+        A column of dates or Unix times. By default, the one with a usual name, or else the only
+        column of dates.
 
     Examples
     --------
@@ -216,7 +218,7 @@ class TimeSplit(RatingSplitter):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the training and the test rows, earliest first. `y` and `groups` are ignored."""
         table = Table(X)
-        times = read_times(table.column(require_time_column(table.labels, self.time_col)))
+        times = read_times(time_values(table, _time_column(table, self.time_col)))
         for start, end in pairwise([*self._cutoffs(times), np.inf]):
             is_past = times < start
             yield np.flatnonzero(is_past), np.flatnonzero(~is_past & (times < end))
@@ -226,7 +228,7 @@ class TimeSplit(RatingSplitter):
         if self.cutoff is None:
             size = (self.test_size or min(0.2, 1 / (self.n_splits + 1))) * len(times)
         else:
-            n_tested = np.count_nonzero(times >= _read_moment(self.cutoff))
+            n_tested = np.count_nonzero(times >= read_moment(self.cutoff, near=times[0]))
             if n_tested in (0, len(times)):
                 raise ValueError(f"{self!r} leaves no {'training' if n_tested else 'test'} rows.")
             size = n_tested / self.n_splits
@@ -247,9 +249,10 @@ class TimeSplit(RatingSplitter):
         return cutoffs
 
 
-def _read_moment(moment: Any) -> float:
-    is_number = isinstance(moment, Real)
-    return read_times([moment if is_number else pd.to_datetime(moment, format="ISO8601")])[0]
+def _time_column(table: Table, given: Column | None) -> int:
+    if given is None:
+        given = find_time_column(table.labels, peeking(table.first_values), range(table.width))
+    return require_time_column(table.labels, given)
 
 
 def _rows_of_whole_users(users: np.ndarray, cost: int = 1) -> Iterator[np.ndarray]:

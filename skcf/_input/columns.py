@@ -6,14 +6,23 @@ column that is left for it. Anything less sure is an error that names every opti
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from numbers import Integral
 from typing import Any, Literal, cast
 
 import numpy as np
 
-from skcf._input.names import Role, are_placeholders, is_id_name, kind_of_name, usual_columns
-from skcf._input.times import EARLIEST_STAMP
+from skcf._input.contents import Peek, peeking
+from skcf._input.dates import DATE
+from skcf._input.names import (
+    Role,
+    are_placeholders,
+    is_id_name,
+    kind_of_name,
+    names_basket,
+    names_item_detail,
+    usual_columns,
+)
+from skcf._input.time_column import date_column, time_candidates
 
 Column = str | int
 # What the caller said about each role. None leaves it to be found, and False leaves it out.
@@ -21,8 +30,6 @@ Given = Mapping[Role, Column | Literal[False] | None]
 
 MOST_COLUMNS = 10_000
 SAMPLE_ROWS = 100
-NULLS = ("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "None", "NULL", "null", r"\N")
-DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}(?!\d)|[A-Za-z]+ \d\d?,? \d{4}")
 USE_FROM_MATRIX = (
     "There must be one row for each rating. Convert it with skcf.datasets.from_matrix(table), "
     'which skips NaN cells. Add unrated=0 to skip zeros, and rows="item" if rows are items.'
@@ -56,15 +63,26 @@ def require_time_column(names: Sequence[object], given: Column | None = None) ->
     return position
 
 
+def find_time_column(names: Sequence[object], contents: Peek, spare: Sequence[int]) -> int | None:
+    """Position of the time among the spare columns, or None if none of them holds times."""
+    found = time_candidates(names, contents, spare)
+    if len(found) > 1:
+        raise ValueError(_one_of(names, "time", found))
+    return found[0] if found else None
+
+
 def find_columns(
     names: Sequence[object], given: Given, first_values: Callable[[int], Iterable[Any]]
 ) -> dict[Role, int]:
-    """The position of each role in `given` that the table has. It always has a user and an item."""
+    """The position of each role in `given` that the table has, and of the "date" of clock times.
+
+    There is always a user and an item.
+    """
     if len(names) > MOST_COLUMNS:
         raise ValueError(
             f"There are more columns than the limit of {MOST_COLUMNS:,}. {USE_FROM_MATRIX}"
         )
-    search = _Search(names, given, cache(lambda position: _Contents(first_values(position))))
+    search = _Search(names, given, peeking(first_values))
     found, doubts = search.found, search.doubts
     if given["item"] is None and any(map(search.lacks, _IDS)) and _is_wide(names, search.contents):
         raise ValueError(
@@ -74,6 +92,7 @@ def find_columns(
     if any(map(search.lacks, given)) and are_placeholders(names):
         search.assign_in_order()
     else:
+        search.assign_time()
         search.assign_ids()
         search.assign_rating()
     doubts |= {role: [] for role in _IDS if search.lacks(role)}
@@ -84,37 +103,22 @@ def find_columns(
     for role, position in found.items():
         if (first := next(r for r in found if found[r] == position)) != role:
             raise ValueError(f"{first}_col and {role}_col are both the column {names[position]!r}.")
+    if given["item"] is None and (separator := search.contents(found["item"]).basket_separator()):
+        name = names[found["item"]]
+        raise ValueError(
+            f"The cells of the column {name!r} seem to hold several items each. In a pandas "
+            f"table, give each item its own row: table[{name!r}] = table[{name!r}].str.split("
+            f"{separator!r}, regex=False); table = table.explode({name!r}). "
+            "If each cell is one item, set item_col."
+        )
+    if "time" in found and search.contents(found["time"]).are_clocks:
+        date = date_column(names, search.contents, found["time"])
+        if date is not None:
+            found["date"] = date
     return found
 
 
-class _Contents:
-    """What the first values of a column hold."""
-
-    def __init__(self, values: Iterable[Any]) -> None:
-        texts = [str(value).strip() for value in values]
-        self.filled = [text for text in texts if text not in NULLS]
-        self.numbers = np.array([x for x in map(_number, self.filled) if x is not None])
-        self.are_numbers = 2 * len(self.numbers) > len(self.filled)
-        n_times = sum(bool(DATE.match(text)) for text in self.filled)
-        self.are_dates = 2 * n_times > len(self.filled)
-        self.are_times = 2 * (n_times + np.sum(self.numbers >= EARLIEST_STAMP)) > len(self.filled)
-        self.are_distinct = len(set(texts)) == len(texts) > 2
-        n_fractions = np.sum(self.numbers != self.numbers.round())
-        self.may_be_ids = 10 * n_fractions < len(self.filled) and not self.are_dates
-        self.have_gaps = 10 * len(self.filled) < 9 * len(texts)
-
-
-def _number(text: str) -> float | None:
-    try:
-        return None if "_" in text else float(text.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return None
-
-
-_Peek = Callable[[int], _Contents]
-
-
-def _is_wide(names: Sequence[object], contents: _Peek) -> bool:
+def _is_wide(names: Sequence[object], contents: Peek) -> bool:
     """Whether all columns but the first look like ratings, each of its own item or user."""
     others = range(1, min(len(names), 3 * _NARROW))
     if len(others) < 2 or any(contents(n).filled and not contents(n).are_numbers for n in others):
@@ -135,13 +139,13 @@ def _is_wide(names: Sequence[object], contents: _Peek) -> bool:
 class _Search:
     """The roles found so far, and those in doubt, with their rival columns if names tell them."""
 
-    def __init__(self, names: Sequence[object], given: Given, contents: _Peek) -> None:
+    def __init__(self, names: Sequence[object], given: Given, contents: Peek) -> None:
         self.names, self.given, self.contents = names, given, contents
         self.kinds = [kind_of_name(name) for name in names]
         self.found: dict[Role, int] = {}
         self.doubts: dict[Role, list[int]] = {}
         for role, column in given.items():
-            if column is None and role != "count":
+            if column is None and role not in ("time", "count"):
                 self.offer(role, usual_columns(names, role))
             elif column is not None and column is not False:
                 self.found[role] = cast(int, find_column(names, role, column))
@@ -160,17 +164,35 @@ class _Search:
         taken = set(self.found.values())
         return [n for n, kind in enumerate(self.kinds) if n not in taken and kind != "row number"]
 
+    def is_dated(self, position: int) -> bool:
+        """Whether a column holds dates or clock times, which are never guessed to be ids."""
+        contents = self.contents(position)
+        # In plain pairs, 20240311 is an id.
+        are_dates = contents.are_dates if len(self.names) > 2 else contents.are_written_dates
+        return are_dates or contents.are_clocks
+
     def assign_in_order(self) -> None:
         """Without names the order is user, item, rating, time. The last two may be absent."""
         for role in filter(self.lacks, _IDS):
+            if any(map(self.is_dated, self.spare[:1])):
+                break  # The order is another one.
             self.offer(role, self.spare[:1])
-        spare = self.spare
-        if self.lacks("rating") and not (len(spare) == 1 and self.contents(spare[0]).are_times):
-            self.offer("rating", spare[:1])
-        if self.lacks("time") and self.spare:
+        undated = [at for at in self.spare if not self.is_dated(at)]
+        n_missing = sum(map(self.lacks, _IDS))
+        is_unix_time = len(self.spare) == 1 and self.contents(self.spare[0]).are_times
+        if self.lacks("rating") and len(undated) > n_missing > 0:
+            self.doubts["rating"] = []
+        elif self.lacks("rating") and not (n_missing or is_unix_time):
+            self.offer("rating", undated[:1])
+        self.assign_time()
+        if self.lacks("time") and self.spare and not n_missing:
             texts = self.contents(self.spare[0]).filled
             if any(DATE.match(text) or _DIGITS.fullmatch(text) for text in texts):
                 self.found["time"] = self.spare[0]
+
+    def assign_time(self) -> None:
+        if self.lacks("time"):
+            self.offer("time", time_candidates(self.names, self.contents, self.spare))
 
     def assign_ids(self) -> None:
         names, kinds, contents = self.names, self.kinds, self.contents
@@ -184,7 +206,8 @@ class _Search:
         if len(names) == 2:
             taken = self.found.values()
             left = [at for at in (0, 1) if at not in taken and kinds[at] not in ("rating", "time")]
-        elif len(left) > len(missing):
+        left = [at for at in left if is_id_name(names[at]) or not self.is_dated(at)]
+        if len(left) > len(missing):
             left = [at for at in left if contents(at).may_be_ids]
         elif len(left) < len(missing):  # An `order_id` that repeats can stand for the user.
             events = [at for at in self.spare if kinds[at] == "event"]
@@ -197,9 +220,24 @@ class _Search:
         if len(missing) == 2 < len(names) and "detail" in kinds:
             return  # The two may as well be further details, such as a film's name and its link.
         if len(left) == len(missing):
-            self.found.update(zip(missing, sorted(left), strict=True))
+            if "user" not in missing or self.may_be_user(min(left)):
+                self.found.update(zip(missing, sorted(left), strict=True))
         elif is_by_title and len(left) > len(missing):  # It may be the title of a review.
             self.doubts["item"] = sorted([self.found.pop("item"), *left])
+
+    def may_be_user(self, position: int) -> bool:
+        """Whether a leftover column holds users, rather than a detail of one person's items."""
+        name = self.names[position]
+        if names_item_detail(name):
+            return False
+        if is_id_name(name) or names_basket(name) or len(self.names) == 2 or self.lacks("item"):
+            return True
+        if "item" in self.doubts or any(self.kinds[at] in ("item", "title") for at in self.spare):
+            return False  # As other columns describe the items, so may this one.
+        # An item has one album or director, but several users.
+        items = self.contents(self.found["item"]).texts
+        pairs = set(zip(self.contents(position).texts, items, strict=True))
+        return len(pairs) > len(set(items)) or len(items) <= 2  # Two rows cannot show it.
 
     def assign_rating(self) -> None:
         """With no column named as the rating, this is a log, unless one may hold ratings."""
@@ -207,7 +245,7 @@ class _Search:
             self.offer("count", usual_columns(self.names, "count"))
         if not self.lacks("rating") or "count" in {*self.found, *self.doubts}:
             return
-        spare = self.spare
+        spare = [at for at in self.spare if self.kinds[at] != "time" and not self.is_dated(at)]
         numeric = [n for n in spare if self.contents(n).are_numbers and self.kinds[n] != "event"]
         numeric = [at for at in numeric if not is_id_name(self.names[at])]
         unknown = [at for at in numeric if self.kinds[at] in (None, "other rating")]
@@ -226,10 +264,12 @@ def _explained(names: Sequence[object], doubts: dict[Role, list[int]]) -> str:
         )
     if "rating" in unnamed:
         sentences.append("For a log without ratings, set rating_col=False, or count_col.")
-    if "user" in unnamed:
+    if "time" in doubts:
+        sentences.append("To leave times out, set time_col=False.")
+    if "user" in unnamed and not are_placeholders(names):
         sentences.append(
-            "By their names, there seems to be no user column. If these are one person's "
-            "ratings, add one, and join them to other people's."
+            "There seems to be no user column. If these are one person's ratings or events, "
+            "add one, and join them to other people's."
         )
     return " ".join(sentences)
 

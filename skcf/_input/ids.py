@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from skcf._input.cells import GUESTS
 from skcf._input.table import without_arrow_dictionary
 from skcf._utils.checks import require
 from skcf._utils.parallel import blocks
@@ -98,6 +99,21 @@ def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
 
 
+def refuse_guests(users: Ids) -> None:
+    """Raise if rows share a user id such as "NULL" or "nan", as they would become one person."""
+    if not _holds_text(users.vocabulary):
+        return
+    codes = look_up(users.vocabulary, np.array(GUESTS, object))
+    for code in codes[codes >= 0]:
+        rows = np.flatnonzero(users.codes == code)
+        if len(rows) > 1:
+            raise ValueError(
+                f"The user id in row {rows[0]} (counting from 0) is {users.vocabulary[code]!r}, "
+                f"which marks a missing id, so {len(rows):,} rows would become one user. Drop "
+                "them, or give each guest an id of their own. If it is a real name, change it."
+            )
+
+
 def known_code(vocabulary: np.ndarray, single_id: Any, role: str) -> int:
     (code,) = Ids.of([single_id], role).codes_in(vocabulary)
     if code < 0:
@@ -150,6 +166,7 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
             column, kind = column.astype(np.int64), None
     if is_array and column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < len(column):
         is_used = np.zeros(int(column.max()) + 1, bool)  # Small ids need no hash table.
+        column = column.astype(np.intp, copy=False)  # NumPy 2.0 cannot `take` with uint64.
         is_used[column] = True
         return (np.cumsum(is_used, dtype=np.int32) - 1).take(column), np.flatnonzero(is_used)
     if is_array and column.dtype.kind in "UT":
@@ -183,6 +200,8 @@ def _fault(value: Any) -> str | None:
         return None
     if pd.isna(value) is True:
         return "missing (NaN or None). Drop or correct that row"
+    if isinstance(value, list | np.ndarray):
+        return "a list. Give each id its own row, as pandas.DataFrame.explode does"
     if not isinstance(value, float | np.floating):
         return f"{value!r}, of type {type(value).__name__}. Ids must be integers or strings"
     if not float(value).is_integer():

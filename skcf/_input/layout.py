@@ -1,6 +1,5 @@
 """Where the ids and times are in the table given to `fit`, and in later ones."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,21 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from skcf._input.columns import MOST_COLUMNS, Column, Given, find_column, find_columns
-from skcf._input.ids import Ids
+from skcf._input.columns import (
+    MOST_COLUMNS,
+    Column,
+    Given,
+    find_column,
+    find_columns,
+    find_time_column,
+)
+from skcf._input.contents import peeking
+from skcf._input.dates import CLOCK, DTYPE, parse_clocks
+from skcf._input.ids import Ids, refuse_guests
 from skcf._input.names import usual_columns
 from skcf._input.table import Table
-from skcf._input.times import read_times
+from skcf._input.time_column import date_column, time_candidates
+from skcf._input.times import labelled, read_times
 from skcf._utils.checks import require
 
 
@@ -62,17 +71,15 @@ class Layout:
     def ids(self, table: Table, fitted: BaseEstimator | None = None) -> tuple[Ids, Ids]:
         """The table's users and items. Pass the `fitted` estimator for any later table."""
         user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
-        return Ids.read(table.id_column(user), "user"), Ids.read(table.id_column(item), "item")
+        users = Ids.read(table.id_column(user), "user")
+        if fitted is None:
+            refuse_guests(users)
+        return users, Ids.read(table.id_column(item), "item")
 
     def times(self, table: Table) -> Any:
         """The time column, or None if there is none."""
-        if self.time is None:
-            return None
-        if self.names and table.names:
-            name = self.names[self.time]
-            position = find_column(table.names, "time", name if name in table.names else None)
-            return None if position is None else table.column(position)
-        return table.column(self.time) if table.width == self.width else None
+        position = self._locate_time(table)
+        return None if position is None else time_values(table, position)
 
     @property
     def id_names(self) -> tuple[str, str]:
@@ -101,6 +108,32 @@ class Layout:
         columns = dict.fromkeys(range(self.width), 0) | {self.user: users, self.item: items}
         return pd.DataFrame(columns).set_axis(self.names or range(self.width), axis=1)
 
+    def _locate_time(self, table: Table) -> int | None:
+        if self.time is None or table.width == 2:
+            return None
+        by_position = self.time if table.width == self.width else None
+        if table.names is None:
+            return by_position
+        if self.names is None:
+            users, items = usual_columns(table.names, "user"), usual_columns(table.names, "item")
+            is_in_order = users in ([], [self.user]) and items in ([], [self.item])
+            if is_in_order and by_position is not None:
+                return by_position
+            return find_time_column(table.names, peeking(table.first_values), range(table.width))
+        name = self.names[self.time]
+        if name in table.names:
+            return find_column(table.names, "time", name)
+        # A column that was there at fit is known not to be the time.
+        new = [at for at, label in enumerate(table.names) if label not in self.names]
+        found = time_candidates(table.names, peeking(table.first_values), new) if new else []
+        labels = [table.names[at] for at in found]
+        if len(found) > 1 or (found and not usual_columns(labels, "time")):
+            raise ValueError(
+                f"X has times in {labels}, but lacks the column {name!r} that held them at fit. "
+                f"Rename the right one to {name!r}, or drop them."
+            )
+        return found[0] if found else None
+
     def _locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
         if table.names == self.names and table.width == self.width:
             return self.user, self.item
@@ -110,6 +143,8 @@ class Layout:
             return 0, 1
         if table.names is None and table.width == 2 and self.by_name and self.user < self.item:
             return 0, 1  # As with named ones, the other columns may be left out.
+        if table.is_list and table.width == 2 and self.by_name:
+            return _order_of_pairs(table, fitted, self.id_names)
         if table.names and self.by_name:
             wanted = self.id_names
             if all(table.names.count(name) == 1 for name in wanted):
@@ -128,13 +163,16 @@ class Layout:
 _NAMES_AND_WIDTH = {"reset": False, "skip_check_array": True}
 
 
+def _n_known(table: Table, fitted: Any, user: int, item: int) -> int:
+    """How many ids the model knows, if the users and the items are in these columns."""
+    n_users = pd.Series(table.column(user)).isin(fitted.users_).sum()
+    n_items = pd.Series(table.column(item)).isin(fitted.items_).sum()
+    return n_users + n_items
+
+
 def _better_known(table: Table, fitted: Any, *readings: tuple[int, int]) -> tuple[int, int]:
     """Of two choices of user and item columns, the one in which the model knows more ids."""
-    first, second = (
-        pd.Series(table.column(user)).isin(fitted.users_).sum()
-        + pd.Series(table.column(item)).isin(fitted.items_).sum()
-        for user, item in readings
-    )
+    first, second = (_n_known(table, fitted, *reading) for reading in readings)
     if first == second:
         raise ValueError(
             f"The model was fitted without column names, and the names {table.labels} do not "
@@ -143,16 +181,55 @@ def _better_known(table: Table, fitted: Any, *readings: tuple[int, int]) -> tupl
     return readings[0] if first > second else readings[1]
 
 
-def usual_time_column(table: Table, features: list[str]) -> int | None:
-    """Nobody asked for this column, so one that cannot be used is no reason to stop."""
-    try:
-        position = find_column(table.labels, "time") if table.width > 2 else None
-        if position is not None and str(table.labels[position]) in features:
-            return None  # such as an item's date of release
-        if position is not None:
-            read_times(table.column(position))
-    except ValueError as error:
-        message = f"The lists will ignore time. {error} To silence this, set time_col=False."
-        warnings.warn(message, stacklevel=5)
+def _order_of_pairs(table: Table, fitted: Any, names: tuple[str, str]) -> tuple[int, int]:
+    """The user's and the item's place in a list of pairs, for a model that had the item first."""
+    user_first, item_first = _n_known(table, fitted, 0, 1), _n_known(table, fitted, 1, 0)
+    # If users and items share ids, a new user passes for a known item, so counts prove nothing.
+    if user_first == item_first or pd.Series(fitted.users_).isin(fitted.items_).any():
+        raise ValueError(
+            "The item came before the user at fit, so these pairs could be in either order. "
+            f"Name the columns: for (user, item), pandas.DataFrame(pairs, columns={list(names)})."
+        )
+    return (0, 1) if user_first > item_first else (1, 0)
+
+
+def time_values(table: Table, position: int) -> Any:
+    """A column of times as it is or, if it holds clock times, joined to their dates."""
+    column = table.column(position)
+    if column.dtype.kind in "iufM" or not CLOCK.match(str(column[0]).strip()):
+        return column
+    date = date_column(table.labels, peeking(table.first_values), position)
+    if date is None:
+        raise ValueError(
+            f"The column {table.labels[position]!r} holds clock times, but no column has their "
+            "dates. Put the dates in the column before it."
+        )
+    days = np.rint(read_times(table.column(date)) * 1e6).astype(DTYPE)
+    return days + parse_clocks(labelled(column))
+
+
+def usual_time_column(
+    table: Table,
+    features: list[str],
+    user_col: Column | None = None,
+    item_col: Column | None = None,
+) -> int | None:
+    """Position of the time, for a Recommender that was not told. None if there are no times.
+
+    A column that is named among the `features`, or given for an id, is not the time.
+    """
+    if table.width <= 2:
         return None
+    labels = table.labels
+    ids = [
+        None if user_col is None else find_column(labels, "user", user_col),
+        None if item_col is None else find_column(labels, "item", item_col),
+    ]
+    spare = [at for at, label in enumerate(labels) if at not in ids and str(label) not in features]
+    try:
+        position = find_time_column(labels, peeking(table.first_values), spare)
+        if position is not None:
+            read_times(time_values(table, position))
+    except ValueError as error:
+        raise ValueError(f"{error} For lists that ignore time, set time_col=False.") from None
     return position

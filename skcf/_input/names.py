@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
-Role = Literal["user", "item", "rating", "time", "count"]
+# A "date" is the day of a "time" that holds only clock times.
+Role = Literal["user", "item", "rating", "time", "date", "count"]
 
 _USERS = "user customer cust reviewer rater member person viewer reader client"
 _ITEMS = "item movie film product book song track artist game anime joke recipe business article"
@@ -25,12 +26,14 @@ _USUAL_NAMES: dict[Role, list[set[str]]] = {
         _suffixed(_USERS),
         _suffixed(_USERS, "name"),
         _suffixed(_USERS, _RARER_ID) | _suffixed("visitor buyer shopper listener", " id"),
+        _suffixed(_USERS, "email") | {"email", "emailaddress"},
     ],
     "item": [
         _suffixed(_ITEMS, _ID) | {"iid", "isbn", "asin", "sku"},
         _suffixed(_ITEMS),
         _suffixed(_ITEMS, "name title") | {"title"},
         _suffixed(_ITEMS, _RARER_ID) | {"stockcode"},
+        _suffixed("lineitem item product variant", "sku"),
     ],
     "rating": [
         _suffixed(_ITEMS, "rating") | {"rating", "ratings", "userrating"},
@@ -43,7 +46,7 @@ _USUAL_NAMES: dict[Role, list[set[str]]] = {
         | _suffixed("ordered purchased clicked viewed played watched", "at on"),
     ],
     "count": [
-        _suffixed("quantity qty count plays clicks views listens purchases")
+        _suffixed("quantity qty count plays clicks views listens purchases lineitemquantity")
         | _suffixed("play click view listen purchase", "count"),
     ],
 }
@@ -56,7 +59,8 @@ _KINDS: dict[str, str] = {
     **{str(role): "|".join(set.union(*usual)) for role, usual in _USUAL_NAMES.items()},
     "other rating": r".+rating",
     "detail": r".*(price|comment|description)s?|(review)?text|review|summary|notes?|year|genres?"
-    r"|category|tags?|age|gender|country|currency|amount|total|discount|revenue|cost",
+    r"|category|tags?|age|gender|country|currency|amount|total|discount|revenue|cost"
+    r"|(late|service|delivery)?fees?",
 }
 
 
@@ -88,7 +92,38 @@ def kind_of_name(name: object) -> str | None:
 
 
 def is_id_name(name: object) -> bool:
-    return re.search(r"(?<!pa)(?<!val)id$", _spellings(str(name))[1]) is not None
+    return _has(r"(?<!pa)(?<!val)id$", name)
+
+
+def names_basket(name: object) -> bool:
+    """Whether a column groups one person's events, and so can stand for the user."""
+    baskets = "order|purchase|transaction|invoice|sale|session|basket|cart|receipt|ticket|visit"
+    return _has(rf"^({baskets})(id|no|number)?$", name)
+
+
+def names_item_detail(name: object) -> bool:
+    """Whether a column says who made an item, or where it belongs or was used."""
+    details = "album|director|brand|publisher|vendor|category|genre|playlist|platform|device"
+    return _has(rf"^({details})(id|name|title)?$", name)
+
+
+def names_other_date(name: object) -> bool:
+    """Whether any dates in a column describe the user or the item, and not the event."""
+    return _has("birth|^dob$|release|signup|regist|join|since|expir", name)
+
+
+def names_duration(name: object) -> bool:
+    return _has("duration|length", name)
+
+
+def hints_at_time(name: object) -> bool:
+    """Whether large numbers in a column, such as `event_ts`, are likely to be Unix times."""
+    ends_like_one = re.search(r"[\W_](?i:ts|at)$|[a-z](Ts|At)$", str(name)) is not None
+    return ends_like_one or _has("(date|time|stamp|epoch|unix)(ms|utc)?$", name)
+
+
+def _has(pattern: str, name: object) -> bool:
+    return re.search(pattern, _spellings(str(name))[1]) is not None
 
 
 def are_placeholders(names: Sequence[object]) -> bool:

@@ -12,15 +12,45 @@ from scipy import sparse
 
 from skcf._input.columns import SAMPLE_ROWS, USE_FROM_MATRIX
 
+_NO_TABLE = (
+    "X must be a pandas, polars or Arrow table, an array or a list of pairs, not a {}. "
+    "Call .collect() on a lazy table, and pandas.DataFrame on a dict."
+)
+
 
 def without_arrow_dictionary(values: Any) -> Any:
-    """The values, decoded if they are an Arrow dictionary, whose nulls NumPy would fill in."""
+    """The values, decoded if they are an Arrow dictionary or view, which NumPy and pandas misread.
+
+    NumPy would fill in a dictionary's nulls, and pandas has no type for a `string_view`.
+    """
     arrow_type = getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)
+    if hasattr(arrow_type, "index_type") or _is_string_view(arrow_type):
+        values = values.array if isinstance(values, pd.Series | pd.Index) else values
+        values = values.__arrow_array__()
+    arrow_type = getattr(values, "type", None)
     if hasattr(arrow_type, "index_type"):
-        values = pd.array(values).__arrow_array__()
-    if hasattr(getattr(values, "type", None), "index_type"):
+        if _is_string_view(values.type.value_type):
+            return np.array(values.to_pylist(), object)  # Arrow cannot decode this one.
         return values.cast(values.type.value_type).to_numpy(zero_copy_only=False)
+    if _is_string_view(arrow_type):
+        return values.cast("large_string").to_numpy(zero_copy_only=False)
     return values
+
+
+def _is_string_view(arrow_type: Any) -> bool:
+    return arrow_type is not None and str(arrow_type) == "string_view"
+
+
+def _as_frame(X: Any) -> Any:
+    """A table from another library as one whose names we can read. All else stays as it is."""
+    X = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(X, nw.DataFrame) or not hasattr(type(X), "columns"):
+        return X
+    if hasattr(X, "compute"):  # Dask
+        return X.compute()
+    if hasattr(X, "__arrow_c_stream__"):  # such as a RecordBatch
+        return nw.from_arrow(X, backend="pyarrow")
+    raise TypeError(_NO_TABLE.format(type(X).__name__))
 
 
 def _objects(rows: list[Any] | tuple[Any, ...]) -> np.ndarray:
@@ -41,17 +71,15 @@ class Table:
         if isinstance(X, np.ndarray) and X.dtype.names:
             X = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame | np.ndarray | list | tuple):
-            X = nw.from_native(X, eager_only=True, pass_through=True)
+            X = _as_frame(X)
+        self.is_list = isinstance(X, list | tuple)
         if isinstance(X, pd.DataFrame | nw.DataFrame):
             labels = list(X.columns)
         else:
             labels = []
-            X = _objects(X) if isinstance(X, list | tuple) else np.asarray(X)
+            X = _objects(X) if self.is_list else np.asarray(X)
         if len(X.shape) == 0:
-            raise TypeError(
-                f"X must be a table, an array or a list of pairs, not a {kind}. "
-                "Call .collect() on a lazy table, and pandas.DataFrame on a dict."
-            )
+            raise TypeError(_NO_TABLE.format(kind))
         if X.shape[0] == 0:
             raise ValueError("X has no rows (0 samples); at least one (user, item) pair is needed.")
         if len(X.shape) != 2:
@@ -100,6 +128,6 @@ class Table:
 
     def first_values(self, position: int) -> Any:
         if isinstance(self.data, pd.DataFrame):
-            return self.data.iloc[:SAMPLE_ROWS, position]
+            return without_arrow_dictionary(self.data.iloc[:, position].array[:SAMPLE_ROWS])
         values = self.data[:SAMPLE_ROWS, position]
         return values if isinstance(values, np.ndarray) else values.to_list()

@@ -1,13 +1,22 @@
-"""Columns of times, and the one reading of Unix times."""
+"""Columns of times as seconds, and the one reading of numbers as times."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skcf._input.cells import convert_text, refuse
+from skcf._input.dates import DIGIT_DATE, parse_dates, parse_digit_dates, parse_uniform_iso
+
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Unix seconds from 1973 to 5138. The range spans a factor of 1000, so it fits only one unit.
 EARLIEST_STAMP, LATEST_STAMP = 10**8, 10**11
+
+_CONVERT = 'Correct it, or convert the column with pandas.to_datetime(column, format="{}").'
+# Under 4% of numbers spell a date by chance, so a few tell dates from seconds.
+_DIGIT_DATE_SAMPLE = 16
 
 
 def unix_unit(stamp: float) -> str:
@@ -26,28 +35,79 @@ def to_microseconds(stamps: np.ndarray, unit: str) -> np.ndarray:
     return scaled.round().astype(np.int64) if scaled.dtype.kind == "f" else scaled
 
 
-def read_times(column: Any) -> np.ndarray:
-    """Datetimes or Unix times, as float64 seconds. Small numbers are seconds."""
+def digit_date_among(numbers: np.ndarray) -> str | None:
+    """One of the numbers, if they are whole and at least half spell dates, as 20240311 does."""
+    sample = set(numbers[:: len(numbers) // _DIGIT_DATE_SAMPLE + 1].tolist())
+    dates = sorted(text for text in (f"{x:.0f}" for x in sample) if DIGIT_DATE.match(text))
+    if dates and 2 * len(dates) >= len(sample) and (numbers == numbers.round()).all():
+        return dates[0]
+    return None
+
+
+def labelled(column: Any) -> pd.Series:
+    """A table's column of times, with the labels by which errors name its rows."""
+    return pd.Series(column, name="time").set_axis(
+        pd.RangeIndex(len(column), name="row at position")
+    )
+
+
+def read_moment(moment: Any, near: float | None = None) -> float:
+    """One time, in seconds, as `read_times` reads it. ISO text may stop at the year or month."""
+    if isinstance(moment, str):
+        with suppress(ValueError):
+            moment = pd.to_datetime(moment, format="ISO8601")
+    return read_times([moment], near)[0]
+
+
+def read_times(column: Any, near: float | None = None) -> np.ndarray:
+    """Datetimes, written dates or Unix times, as float64 seconds. Small numbers are seconds.
+
+    Numbers such as 20240311 are dates, unless they lie closer to `near` when read as seconds.
+    Pass a time that the model holds, so that a few later numbers are read like those of `fit`.
+    """
     times = pd.Series(column).infer_objects()
     if isinstance(times.dtype, pd.CategoricalDtype):
         times = pd.Series(np.asarray(times)).infer_objects()
     if (is_missing := times.isna().to_numpy()).any():
-        raise ValueError(f"The time in row {is_missing.argmax()} (counting from 0) is missing.")
-    if times.dtype.kind == "M" or pd.api.types.infer_dtype(times) in ("date", "datetime"):
-        moments = pd.DatetimeIndex(pd.to_datetime(times, utc=True)).tz_localize(None)
-        return moments.to_numpy("datetime64[us]").view(np.int64) / 1e6
-    if times.dtype.kind not in "iuf":
         raise ValueError(
-            f"Times must be datetimes or Unix seconds, but they look like {times.iloc[0]!r}. "
-            "Convert text with pandas.to_datetime."
+            f"The time in row {is_missing.argmax()} (counting from 0) is missing. "
+            "Drop or correct that row."
         )
-    stamps = times.to_numpy(np.float64 if times.dtype.kind == "f" else np.int64)
+    if times.dtype.kind in "iuf":
+        return _from_numbers(times, near)
+    if times.dtype.kind == "M" or pd.api.types.infer_dtype(times) in ("date", "datetime"):
+        return _seconds(pd.DatetimeIndex(pd.to_datetime(times, utc=True)).tz_localize(None))
+    if (dates := parse_uniform_iso(times)) is not None:
+        return _seconds(dates)
+    times = labelled(times)
+    if isinstance(times.iloc[0], str) and times.iloc[0].isdigit():
+        numbers = pd.to_numeric(times, errors="coerce")
+        refuse(times, numbers.isna(), "is not a number like the others. Correct it.")
+        return _from_numbers(numbers, near)
+    return _seconds(convert_text(times, lambda texts: parse_dates(texts, _CONVERT)))
+
+
+def _seconds(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
+    return dates.to_numpy("datetime64[us]").view(np.int64) / 1e6
+
+
+def _is_nearer_as_date(digits: str, near: float) -> bool:
+    """Whether a number such as 20240311 lies closer to a time as a date than as a Unix time."""
+    month = datetime(int(digits[:4]), int(digits[4:6]), 1, tzinfo=UTC).timestamp()
+    seconds = int(digits) / PER_SECOND[unix_unit(int(digits))]
+    return abs(month - near) < abs(seconds - near)
+
+
+def _from_numbers(numbers: pd.Series, near: float | None) -> np.ndarray:
+    stamps = numbers.to_numpy(np.float64 if numbers.dtype.kind == "f" else np.int64)
+    example = digit_date_among(stamps)
+    if example and (near is None or _is_nearer_as_date(example, near)):
+        return _seconds(parse_digit_dates(labelled(stamps), example, _CONVERT))
     unit = unix_unit(stamps[np.isfinite(stamps)].max(initial=0))
     is_unfit = ~np.isfinite(stamps) | ((stamps >= EARLIEST_STAMP) & is_implausible(stamps, unit))
     if is_unfit.any():
         raise ValueError(
             f"The time in row {is_unfit.argmax()} (counting from 0) is {stamps[is_unfit][0]}, "
-            f"not a plausible Unix time in {unit!r} like the others. Convert the column with "
-            "pandas.to_datetime(times, unit=...)."
+            f"not a plausible Unix time in {unit!r} like the others. Correct it."
         )
     return stamps.astype(np.float64) if unit == "s" else to_microseconds(stamps, unit) / 1e6

@@ -13,7 +13,7 @@ from skcf._data.sparse import pair_keys
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._input.table import Table
-from skcf._input.times import read_times
+from skcf._input.times import read_moment, read_times
 from skcf._kernels.rows import Rows
 from skcf._recommend.interest import Choice
 from skcf._recommend.ranking import Audience, RankingModel
@@ -147,7 +147,8 @@ def _read_moments(model: RankingModel, asked: Ids, at: Any) -> np.ndarray | None
                 "time_col if it has no usual name."
             )
         return None
-    moments = np.full(len(asked.codes), trends.times[-1])
+    latest = trends.times[-1]
+    moments = np.full(len(asked.codes), latest)
     if isinstance(at, Mapping | pd.Series):
         users, times = Ids.of(at.keys(), "user"), pd.Series(at)
         users.check_type(model.ratings.users)
@@ -157,19 +158,19 @@ def _read_moments(model: RankingModel, asked: Ids, at: Any) -> np.ndarray | None
             )
         rows = _rows_of(users, asked)
         if (rows >= 0).any():
-            moments[rows[rows >= 0]] = _seconds(times)[rows >= 0]
+            moments[rows[rows >= 0]] = _seconds(times, latest)[rows >= 0]
         elif len(moments):
             raise ValueError("at= names none of these users. Its index must be their ids.")
     elif np.ndim(at):
         raise ValueError("at= takes one time, or a Series or a dict of times by user.")
     elif at is not None:
-        moments[:] = _seconds(pd.Series([at]))
+        moments[:] = _seconds(at, latest)
     return moments
 
 
-def _seconds(times: pd.Series) -> np.ndarray:
+def _seconds(at: Any, latest: float) -> Any:
+    """One time or a Series of them, in seconds, for a model whose last event was at `latest`."""
     try:
-        is_text = pd.api.types.infer_dtype(times) == "string"
-        return read_times(pd.to_datetime(times, format="ISO8601", utc=True) if is_text else times)
+        return read_times(at, latest) if isinstance(at, pd.Series) else read_moment(at, latest)
     except ValueError as error:
         raise ValueError(f"Cannot read at= as times. {error}") from error

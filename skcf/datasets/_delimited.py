@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count
 
+from skcf._input.cells import LITERAL_QUOTE
 from skcf._input.names import Role
-from skcf.datasets._values import LITERAL_QUOTE, is_number
+from skcf.datasets._values import is_number
 
 _BLOCK_BYTES = 2**21
 _MAX_THREADS = 4

@@ -15,10 +15,19 @@ MAX_EXPANSION = 200
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
 MAX_LINE_BYTES = 2**17
 
+OLD_WORKBOOK = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _ZIP = b"PK\x03\x04"
 _NETFLIX_PART = re.compile(r"(mv_\d+|combined_data_\d+)\.txt(\.gz)?")
+_PARQUET_PART = re.compile(r"part[-._](\d+).*\.parquet")
 _RATINGS_FILE = re.compile(r".*rating.*|u\.data", re.IGNORECASE)
-_CLUTTER = re.compile(r"\..*|(readme|license)(\.\w+)?", re.IGNORECASE)
+_CLUTTER = re.compile(
+    r"\..*|(readme|license)(\.\w+)?|_(success|.*metadata|committed.*|started.*)", re.IGNORECASE
+)
+_GUESS_ENCODING = (
+    'For a CSV from Excel, set encoding="cp1252" (Windows, in Western languages) or '
+    'encoding="mac_roman" (Mac)'
+)
+_CHECK_ENCODING = "Set encoding to the one that it was written in"
 
 
 def rating_files(source: Path | IO[bytes], member: str | None) -> Iterator[tuple[str, bytes]]:
@@ -53,14 +62,26 @@ def _choose(names: Sequence[str], member: str | None) -> list[str]:
     files = [name for name in base if not _CLUTTER.fullmatch(base[name])]
     if member is not None:
         chosen = [name for name in base if member in (name, base[name])]
+        chosen = chosen or [name for name in files if name.startswith(member.rstrip("/") + "/")]
     elif parts := [name for name in files if _NETFLIX_PART.fullmatch(base[name])]:
         return parts
     else:
         chosen = [name for name in files if _RATINGS_FILE.fullmatch(base[name])] or files
+    numbers = {
+        name: int(part[1]) for name in chosen if (part := _PARQUET_PART.fullmatch(base[name]))
+    }
+    folders = {PurePosixPath(name).parent for name in chosen}
+    if len(numbers) == len(chosen) and len(folders) == 1:
+        return sorted(numbers, key=numbers.__getitem__)
+    if numbers and all("=" in folder.name for folder in folders):
+        raise ValueError(
+            "This Parquet data set keeps a column in the names of its folders. "
+            "Load it with pandas.read_parquet, and pass that table to fit."
+        )
     if len(chosen) != 1:
         raise ValueError(
             f"Cannot tell which of the {len(files)} files holds the ratings: {files[:20]}. "
-            "Name one with member."
+            "Name one with member, or the folder of a table that is in parts."
         )
     return chosen
 
@@ -106,6 +127,7 @@ def is_workbook(data: bytes) -> bool:
 
 def as_lines(data: bytes, encoding: str | None) -> bytes:
     """The text in UTF-8, with a line feed after every line."""
+    advice = _GUESS_ENCODING if encoding is None else _CHECK_ENCODING
     encoding = encoding or json.detect_encoding(data)  # UTF-8, unless it starts like UTF-16.
     try:
         if encoding != "utf-8" or not data.isascii():
@@ -113,16 +135,15 @@ def as_lines(data: bytes, encoding: str | None) -> bytes:
     except UnicodeDecodeError as error:
         line = len((error.object[: error.start].decode(encoding, "replace") + ".").splitlines())
         raise ValueError(
-            f'line {line}: not {encoding} text. For a CSV from Excel, set encoding="cp1252" '
-            '(Windows, in Western languages) or encoding="mac_roman" (Mac), or save it as '
-            '"CSV UTF-8". If this is an archive or a spreadsheet, use gzip, zip or xlsx.'
+            f'line {line}: not {encoding} text. {advice}, or save it as "CSV UTF-8". '
+            "If this is an archive or a spreadsheet, use gzip, zip or xlsx."
         ) from None
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.endswith(b"\n") or data.endswith(b"\x1a\n"):
         data = data.rstrip(b"\n\x1a") + b"\n"  # DOS tools end a file with Ctrl-Z.
     if (at := data.find(b"\0")) >= 0:
-        problem = "a NUL character, so this is not plain text. Set encoding, or unpack it."
+        problem = "a NUL character, so this is not plain text. Remove it, or unpack the file."
     else:
         at, problem = 0, f"longer than the limit of {MAX_LINE_BYTES // 2**10} KiB."
         while end := data.rfind(b"\n", at, at + MAX_LINE_BYTES + 1) + 1:

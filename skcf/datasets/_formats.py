@@ -30,6 +30,8 @@ def read_parquet(data: bytes, given: Given) -> Raw:
     metadata = import_extra("pyarrow.parquet", "files").read_metadata(io.BytesIO(data))
     stored = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
     check_size(max(stored, 8 * metadata.num_rows), len(data))
+    if metadata.num_rows == 0:  # Spark writes such parts.
+        return pd.DataFrame(), {}
     table = pd.read_parquet(io.BytesIO(data))
     table = table.reset_index(drop=not any(table.index.names), allow_duplicates=True)
     names = [str(name) for name in table.columns]

@@ -9,7 +9,8 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple
 
-from skcf._input.columns import DATE, SAMPLE_ROWS, Given, find_columns
+from skcf._input.columns import SAMPLE_ROWS, Given, find_columns
+from skcf._input.dates import DATE
 from skcf._input.names import Role, usual_columns
 from skcf.datasets._delimited import Grid, dialect, filled_width, with_one_byte_separator
 from skcf.datasets._values import is_number
@@ -83,8 +84,22 @@ def _best_separator(samples: dict[str, list[_Row]]) -> str:
     for votes in ratings | ({" ": 0} if are_pairs else {}), splits:
         for sep, count in votes.items():
             if 2 * count > max(votes.values()):
-                return sep
+                return sep if _is_even(samples[sep]) else _outer_separator(samples) or sep
     return ","
+
+
+def _is_even(rows: list[_Row]) -> bool:
+    return len({len(row.cells) for row in rows}) == 1
+
+
+def _outer_separator(samples: dict[str, list[_Row]]) -> str | None:
+    """The separator that comes first in each row and splits all evenly, as in `1,7|12|55`."""
+    for sep, rows in samples.items():
+        if sep != " " and _is_even(rows) and len(rows[0].cells) > 1:
+            first_cells = "".join(row.cells[0] for row in rows)
+            if not any(other in first_cells for other in _SEPARATORS):
+                return sep
+    return None
 
 
 def _looks_like_rating(cells: Sequence[str]) -> bool:
@@ -137,7 +152,7 @@ def _top_row_without_usual_names(rows: list[_Row], header: bool | None) -> tuple
         if top.cells != [str(position) for position in range(width)]:  # As pandas numbers them.
             return top, False
     elif any(usual_columns(top.cells, role) for role in _ROLES[:3]) or any(
-        sum(map(is_number, cells)) > 1 for cells in below[:1]
+        sum(map(is_number, cells)) > 1 or any(map(DATE.match, cells)) for cells in below[:1]
     ):
         return top, True
     elif any(a == b != "" for cells in below for a, b in zip(top.cells[:2], cells, strict=False)):

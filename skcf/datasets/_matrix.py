@@ -10,7 +10,7 @@ from skcf._input.ids import Ids
 from skcf._input.names import is_id_name, kind_of_name
 from skcf._input.table import Table
 from skcf._utils.checks import check_option
-from skcf.datasets._values import is_unrated, to_numbers
+from skcf.datasets._values import TOTAL, is_unrated, to_numbers
 
 
 def from_matrix(
@@ -24,14 +24,16 @@ def from_matrix(
         A table's labels become the ids. If it has no index of its own, a first column of text,
         or one named like an id, labels the rows. Otherwise the ids count from 0.
     unrated : number, str or list of them, optional
-        Values that mean no rating, such as 0 or 99. Empty, NaN and unstored cells always do.
+        Values that mean no rating, such as 0 or 99. Empty, NaN, False and unstored cells
+        always do.
     rows : {"user", "item"}, default="user"
         What each row stands for.
 
     Returns
     -------
     ratings : pandas.DataFrame
-        Columns ``user``, ``item`` and ``rating``, as from `read_ratings`.
+        Columns ``user``, ``item`` and ``rating``, as from `read_ratings`. A cell that a sparse
+        matrix stores twice gives two rows. Margins, such as a crosstab's ``All``, give none.
 
     Examples
     --------
@@ -44,16 +46,51 @@ def from_matrix(
     roles = ["user", "item"][:: 1 if check_option("rows", rows, ["user", "item"]) == "user" else -1]
     cells, labels = _cells_and_labels(matrix)
     if sparse.issparse(cells):
-        stored = sparse.coo_array(cells.tocsr())
-        places, values = stored.coords, stored.data
+        stored = sparse.coo_array(cells)  # Going through CSR would add repeated cells up.
+        order = np.lexsort(stored.coords[::-1])
+        places, values = tuple(axis[order] for axis in stored.coords), stored.data[order]
     else:
         places = np.nonzero(pd.notna(cells))
         values = cells[places]
     column = pd.Series(values, pd.MultiIndex.from_arrays(places), name="rating").infer_objects()
-    is_kept = ~is_unrated(column, unrated) & ~is_unrated(column, "")
+    is_kept = ~is_unrated(column, unrated) & ~is_unrated(column, "") & ~_is_false(values)
+    if column.dtype == object:  # True among numbers.
+        column = column.mask([value is True for value in values], 1)
     ids = {r: Ids.of(labels[n], r).raw[places[n][is_kept]] for n, r in enumerate(roles)}
     ratings = to_numbers(column[is_kept], None, " If that means no rating, set unrated.").to_numpy()
     return pd.DataFrame({"user": ids["user"], "item": ids["item"], "rating": ratings})
+
+
+def _is_false(values: np.ndarray) -> np.ndarray:
+    if values.dtype == object:
+        return np.array([value is False for value in values], bool)
+    return ~values if values.dtype == bool else np.zeros(len(values), bool)
+
+
+def _without_margins(matrix: pd.DataFrame) -> pd.DataFrame:
+    """The table without a last row or column of totals or means."""
+    if matrix.empty:
+        return matrix
+    if _names_margin(matrix.index[-1]) and _names_margin(matrix.columns[-1]):
+        return matrix.iloc[:-1, :-1]
+    # Alone, the label may be a title, so the numbers must bear it out.
+    if _names_margin(matrix.columns[-1]) and _ends_with_summary(matrix):
+        return matrix.iloc[:, :-1]
+    if _names_margin(matrix.index[-1]) and _ends_with_summary(matrix.T):
+        return matrix.iloc[:-1]
+    return matrix
+
+
+def _names_margin(label: object) -> bool:
+    return label == "All" or TOTAL.fullmatch(str(label)) is not None
+
+
+def _ends_with_summary(matrix: pd.DataFrame) -> bool:
+    """Whether the last column is the sum or the mean of the others, to one decimal."""
+    numbers = matrix.apply(pd.to_numeric, errors="coerce").astype(float)
+    others, last = numbers.iloc[:, :-1], numbers.iloc[:, -1]
+    summaries = others.sum(axis=1), others.mean(axis=1)
+    return any(np.allclose(last, summary, atol=0.05, equal_nan=True) for summary in summaries)
 
 
 def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
@@ -73,6 +110,7 @@ def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
             matrix = matrix.iloc[:, 1:].set_axis(first)
     if matrix.columns.nlevels > 1 and matrix.columns.get_level_values(0).nunique() == 1:
         matrix = matrix.droplevel(0, axis=1)  # As pivot_table leaves it.
+    matrix = _without_margins(matrix)
     is_sparse = all(getattr(dtype, "fill_value", None) == 0 for dtype in matrix.dtypes)
     return matrix.sparse.to_coo() if is_sparse else matrix.to_numpy(), [
         matrix.index,

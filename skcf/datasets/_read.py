@@ -15,15 +15,20 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 from sklearn.utils import check_scalar
 
+from skcf._input.cells import refuse
 from skcf._input.columns import Column, Given
+from skcf._input.dates import parse_clocks
 from skcf._input.names import Role
 from skcf._input.times import EARLIEST_STAMP
+from skcf._utils.checks import check_option
 from skcf.datasets import _files, _formats
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._header import guess_grid
-from skcf.datasets._times import NUMERIC_FORMATS, holds_only_words, to_times
-from skcf.datasets._values import is_unrated, refuse, to_ids, to_numbers
+from skcf.datasets._times import NUMERIC_FORMATS, to_times
+from skcf.datasets._values import is_unrated, to_ids, to_numbers
 from skcf.datasets._workbook import sheet_as_text
+
+_IDS: tuple[Role, ...] = ("user", "item")
 
 
 def read_ratings(
@@ -35,6 +40,7 @@ def read_ratings(
     time_col: Column | Literal[False] | None = None,
     count_col: Column | Literal[False] | None = None,
     unrated: Any = None,
+    missing_ids: Literal["raise", "drop"] = "raise",
     id_dtype: type[int] | type[str] | None = None,
     sep: str | None = None,
     header: bool | None = None,
@@ -58,11 +64,13 @@ def read_ratings(
         Name or position of the column. By default, the one with a usual name such as
         ``userId`` or ``movie_id``. Without a header the order is user, item, rating, time.
     rating_col, time_col : str, int or False, optional
-        Likewise. False leaves the column out.
+        Likewise. The only column of dates is the time, too. False leaves the column out.
     count_col : str, int or False, optional
         A column of quantities or plays. By default, one with such a name, if no rating is named.
     unrated : number, str or list of them, optional
         Ratings that mean no rating, such as ``-1``, ``"NULL"`` or ``""``. Their rows are left out.
+    missing_ids : {"raise", "drop"}, default="raise"
+        With ``"drop"``, rows with no user or no item, such as guests' orders, are left out.
     id_dtype : {int, str}, optional
         By default a column of ids becomes integers only if that loses nothing, so ``007``
         keeps its whole column as text. Use ``str`` to keep two files in agreement.
@@ -113,12 +121,18 @@ def read_ratings(
         "count": count_col,
     }
     _check_options(given, id_dtype, sep, header, skiprows, decimal, time_format)
+    drops_missing = check_option("missing_ids", missing_ids, ["raise", "drop"]) == "drop"
     # With these options, pandas' own reading of a number would be the wrong one.
     as_text: set[Role] = {"rating", "count"} if decimal == "," else set()
     if "%" in (time_format or ""):
-        as_text.add("time")
+        as_text |= {"time", "date"}
 
     def raw_columns(data: bytes) -> _formats.Raw:
+        if data.startswith(_files.OLD_WORKBOOK):
+            raise ValueError(
+                "This is an old .xls workbook: save it as xlsx or CSV. "
+                "If it is an xlsx with a password, save it without one."
+            )
         if data[:4] == b"PAR1":
             return _formats.read_parquet(data, given)
         if is_workbook := _files.is_workbook(data):
@@ -139,13 +153,18 @@ def read_ratings(
 
     def converted(raw: pd.DataFrame, labels: dict[Role, object]) -> pd.DataFrame:
         measure: Role = "rating" if "rating" in raw else "count"
-        if unrated is not None:
+        if unrated is not None and not raw.empty:
             if measure not in raw:
                 raise ValueError("unrated needs a column of ratings. Set rating_col.")
             raw = raw[~is_unrated(raw[measure], unrated)]
+        columns: dict[Role, pd.Series] = {}
+        for role in _IDS:
+            if not raw.empty:
+                columns[role] = to_ids(raw[role], id_dtype, drops_missing)
+                raw = _on_lines(raw, columns[role].index)
         if raw.empty:
-            raise ValueError("The file holds no ratings.")
-        columns = {role: to_ids(raw[role], id_dtype) for role in ("user", "item")}
+            return raw
+        columns["user"] = _on_lines(columns["user"], raw.index)
         for role in (role for role in given if role in raw and role not in columns):
             advice = ' If that means no rating, set unrated to it ("" for an empty cell).'
             advice *= role == measure
@@ -153,7 +172,9 @@ def read_ratings(
                 advice += f" If {labels[role]!r} is the wrong column, set {role}_col."
             if role != "time":
                 columns[role] = to_numbers(raw[role], decimal, advice)
-            elif time_col is not None or not holds_only_words(raw[role]):
+            elif "date" in raw:
+                columns[role] = to_times(raw["date"], time_format) + parse_clocks(raw["time"])
+            else:
                 columns[role] = to_times(raw[role], time_format)
         if "rating" in raw and rating_col is None:
             advice = "is too large for a rating. If that is the right column, set rating_col."
@@ -167,6 +188,11 @@ def read_ratings(
             with _errors_naming(name):
                 tables.append(converted(*raw_columns(data)))
         return _joined(tables)
+
+
+def _on_lines(rows: Any, lines: pd.Index) -> Any:
+    """Those rows of a table or a column that are on the given lines, which are among its own."""
+    return rows if len(rows) == len(lines) else rows.loc[lines]
 
 
 def _with_fixed_columns(table: pd.DataFrame, given: Given) -> pd.DataFrame:
@@ -214,11 +240,14 @@ def _errors_naming(name: str) -> Iterator[None]:
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    tables = [table for table in tables if not table.empty]
+    if not tables:
+        raise ValueError("The file holds no ratings.")
     if len(tables) == 1:
         return tables[0]
     if len({tuple(table) for table in tables}) > 1:
         raise ValueError("The files do not all have the same columns. Name one with member.")
-    mixed = [r for r in ("user", "item") if len({table[r].dtype.kind for table in tables}) > 1]
+    mixed = [r for r in _IDS if len({table[r].dtype.kind for table in tables}) > 1]
     if mixed:
         tables = [table.astype(dict.fromkeys(mixed, str)) for table in tables]
     return pd.concat(tables, ignore_index=True)

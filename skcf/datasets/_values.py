@@ -1,68 +1,34 @@
 """Conversion of raw columns to ids and ratings. A column's index holds its line numbers."""
 
 import re
-import unicodedata
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from skcf._input.columns import NULLS
+from skcf._input.cells import GUESTS, NULLS, cleaned, convert_text, distinct_texts, refuse
 
-LITERAL_QUOTE = "\x1e"  # It stands for a quote inside a value while the text is parsed.
+TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|average|mean", re.IGNORECASE)
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,18}"
 _WHOLE_NUMBER = r"[-+]?[0-9]{1,19}(?:\.0+)?"
-_SPREADSHEET_DAMAGE = r"#N/A|#NAME\?|#(?:REF|VALUE|NUM|NULL|DIV/0)!|\d[.,]\d+[eE]\+\d\d"
-_MISSING_ID = "is missing. Fill it in, or remove such rows."
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|average|mean", re.IGNORECASE)
+_ROUNDED_BY_A_SPREADSHEET = r"\d[.,]\d+[eE]\+\d\d"
+_SPREADSHEET_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#NUM!", "#NULL!", "#DIV/0!")
+# Unlike NA or None, these are nobody's name and no item's title.
+_NEVER_IDS = ("", "NULL", r"\N", "<NA>", *_SPREADSHEET_ERRORS)
+_DROP = 'Correct it, or set missing_ids="drop" to remove such rows.'
+_SPACED_THOUSANDS = "-?[1-9][0-9]{0,2}(?:[ \u202f\u2009'\u2019][0-9]{3})+(?:[.,][0-9]*)?"
 
 
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
-def refuse(column: pd.Series, bad: ArrayLike, problem: str) -> None:
-    """Raise for the first bad value of a column, if it has one."""
-    if np.any(bad):
-        position = int(np.argmax(bad))
-        value = str(column.iloc[position])
-        shown = repr(value if len(value) <= 80 else value[:80] + "...") + " " if value else ""
-        where = f"{column.index.name or 'cell'} {column.index[position : position + 1].tolist()[0]}"
-        raise ValueError(f"{where}: the {column.name} {shown}{problem}")
-
-
-def convert_text(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """Convert each distinct text once, under the number of the line where it first appears."""
-    try:
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    except (TypeError, NotImplementedError):
-        raise ValueError(f"The {column.name} column holds lists or objects. Flatten it.") from None
-    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    cleaned = [
-        "" if missing else _cleaned(value)
-        for value, missing in zip(distinct.tolist(), pd.isna(distinct), strict=True)
-    ]
-    texts = pd.Series(cleaned, column.index[first], dtype=str, name=column.name)
-    return convert(texts).take(codes).set_axis(column.index)
-
-
-def _cleaned(value: object) -> str:
-    """Undo what cannot be seen: padding, byte-order marks, no-break spaces and loose accents."""
-    if isinstance(value, bytes):  # Parquet's BINARY holds text, or raw ids such as UUIDs.
-        text = value.decode(errors="replace")
-        value = value.hex() if re.search("[\ufffd\0-\x08\x0e-\x1f]", text) else text
-    text = str(value).lstrip("\ufeff").replace(LITERAL_QUOTE, '"').strip().replace("\u00a0", " ")
-    return unicodedata.normalize("NFC", text)
-
-
 def is_unrated(column: pd.Series, unrated: Any) -> np.ndarray:
     """Which cells hold one of the values that mean no rating. A number matches in any spelling."""
     values = [] if unrated is None else [unrated] if pd.api.types.is_scalar(unrated) else unrated
-    marks = ["" if pd.isna(value) else _cleaned(value) for value in values]
+    marks = ["" if pd.isna(value) else cleaned(value) for value in values]
     numbers = [_float(mark) for mark in marks if is_number(mark)]
     if column.dtype.kind in "biuf":
         is_gap = column.isna().to_numpy() & any(mark in NULLS for mark in marks)
@@ -78,34 +44,60 @@ def _float(text: str) -> float:
     return float(text.replace(",", ".").replace("−", "-"))
 
 
-def to_ids(column: pd.Series, id_dtype: type | None) -> pd.Series:
+def to_ids(column: pd.Series, id_dtype: type | None, drops_missing: bool) -> pd.Series:
+    """The ids, as integers or text. With `drops_missing`, rows that have none are left out."""
     column = column.rename(f"{column.name} id")
-    if column.dtype.kind in "iuf":
-        refuse(column, column.isna(), _MISSING_ID)
+    if column.dtype.kind in "iuf" and column.hasnans:
+        if not drops_missing:
+            refuse(column, column.isna(), f"is missing. {_DROP}")
+        column = column.dropna()
     if column.dtype.kind == "f":
         exact = column.abs() < 2.0 ** (np.finfo(column.to_numpy().dtype).nmant + 1)
         refuse(column, ~exact | (column != column.round()), "is not an exact whole number.")
         column = column.astype("int64")
     if column.dtype.kind == "i" and id_dtype is not str:
         return column.astype("int64")
-    if id_dtype is None and len(column) > 1 and _TOTAL.fullmatch(str(column.iloc[-1]).strip()):
+    if id_dtype is None and len(column) > 1 and TOTAL.fullmatch(str(column.iloc[-1]).strip()):
         last = column.iloc[-1:]
         refuse(
             last,
             last.item() not in column.to_numpy()[:-1],
-            "looks like a row of totals. Remove the row, or keep it with id_dtype=str.",
+            "looks like a row of totals. Remove the row or, if it is an id, set id_dtype=str.",
         )
-    return convert_text(column, lambda texts: _text_to_ids(texts, id_dtype))
+    texts, codes = distinct_texts(column)
+    is_missing, lines = _marks_missing_id(texts, codes), column.index
+    if is_missing.any():
+        if not drops_missing:
+            refuse(texts, texts == "", f"is missing. {_DROP}")
+            refuse(texts, texts.isin(_SPREADSHEET_ERRORS), f"was lost by a spreadsheet. {_DROP}")
+            refuse(texts, is_missing, f"marks a missing id. {_DROP}")
+        is_kept = ~is_missing[codes]
+        new_codes = np.cumsum(~is_missing) - 1
+        texts, codes, lines = texts[~is_missing], new_codes[codes[is_kept]], lines[is_kept]
+    return _text_to_ids(texts, id_dtype).take(codes).set_axis(lines)
+
+
+def _marks_missing_id(texts: pd.Series, codes: np.ndarray) -> np.ndarray:
+    """Which of a column's distinct texts stand for no id. `codes` gives the text of each row."""
+    is_missing = texts.isin(_NEVER_IDS).to_numpy()
+    is_mark = texts.isin(GUESTS if texts.name == "user id" else NULLS).to_numpy()
+    if not is_mark.any():
+        return is_missing
+    others = texts[~is_missing & ~is_mark]
+    if len(others) and others.str.fullmatch(_WHOLE_NUMBER).all():
+        return is_missing | is_mark
+    if texts.name == "user id":
+        return is_missing | (is_mark & (np.bincount(codes) > 1))  # Guests must not merge.
+    return is_missing  # Among titles, None may be one.
 
 
 def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:
-    refuse(texts, texts == "", _MISSING_ID)
     refuse(texts, texts.str.contains("\n"), "has a line break. Look for a stray quote.")
     if id_dtype is str:
         return texts
     whole = texts.str.fullmatch(_WHOLE_NUMBER)
     if id_dtype is int:
-        refuse(texts, ~whole, "is not an integer, which id_dtype=int requires.")
+        refuse(texts, ~whole, "is not an integer. Correct it, or set id_dtype=str.")
     elif whole.all():
         refuse(
             texts,
@@ -115,12 +107,11 @@ def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:
         if not texts.str.fullmatch(_PLAIN_INTEGER).all():
             return texts
     else:
-        if whole.any() and (whole | texts.isin(NULLS)).all():
-            refuse(texts, ~whole, "marks a missing id. Remove the row, or set id_dtype=str.")
         refuse(
             texts,
-            texts.str.fullmatch(_SPREADSHEET_DAMAGE),
-            "was lost by a spreadsheet. Export it again, or keep it with id_dtype=str.",
+            texts.str.fullmatch(_ROUNDED_BY_A_SPREADSHEET),
+            "was lost by a spreadsheet, which rounds long numbers. Export the column as text or, "
+            "if this is the whole id, set id_dtype=str.",
         )
         return texts
     integers = [int(text.partition(".")[0]) for text in texts.tolist()]
@@ -141,11 +132,12 @@ def to_numbers(column: pd.Series, decimal: str | None, advice: str = "") -> pd.S
 
 
 def _text_to_numbers(texts: pd.Series, decimal: str | None, advice: str) -> pd.Series:
-    numbers = texts
+    is_spaced = texts.str.fullmatch(_SPACED_THOUSANDS)
+    numbers = texts.mask(is_spaced, texts.str.replace("[^-0-9.,]", "", regex=True))
     if decimal is not None:
         mark = "," if decimal == "." else "."
         grouped = texts.str.fullmatch(rf"-?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{decimal}]\d*)?")
-        numbers = texts.mask(grouped, texts.str.replace(mark, "", regex=False))
+        numbers = numbers.mask(grouped, texts.str.replace(mark, "", regex=False))
         stray = numbers.str.contains(mark, regex=False)
         refuse(texts, stray, f"is not a number with decimal={decimal!r}.")
     is_bad = np.array([not is_number(number) for number in numbers.tolist()], bool)

@@ -50,7 +50,7 @@ def test_the_same_eight_ratings(name, ratings, first_time):
 
 ALL_THREE = "Set user_col, item_col and rating_col"
 BY_NAME = {"user_col": "usuario", "item_col": "filme", "rating_col": "nota"}
-SPANISH = {"user_col": 1, "item_col": 2, "rating_col": 3, "time_col": "fecha"}
+SPANISH = {"user_col": 1, "item_col": 2, "rating_col": 3}
 
 
 @pytest.mark.parametrize(
@@ -58,10 +58,10 @@ SPANISH = {"user_col": 1, "item_col": 2, "rating_col": 3, "time_col": "fecha"}
     [
         ("unknown_names_item_first.csv", ALL_THREE, BY_NAME, 8),
         ("unknown_names_rating_middle.csv", ALL_THREE, BY_NAME, 8),
-        ("spanish_header.csv", "Set user_col, item_col, rating_col and time_col", SPANISH, 8),
+        ("spanish_header.csv", ALL_THREE, SPANISH, 8),
         ("review_title.csv", "Choose one with item_col", {"item_col": "hotel_id"}, 4),
         ("pairs_with_a_header_word.csv", "line 1: cannot tell", {"header": False}, 4),
-        ("null_ids.csv", "line 3: the user id 'NULL'", {"id_dtype": str}, 4),
+        ("null_ids.csv", "line 3: the user id 'NULL'", {"missing_ids": "drop"}, 2),
         ("mac_roman.csv", "line 2: .*encoding", {"encoding": "mac_roman"}, 3),
         ("unrated_null.csv", "line 3: .* unrated", {"unrated": "NULL"}, 3),
         ("minus_one_blank_header.csv", "Set user_col", {"user_col": 0, "unrated": -1}, 4),

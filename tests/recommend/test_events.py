@@ -167,8 +167,8 @@ def test_bad_moments_are_explained(model, log):
             model.recommend(3, at=at)
     with pytest.raises(ValueError, match="fitted with times"):
         Recommender().fit(log[IDS][:50]).recommend(at=5)
-    with pytest.warns(UserWarning, match="ignore time.*to_datetime"):
-        Recommender().fit(log[:50].assign(time="noon"))
+    with pytest.raises(ValueError, match=r"to_datetime.*time_col=False"):
+        Recommender().fit(log[:50].assign(time="week 3"))
     with pytest.raises(ValueError, match="to_datetime"):
         Recommender(time_col="time").fit(log[:50].assign(time="noon"))
 
