@@ -198,8 +198,9 @@ def time_values(table: Table, position: int) -> Any:
     column = table.column(position)
     if column.dtype.kind in "iufM" or not CLOCK.match(str(column[0]).strip()):
         return column
-    date = date_column(table.labels, peeking(table.first_values), position)
-    if date is None:
+    contents = peeking(table.first_values)
+    date = date_column(table.labels, contents, position)
+    if date is None or not contents(date).are_dates:
         raise ValueError(
             f"The column {table.labels[position]!r} holds clock times, but no column has their "
             "dates. Put the dates in the column before it."

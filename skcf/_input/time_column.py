@@ -5,7 +5,7 @@ If the date and the time of day are in two columns, the one with the clock times
 
 from collections.abc import Sequence
 
-from skcf._input.contents import Peek
+from skcf._input.contents import Contents, Peek
 from skcf._input.names import (
     are_placeholders,
     hints_at_time,
@@ -40,7 +40,13 @@ def date_column(names: Sequence[object], contents: Peek, clock: int) -> int | No
     before = [clock - 1] if clock else []
     # A plain `Time` goes with `Date`, wherever that is, and `Ship Time` with its neighbour.
     in_order = only + before if kind_of_name(names[clock]) == "time" else before + only
-    return next((at for at in in_order if contents(at).are_days), None)
+    return next((at for at in in_order if _holds_days(names[at], contents(at))), None)
+
+
+def _holds_days(name: object, contents: Contents) -> bool:
+    """Whether a column holds dates alone, which a spreadsheet may have written as day numbers."""
+    are_day_numbers = contents.are_numbers and not contents.are_times
+    return contents.are_days or (kind_of_name(name) == "time" and are_day_numbers)
 
 
 def _date_candidates(names: Sequence[object], contents: Peek, spare: Sequence[int]) -> list[int]:

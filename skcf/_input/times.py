@@ -40,7 +40,7 @@ def digit_date_among(numbers: np.ndarray) -> str | None:
     sample = set(numbers[:: len(numbers) // _DIGIT_DATE_SAMPLE + 1].tolist())
     dates = sorted(text for text in (f"{x:.0f}" for x in sample) if DIGIT_DATE.match(text))
     if dates and 2 * len(dates) >= len(sample) and (numbers == numbers.round()).all():
-        return dates[0]
+        return sorted(dates, key=len)[len(dates) // 2]  # One of the usual length.
     return None
 
 

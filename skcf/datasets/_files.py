@@ -71,13 +71,13 @@ def _choose(names: Sequence[str], member: str | None) -> list[str]:
         name: int(part[1]) for name in chosen if (part := _PARQUET_PART.fullmatch(base[name]))
     }
     folders = {PurePosixPath(name).parent for name in chosen}
-    if len(numbers) == len(chosen) and len(folders) == 1:
-        return sorted(numbers, key=numbers.__getitem__)
-    if numbers and all("=" in folder.name for folder in folders):
+    if member is None and numbers and all("=" in folder.name for folder in folders):
         raise ValueError(
             "This Parquet data set keeps a column in the names of its folders. "
             "Load it with pandas.read_parquet, and pass that table to fit."
         )
+    if len(numbers) == len(chosen) and len(folders) == 1:
+        return sorted(numbers, key=numbers.__getitem__)
     if len(chosen) != 1:
         raise ValueError(
             f"Cannot tell which of the {len(files)} files holds the ratings: {files[:20]}. "

@@ -54,7 +54,7 @@ def from_matrix(
         values = cells[places]
     column = pd.Series(values, pd.MultiIndex.from_arrays(places), name="rating").infer_objects()
     is_kept = ~is_unrated(column, unrated) & ~is_unrated(column, "") & ~_is_false(values)
-    if column.dtype == object:  # True among numbers.
+    if column.dtype == object:  # True, among other kinds of value.
         column = column.mask([value is True for value in values], 1)
     ids = {r: Ids.of(labels[n], r).raw[places[n][is_kept]] for n, r in enumerate(roles)}
     ratings = to_numbers(column[is_kept], None, " If that means no rating, set unrated.").to_numpy()
@@ -97,7 +97,8 @@ def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
     if sparse.issparse(matrix):
         return matrix, [np.arange(n) for n in matrix.shape]
     if np.ma.isMaskedArray(matrix):
-        matrix = np.ma.filled(matrix.astype(float), np.nan)
+        is_flags = matrix.dtype == bool
+        matrix = matrix.filled(False) if is_flags else matrix.astype(float).filled(np.nan)
     if not isinstance(matrix, pd.DataFrame):
         table = Table(matrix)
         matrix = pd.DataFrame({label: table.column(n) for n, label in enumerate(table.labels)})

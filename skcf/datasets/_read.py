@@ -177,7 +177,10 @@ def read_ratings(
             else:
                 columns[role] = to_times(raw[role], time_format)
         if "rating" in raw and rating_col is None:
-            advice = "is too large for a rating. If that is the right column, set rating_col."
+            advice = (
+                "is too large for a rating. If that is the right column, name it in rating_col. "
+                "For a log without ratings, set rating_col=False."
+            )
             refuse(raw["rating"], columns["rating"] >= EARLIEST_STAMP, advice)
         return pd.DataFrame({role: column.array for role, column in columns.items()}, copy=False)
 

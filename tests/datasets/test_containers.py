@@ -211,3 +211,21 @@ def test_text_needs_no_extra():
     )
     command = [sys.executable, "-c", script, INPUTS / "text-ids.csv"]
     assert subprocess.check_output(command, text=True).strip() == "['007', '7', '034545104X']"
+
+
+@pytest.mark.parametrize("make", [make_zip, make_folder])
+def test_parquet_parts_are_one_table(tmp_path, make):
+    parts = {"part.10.parquet": TABLE[1:], "part.2.parquet": TABLE[:1], "part.3.parquet": TABLE[:0]}
+    members = {f"train/{name}": part.to_parquet() for name, part in parts.items()}
+    members["train/_SUCCESS"] = b""
+    pd.testing.assert_frame_equal(read_ratings(make(tmp_path, members)), TABLE)
+    path = make(tmp_path, members | {"test/part.0.parquet": TABLE.to_parquet()})
+    with pytest.raises(ValueError, match="member, or the folder"):
+        read_ratings(path)
+    pd.testing.assert_frame_equal(read_ratings(path, member="train"), TABLE)
+
+
+def test_a_column_in_the_names_of_folders_is_not_lost(tmp_path):
+    members = {"date=2024-03-11/part-0.parquet": TABLE.to_parquet()}
+    with pytest.raises(ValueError, match=r"pandas\.read_parquet"):
+        read_ratings(make_folder(tmp_path, members))

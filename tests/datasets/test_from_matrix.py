@@ -61,3 +61,37 @@ def test_bad_input_is_named():
         from_matrix([[1, 2], ["good", 3]])
     with pytest.raises(ValueError, match="rows must be one of"):
         from_matrix(CELLS, rows="films")
+
+
+def test_repeated_cells_are_not_added_up():
+    cells = sparse.coo_array(([1, 4, 5], ([1, 0, 0], [0, 1, 1])))
+    assert from_matrix(cells).to_numpy().tolist() == [[0, 1, 4], [0, 1, 5], [1, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asarray,
+        np.ndarray.tolist,
+        lambda cells: pd.DataFrame(cells).astype("boolean"),
+        lambda cells: np.ma.masked_array(cells, False),
+        lambda cells: sparse.coo_array((cells.ravel(), ([0, 0, 1, 1], [0, 1, 0, 1]))),
+    ],
+)
+def test_false_is_no_event(convert):
+    cells = convert(np.array([[True, False], [False, True]]))
+    assert from_matrix(cells).to_numpy().tolist() == [[0, 0, 1], [1, 1, 1]]
+
+
+def test_margins_are_left_out():
+    users, items = TABLE["user"], TABLE["item"]
+    plain = pd.crosstab(users, items, TABLE["rating"], aggfunc="mean")
+    tables = [
+        pd.crosstab(users, items, TABLE["rating"], aggfunc="mean", margins=True),
+        TABLE.pivot_table(["rating"], "user", "item", margins=True, margins_name="Total"),
+        plain.assign(Total=plain.sum(axis=1)),
+        pd.concat([plain, plain.mean().to_frame("Average").T]),
+    ]
+    for table in tables:
+        pd.testing.assert_frame_equal(from_matrix(table), TABLE)
+    assert from_matrix(pd.DataFrame({"Up": [1], "All": [4]}))["item"].tolist() == ["Up", "All"]

@@ -286,6 +286,8 @@ def test_invisible_text_between_joined_files_changes_nothing(read, between):
         (["1,250", "4,5"], None, [1.25, 4.5]),
         (["1,250", "1.250"], ",", [1.25, 1250]),
         (["1,250", "1.250"], ".", [1250, 1.25]),
+        (["1 200", "1\u202f200,5", "1\xa0000\xa0000", "1'200"], None, [1200, 1200.5, 1e6, 1200]),
+        (["1 200,5", "1.200"], ",", [1200.5, 1200]),
         (["−2", "-0,125"], None, [-2, -0.125]),
     ],
 )
@@ -353,6 +355,7 @@ def test_doubtful_times(read, cells, message):
     "options",
     [
         {"id_dtype": float},
+        {"missing_ids": "keep"},
         {"sep": ""},
         {"header": 0},
         {"skiprows": -1},

@@ -113,6 +113,7 @@ def test_unrated(cell, unrated):
         ("", "1,2,2024-03-11", {"time": pd.Timestamp("2024-03-11")}),
         ("", "1,2,2024-03-11T00:00:00Z", {"time": pd.Timestamp("2024-03-11")}),
         ("user,item,plays\n", "1,2,30", {"count": 30}),
+        ("user,item,plays\n", "1,2,1 200", {"count": 1200}),
         ("user,item,plays,rating\n", "1,2,30,4", {"rating": 4}),
         (
             "order_id,customer_id,product_id,quantity,price,order_date\n",

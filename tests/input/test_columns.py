@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -122,3 +124,31 @@ def test_many_features_after_the_ids_are_not_a_wide_table(ratings):
     features = np.random.default_rng(0).integers(0, 2, (len(X), 20))
     model = BaselineCF().fit(np.column_stack([X, features]), y)
     assert_array_equal(model.items_, np.unique(X["item"]))
+
+
+@pytest.mark.parametrize("convert", [dd.from_pandas, pa.RecordBatch.from_pandas])
+def test_other_tables_keep_their_names(convert):
+    table = pd.DataFrame({"item": [7, 8], "user": [2**53 + 1, 2], "price": 0.5})
+    model = BaselineCF().fit(convert(table), [1, 2])
+    assert (model.users_.tolist(), model.items_.tolist()) == ([2, 2**53 + 1], [7, 8])
+
+
+@pytest.mark.parametrize("others", [{}, {"note": 0}])
+@pytest.mark.parametrize("users", [["ann", "ben"], [1, 2]])
+@pytest.mark.parametrize("items", [["tea", "jam"], [101, 102]])
+def test_plain_pairs_after_a_fit_with_the_item_first(users, items, others):
+    X = pd.DataFrame({"item": items, "user": users} | others)
+    model = BaselineCF().fit(X, [1, 5])
+    for columns in (users, items), (items, users):
+        assert_array_equal(model.predict(list(zip(*columns, strict=True))), model.predict(X))
+    model.partial_fit([(users[1] * 2, items[0])], [3])
+    assert (len(model.users_), len(model.items_)) == (3, 2)
+
+
+def test_plain_pairs_that_could_be_in_either_order_are_refused():
+    X = pd.DataFrame({"item": [1, 2], "user": [1, 5]})
+    model = BaselineCF().fit(X, [1, 5])
+    with pytest.raises(ValueError, match="either order"):
+        model.partial_fit([(2, 1)], [3])  # A new user, who passes for a known item.
+    with pytest.warns(UserWarning, match="names"):  # An array has the layout given to fit.
+        assert_array_equal(model.predict(X.to_numpy()), model.predict(X))

@@ -1,14 +1,19 @@
 """Ids are kept exactly, and a missing one is never filled in."""
 
+from io import BytesIO
+
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skcf import BaselineCF
 from skcf._input.ids import Ids
 from skcf._input.table import Table
+from skcf.datasets import read_ratings
 
 
 @pytest.mark.parametrize(
@@ -68,3 +73,25 @@ def test_short_and_long_columns_are_read_alike(ids, n_copies):
         found = Ids.read(Table(X).id_column(0), "user")
         assert found.vocabulary.tolist() == sorted(set(ids))
         assert found.raw.tolist() == ids * n_copies
+
+
+def test_small_unsigned_ids():
+    pairs = np.arange(800, dtype=np.uint64).reshape(-1, 2) % 7
+    assert BaselineCF().fit(pairs, np.ones(400)).users_.tolist() == list(range(7))
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda t: t, lambda t: t.to_pandas(types_mapper=pd.ArrowDtype)]
+)
+def test_arrow_string_views(convert):
+    if int(pa.__version__.split(".")[0]) < 18:
+        pytest.skip("pyarrow casts string views from version 18.")
+    views = pa.array(["b", "a", None], pa.string_view())
+    table = pa.table({"user": views, "item": views})
+    model = BaselineCF(user_shrinkage=0).fit(convert(table[:2]), [1, 2])
+    assert model.users_.tolist() == ["a", "b"]
+    assert Ids.of(convert(table[:2])["user"], "user").raw.tolist() == ["b", "a"]
+    with pytest.raises(ValueError, match=r"row 2 .* missing"):
+        model.predict(convert(table))
+    pq.write_table(table[:2], file := BytesIO())
+    assert read_ratings(BytesIO(file.getvalue()))["user"].tolist() == ["b", "a"]
