@@ -11,6 +11,7 @@ from skcf._input.cells import NULLS
 from skcf._input.dates import CLOCK, DATE, DIGIT_DATE
 from skcf._input.times import EARLIEST_STAMP
 
+_NULLS = frozenset(NULLS)
 _BASKET_SEPARATORS = (" | ", "|", "; ", ";", ", ", ",", " ")
 
 
@@ -19,13 +20,14 @@ class Contents:
 
     def __init__(self, values: Iterable[Any]) -> None:
         self.texts = [str(value).strip() for value in values]
-        self.filled = [text for text in self.texts if text not in NULLS]
+        self.filled = [text for text in self.texts if text not in _NULLS]
+        self._are_digits = "".join(self.filled).isdigit()  # Plain ids need no closer look.
 
     def _are_most(self, count: int) -> bool:
         return 2 * count > len(self.filled)
 
-    def _count(self, pattern: re.Pattern[str]) -> int:
-        return sum(map(bool, map(pattern.match, self.filled)))
+    def _most_match(self, pattern: re.Pattern[str]) -> bool:
+        return self._are_most(sum(map(bool, map(pattern.match, self.filled))))
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -41,12 +43,12 @@ class Contents:
 
     @cached_property
     def are_written_dates(self) -> bool:
-        return self._are_most(self._count(DATE))
+        return not self._are_digits and self._most_match(DATE)
 
     @cached_property
     def are_dates(self) -> bool:
         """Whether they are dates, written out or in digits alone."""
-        return self.are_written_dates or self._are_most(self._count(DIGIT_DATE))
+        return self.are_written_dates or self._most_match(DIGIT_DATE)
 
     @property
     def are_days(self) -> bool:
@@ -56,7 +58,7 @@ class Contents:
 
     @cached_property
     def are_clocks(self) -> bool:
-        return self._are_most(self._count(CLOCK))
+        return not self._are_digits and self._most_match(CLOCK)
 
     @property
     def are_times(self) -> bool:

@@ -127,7 +127,8 @@ class Table:
         return self.column(position)
 
     def first_values(self, position: int) -> Any:
-        if isinstance(self.data, pd.DataFrame):
-            return without_arrow_dictionary(self.data.iloc[:, position].array[:SAMPLE_ROWS])
-        values = self.data[:SAMPLE_ROWS, position]
-        return values if isinstance(values, np.ndarray) else values.to_list()
+        if isinstance(self.data, nw.DataFrame):
+            return self.data[:SAMPLE_ROWS, position].to_list()
+        values = self.column(position)[:SAMPLE_ROWS]
+        # Python's integers are much faster to write as text than NumPy's.
+        return values.tolist() if values.dtype.kind in "iu" else values

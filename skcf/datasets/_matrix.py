@@ -96,9 +96,9 @@ def _ends_with_summary(matrix: pd.DataFrame) -> bool:
 def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
     if sparse.issparse(matrix):
         return matrix, [np.arange(n) for n in matrix.shape]
-    if np.ma.isMaskedArray(matrix):
+    if isinstance(matrix, np.ma.MaskedArray):
         is_flags = matrix.dtype == bool
-        matrix = matrix.filled(False) if is_flags else matrix.astype(float).filled(np.nan)
+        matrix = matrix.filled(False) if is_flags else np.ma.filled(matrix.astype(float), np.nan)
     if not isinstance(matrix, pd.DataFrame):
         table = Table(matrix)
         matrix = pd.DataFrame({label: table.column(n) for n, label in enumerate(table.labels)})
