@@ -30,7 +30,6 @@ from skcf._features.sides import features_of_unknown
 from skcf._input.columns import Column
 from skcf._input.layout import Layout
 from skcf._input.table import Table
-from skcf._input.times import read_times
 from skcf._utils.checks import check_execution
 from skcf._utils.parallel import ONE_THREAD, Workers
 
@@ -242,10 +241,8 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     ) -> Answers:
         table, layout, model = Table(X), state.layout, state.model
         ids = layout.ids(table, self)
-        column = layout.times(table) if with_times else None
-        queries = Queries.encode(
-            model.ratings, *ids, None if column is None else read_times(column)
-        )
+        times = layout.seconds(table, model.ratings.times) if with_times else None
+        queries = Queries.encode(model.ratings, *ids, times)
         codes = queries.users, queries.items
         features = features_of_unknown(table, layout, ids, codes, model.features)
         queries = queries._replace(features=features)

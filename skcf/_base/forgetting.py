@@ -70,9 +70,17 @@ def _read_pairs(estimator: Any, layout: Layout, pairs: Any) -> tuple[Ids, Ids] |
     if hasattr(pairs, "__len__") and len(pairs) == 0:
         return None
     table = Table(pairs)
-    if table.names is None and table.width == 2 < layout.width:
-        return Ids.read(table.column(0), "user"), Ids.read(table.column(1), "item")
-    return layout.ids(table, estimator)
+    if table.names is not None or table.width != 2:
+        return layout.ids(table, estimator)
+    # A wrong guess would remove other people's ratings. A list is no row of a named table.
+    may_be_rows_of_x = layout.width == 2 and not (table.is_list and layout.names)
+    if may_be_rows_of_x and layout.item < layout.user:
+        raise ValueError(
+            "The item came before the user at fit, so these pairs could be in either order, and "
+            "nothing was removed. Name the columns: for (user, item), pass "
+            f"pandas.DataFrame(pairs, columns={list(layout.id_names)})."
+        )
+    return Ids.read(table.column(0), "user"), Ids.read(table.column(1), "item")
 
 
 def has_feature_settings(estimator: Any) -> bool:

@@ -8,11 +8,10 @@ from skcf._base.model import Model
 from skcf._data.ratings import Ratings
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._features.sides import read_features, with_columns_of
-from skcf._input.ids import Ids
+from skcf._input.ids import Ids, refuse_guests
 from skcf._input.layout import Layout
 from skcf._input.table import Table
 from skcf._input.target import read_target, read_weights
-from skcf._input.times import read_times
 from skcf._utils.parallel import Workers
 
 
@@ -28,7 +27,7 @@ class Reader(NamedTuple):
     def training_set(
         self, table: Table, y: Any, sample_weight: Any, feature_settings: tuple[Any, Any]
     ) -> TrainingSet:
-        rows, table = self._rows(table, self.layout.ids(table), y, sample_weight, np.empty(0))
+        rows, table = self._rows(table, self.layout.ids(table), y, sample_weight, None)
         features = read_features(feature_settings, self.layout, table, (rows.users, rows.items))
         return TrainingSet(self._matrix(rows, 0), self.layout, rows, features=features)
 
@@ -43,7 +42,7 @@ class Reader(NamedTuple):
     ) -> Update:
         """The model's ratings with those in a later table, whose `ids` have been found."""
         held = model.ratings
-        rows, table = self._rows(table, ids, y, sample_weight, held.values)
+        rows, table = self._rows(table, ids, y, sample_weight, held)
         if rows.seconds is None and self.layout.time is not None:
             if default_time is None:
                 raise ValueError("The model was fitted with times, so new ratings need times too.")
@@ -64,19 +63,20 @@ class Reader(NamedTuple):
         )
 
     def _rows(
-        self, table: Table, ids: tuple[Ids, Ids], y: Any, sample_weight: Any, earlier: np.ndarray
+        self, table: Table, ids: tuple[Ids, Ids], y: Any, sample_weight: Any, held: Ratings | None
     ) -> tuple[GivenRows, Table]:
-        """The rows whose weight is not 0, as read and as given. `earlier` are the ratings held."""
+        """The rows whose weight is not 0, as read and as given, to follow any ratings `held`."""
         weights = read_weights(sample_weight, table.n_rows)
+        earlier = np.empty(0) if held is None else held.values
         scale = earlier if self.refuses_typos else None
         values = read_target(y, table.n_rows, self.rating_range, scale, weights)
-        times = self.layout.times(table)
-        seconds = None if times is None else read_times(times)
-        rows = GivenRows(*ids, values, times, seconds, weights)
-        if weights is None or weights.all():
-            return rows, table
-        kept = np.flatnonzero(weights)
-        return rows.select(kept), table.select(kept)
+        seconds = self.layout.seconds(table, None if held is None else held.times)
+        rows = GivenRows(*ids, values, self.layout.times(table), seconds, weights)
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            rows, table = rows.select(kept), table.select(kept)
+        refuse_guests(rows.users, None if held is None else held.users)
+        return rows, table
 
     def _matrix(self, rows: GivenRows, last_number: float) -> Ratings:
         """The rows as a matrix. If their order must be kept, they follow `last_number`."""

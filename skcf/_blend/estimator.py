@@ -72,7 +72,7 @@ class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]
         A folder that keeps the members' fits, so that a search refits only the members that a
         candidate changes. It holds the ratings too. A `random_state` of None then means 0.
     time_col : str or int, optional
-        A column of datetimes or Unix times. It helps to fill gaps among a user's known
+        A column of dates or Unix times. It helps to fill gaps among a user's known
         ratings. A pair dated after the user's last rating, or with no time column, is
         predicted as without it.
     {features}

@@ -99,18 +99,18 @@ def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
 
 
-def refuse_guests(users: Ids) -> None:
-    """Raise if rows share a user id such as "NULL" or "nan", as they would become one person."""
+def refuse_guests(users: Ids, known: np.ndarray | None = None) -> None:
+    """Raise if rows share a user id such as "NULL", also with the `known` users of a model."""
     if not _holds_text(users.vocabulary):
         return
     codes = look_up(users.vocabulary, np.array(GUESTS, object))
     for code in codes[codes >= 0]:
-        rows = np.flatnonzero(users.codes == code)
-        if len(rows) > 1:
+        rows, mark = np.flatnonzero(users.codes == code), users.vocabulary[code]
+        if len(rows) > 1 or (known is not None and mark in known):
             raise ValueError(
-                f"The user id in row {rows[0]} (counting from 0) is {users.vocabulary[code]!r}, "
-                f"which marks a missing id, so {len(rows):,} rows would become one user. Drop "
-                "them, or give each guest an id of their own. If it is a real name, change it."
+                f"The user id in row {rows[0]} (counting from 0) is {mark!r}, which marks a "
+                "missing id, so all such rows would become one user. Drop them, or give each "
+                "guest an id of their own. If it is a real name, change it."
             )
 
 

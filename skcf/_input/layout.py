@@ -19,7 +19,7 @@ from skcf._input.columns import (
 )
 from skcf._input.contents import peeking
 from skcf._input.dates import CLOCK, DTYPE, parse_clocks
-from skcf._input.ids import Ids, refuse_guests
+from skcf._input.ids import Ids
 from skcf._input.names import usual_columns
 from skcf._input.table import Table
 from skcf._input.time_column import date_column, time_candidates
@@ -71,15 +71,17 @@ class Layout:
     def ids(self, table: Table, fitted: BaseEstimator | None = None) -> tuple[Ids, Ids]:
         """The table's users and items. Pass the `fitted` estimator for any later table."""
         user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
-        users = Ids.read(table.id_column(user), "user")
-        if fitted is None:
-            refuse_guests(users)
-        return users, Ids.read(table.id_column(item), "item")
+        return Ids.read(table.id_column(user), "user"), Ids.read(table.id_column(item), "item")
 
     def times(self, table: Table) -> Any:
         """The time column, or None if there is none."""
         position = self._locate_time(table)
         return None if position is None else time_values(table, position)
+
+    def seconds(self, table: Table, held: np.ndarray | None) -> np.ndarray | None:
+        """The table's times, if any. Numbers are read like the times `held` by a model."""
+        column = self.times(table)
+        return None if column is None else read_times(column, None if held is None else held[0])
 
     @property
     def id_names(self) -> tuple[str, str]:
@@ -145,7 +147,9 @@ class Layout:
             return 0, 1  # As with named ones, the other columns may be left out.
         if table.is_list and table.width == 2 and self.by_name:
             return _order_of_pairs(table, fitted, self.id_names)
-        if table.names and self.by_name:
+        # After a fit by position, a table of just `user` and `item` is beyond doubt too.
+        is_named_pairs = self.was_given and self.names is None and table.width == 2
+        if table.names and (self.by_name or is_named_pairs):
             wanted = self.id_names
             if all(table.names.count(name) == 1 for name in wanted):
                 return table.names.index(wanted[0]), table.names.index(wanted[1])

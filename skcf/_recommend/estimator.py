@@ -90,8 +90,8 @@ class Recommender(
     {features}
     {columns}
     time_col : str, int or False, optional
-        The column of datetimes or Unix times. By default, any with a usual name (`time`,
-        `timestamp`, `date`, ...). With False, the lists ignore time.
+        The column of dates or Unix times. By default, any with a usual name (`time`, `timestamp`,
+        `date`, ...), or else the only column of dates. With False, the lists ignore time.
     {execution}
 
     Examples
@@ -272,10 +272,10 @@ class Recommender(
             given_column(estimator, f"{role}_col") if x is None or x is False else x
             for role, x in own.items()
         )
-        if time is None and needs_times(estimator):
-            time = require_time_column(table.labels)
-        elif time is None and self.time_col is None:
-            time = usual_time_column(table, self._feature_labels(table))
+        if time is None and (self.time_col is None or needs_times(estimator)):
+            time = usual_time_column(table, self._feature_labels(table), user, item)
+        if needs_times(estimator):
+            time = require_time_column(table.labels, time)
         return Layout.find(table, user, item, time)
 
     def _feature_settings(self) -> tuple[Any, Any]:

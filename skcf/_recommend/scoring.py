@@ -14,7 +14,6 @@ from skcf._features.table import Features
 from skcf._input.ids import look_up
 from skcf._input.table import Table
 from skcf._input.target import read_target, read_weights
-from skcf._input.times import read_times
 from skcf._recommend.interest import Choice, is_liked
 from skcf._recommend.ranking import Audience, Lists, RankingModel
 
@@ -65,8 +64,8 @@ def read_truth(
     if y is None and threshold is not None:
         raise ValueError("threshold needs the test ratings, as y.")
     values = np.ones(table.n_rows) if y is None else read_target(y, table.n_rows)
-    trends, column = model.interest.signals.trends, state.layout.times(table)
-    times = None if trends is None or column is None else read_times(column)
+    trends = model.interest.signals.trends
+    times = None if trends is None else state.layout.seconds(table, known.times)
     if (weights := read_weights(sample_weight, table.n_rows)) is not None:
         rows = np.flatnonzero(weights)
         users, items, values = users.select(rows), items.select(rows), values[rows]

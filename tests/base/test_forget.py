@@ -276,3 +276,33 @@ def test_a_loaded_blend_clears_the_memory_that_it_is_given_again(named, tmp_path
     blend = BlendedCF([("baseline", BaselineCF())], cv=2, memory=tmp_path).fit(*named)
     skcf.load(io.BytesIO(saved(blend))).set_params(memory=tmp_path).forget(users=SECRET)
     assert SECRET.encode() not in on_disk(tmp_path)
+
+
+def rated_pairs(model):
+    ratings = model._state.model.ratings
+    return set(zip(ratings.user_ids().raw.tolist(), ratings.item_ids().raw.tolist(), strict=True))
+
+
+BOTH_WAYS = pd.DataFrame({"item": [16, 50, 16, 50], "user": [50, 16, 7, 7]})
+
+
+@pytest.mark.parametrize("X", [BOTH_WAYS, BOTH_WAYS.assign(note="x")], ids=["pairs", "wide"])
+def test_plain_pairs_are_user_and_item_in_any_order_of_columns(X):
+    model = BaselineCF().fit(X, [1, 2, 3, 4]).forget(pairs=[(50, 16)])
+    assert rated_pairs(model) == {(16, 50), (7, 16), (7, 50)}
+
+
+@pytest.mark.parametrize(
+    ("X", "pairs"),
+    [
+        (BOTH_WAYS, np.array([(50, 16)])),
+        (BOTH_WAYS.to_numpy(), np.array([(50, 16)])),
+        (BOTH_WAYS.to_numpy().tolist(), [(50, 16)]),
+    ],
+)
+def test_pairs_that_could_be_rows_of_an_item_first_x_need_names(X, pairs):
+    model = BaselineCF(user_col=1, item_col=0).fit(X, [1, 2, 3, 4])
+    with pytest.raises(ValueError, match=r"either order.*columns=\['user', 'item'\]"):
+        model.forget(pairs=pairs)
+    model.forget(pairs=pd.DataFrame(pairs, columns=["user", "item"]))
+    assert rated_pairs(model) == {(16, 50), (7, 16), (7, 50)}

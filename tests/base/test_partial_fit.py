@@ -248,3 +248,17 @@ def test_changes_are_still_counted_after_loading(ratings, queries, tmp_path):
     model = skcf.load(tmp_path / "model").partial_fit(X[990:991], y[990:991]).forget(pairs=X[90:91])
     refit = MAKERS["uv"]().fit(X[91:991], y[91:991])
     assert_array_equal(model.predict(queries), refit.predict(queries))
+
+
+def test_guests_do_not_merge_one_row_at_a_time():
+    model = MAKERS["baseline"]().fit([("ann", "tea"), ("NULL", "jam")], [5, 2])
+    with pytest.raises(ValueError, match="marks a missing id"):
+        model.partial_fit([("NULL", "tea")], [1])
+
+
+def test_a_later_counter_that_spells_a_date_is_still_a_counter():
+    X = pd.DataFrame({"user": [1, 1, 2], "item": [1, 2, 1], "time": [5, 9, 20_110_299]})
+    model = skcf.Recommender(MAKERS["baseline"]()).fit(X, [1, 5, 3])
+    model.partial_fit(X[:1].assign(time=20_110_304), [2])
+    model.partial_fit(X[:1].assign(time=20_110_399), [4])
+    assert model.predict(X[:1]) == MAKERS["baseline"]().fit(X, [4, 5, 3]).predict(X[:1])

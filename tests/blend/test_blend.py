@@ -169,7 +169,7 @@ def test_datetimes_are_unix_seconds(timed_blend, movielens):
         )
     with pytest.raises(ValueError, match=r"time in row 0 .* missing"):
         timed_blend.predict(test.assign(timestamp=times.shift()))
-    with pytest.raises(ValueError, match="datetimes or Unix seconds"):
+    with pytest.raises(ValueError, match="day or the month"):
         timed_blend.predict(test.assign(timestamp="03/04/2020"))
     with pytest.raises(ValueError, match="need times too"):
         timed_blend.partial_fit(test[["userId", "movieId"]], test["rating"])

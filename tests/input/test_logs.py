@@ -186,7 +186,7 @@ def test_guests_are_refused_or_dropped(name, users, id_dtype):
 @pytest.mark.parametrize("mark", ["", "NA", "NULL", "nan", "None", "Guest"])
 def test_guests_never_become_one_user(mark):
     pairs = [("ann", "a"), (mark, "b"), (mark, "c")]
-    with pytest.raises(ValueError, match=r"row 1 .* 2 rows would become one user"):
+    with pytest.raises(ValueError, match=r"row 1 .* all such rows would become one user"):
         Recommender().fit(pairs)
     text = "user,item\n" + "".join(f"{user},{item}\n" for user, item in pairs)
     assert read(text, missing_ids="drop").to_numpy().tolist() == [["ann", "a"]]
