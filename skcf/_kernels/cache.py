@@ -18,14 +18,24 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class KernelCache(caching.FunctionCache):
-    """Numba's cache, in the folder that Numba chooses, but with files of our own."""
+    """Numba's cache, in the folder that Numba chooses, but with files of our own.
+
+    It builds on private parts of Numba, so any failure counts as a miss.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
+        # This raises if Numba has renamed it, and so would go on with its own unchecked files.
+        del self._cache_file
         self._cache_file = _Files(Path(self.cache_path), function)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(Exception):
+            return super().load_overload(sig, target_context)
+        return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
+        with suppress(Exception):
             super().save_overload(sig, data)
 
 
@@ -42,12 +52,9 @@ class _Files:
         self.source_digest = _digest(source)
 
     def load(self, key: Any) -> Any:
-        with suppress(OSError):
-            content = self._path(key).read_bytes()
-            checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-            if checksum == self._checksum(key, payload):
-                return pickle.loads(payload)
-        return None
+        content = self._path(key).read_bytes()
+        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        return pickle.loads(payload) if checksum == self._checksum(key, payload) else None
 
     def save(self, key: Any, data: Any) -> None:
         payload = serialize.dumps(data)
@@ -61,14 +68,16 @@ class _Files:
         return self.folder / f"{self.name}-{digest}.nbc"
 
     def _checksum(self, key: Any, payload: bytes) -> bytes:
-        """It covers the source too, so an edit or an upgrade replaces the file."""
-        return hashlib.sha256(self.source_digest + self._path(key).name.encode() + payload).digest()
+        """A digest of the code, its source and Numba's whole key. If any differs, it is a miss."""
+        origin = repr((self._path(key).name, key)).encode()
+        return hashlib.sha256(self.source_digest + origin + payload).digest()
 
 
 @functools.cache
 def _digest(path: Path) -> bytes:
-    """Of a module, and of the kernel modules whose steps it imports."""
-    source = path.read_text("utf-8")
+    """A digest of a module's source, and of the kernel modules whose steps it imports."""
+    loader: Any = __spec__.loader  # Unlike `open`, it can read inside a zip.
+    source = loader.get_data(str(path)).decode()
     imported = re.findall(r"^from skcf\._kernels\.(\w+) import", source, re.MULTILINE)
     digests = [_digest(_FOLDER / f"{module}.py") for module in imported]
     return hashlib.sha256(b"".join([source.encode(), *digests])).digest()

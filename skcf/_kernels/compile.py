@@ -50,7 +50,9 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
         compiled = _njit(function, nogil=True)
         if compiled is function:
             return _refuse_to_interpret
-        with suppress(RuntimeError):  # Raised when no cache folder is writable.
+        # It fails with no writable folder, with no source (as in a frozen app), or if Numba's
+        # private classes change. The kernel is then compiled in each process.
+        with suppress(Exception):
             compiled._cache = KernelCache(function)
         call.compiled = compiled  # type: ignore[attr-defined]
         return call

@@ -5,14 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from numba.core import codegen, config
+from numba.core import caching, codegen, config
 
+import skcf
 from skcf._kernels import cache, neighborhood, rows
 from tests.estimators import MAKERS
 
+PACKAGE = Path(skcf.__file__).parent
 SOURCE = """
 from skcf._kernels.compile import kernel
 
@@ -116,6 +120,86 @@ def test_checked_and_unchecked_code_are_kept_apart(folder, monkeypatch):
     for is_checked in 0, 1:
         monkeypatch.setattr(config, "BOUNDSCHECK", is_checked)
         assert two_runs(folder) == ["compiler", "cache"]
+
+
+def test_it_is_never_left_with_numba_s_own_files(folder, monkeypatch):
+    """Those would outlive an edit to a step that the kernel imports."""
+    source = Path(caching.__file__).read_text("utf-8").replace("_cache_file", "_renamed")
+    exec(source, renamed := {"__name__": caching.__name__})
+    for method in "__init__", "_load_overload", "_save_overload":
+        monkeypatch.setattr(caching.Cache, method, getattr(renamed["Cache"], method))
+    assert two_runs(folder) == ["compiler", "compiler"]
+
+
+@pytest.mark.parametrize("method", ["__init__", "_load_overload", "_save_overload"])
+def test_a_change_in_numba_s_cache_only_costs_a_compilation(method, folder, monkeypatch):
+    monkeypatch.setattr(caching.Cache, method, lambda: None)  # It now takes other arguments.
+    assert two_runs(folder) == ["compiler", "compiler"]
+
+
+def test_signatures_stay_apart_if_numba_s_key_changes(folder, monkeypatch):
+    monkeypatch.setattr(caching.Cache, "_index_key", lambda _, sig, codegen: ("new", "cpu", sig))
+    origin(import_afresh(folder))
+    out = np.zeros(4, np.float32)
+    import_afresh(folder).fill(out)
+    assert out.tolist() == [7, 0, 0, 0]
+
+
+SMALL_FIT = """
+import skcf
+from skcf._kernels.rows import append_entries
+
+model = skcf.BaselineCF().fit([(1, "a"), (2, "a")], [4, 2])
+origin = "cache" if append_entries.compiled.stats.cache_hits else "compiler"
+print(model.predict([(3, "a")]), origin)
+"""
+
+
+def output_of(script, folder, path):
+    """What the script prints in a new process, with skcf from `path` and caches in `folder`."""
+    caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(folder))
+    environment = os.environ | caches | {"PYTHONPATH": str(path)}
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True).strip()
+
+
+def test_it_runs_and_caches_from_a_zip(tmp_path):
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        for path in PACKAGE.rglob("*.py"):
+            archive.write(path, path.relative_to(PACKAGE.parent))
+    outputs = [output_of(SMALL_FIT, tmp_path, tmp_path / "app.zip") for _ in range(2)]
+    assert outputs == ["[3.] compiler", "[3.] cache"]
+
+
+def test_it_runs_frozen_with_no_source(tmp_path):
+    source = shutil.copytree(
+        PACKAGE, tmp_path / "source" / "skcf", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    with zipfile.PyZipFile(tmp_path / "app", "w", optimize=2) as archive:
+        archive.writepy(source)
+    shutil.rmtree(source)
+    script = "import sys; sys.frozen = True" + SMALL_FIT
+    assert output_of(script, tmp_path, tmp_path / "app") == "[3.] compiler"
+
+
+def test_it_runs_if_numba_renames_a_private_part_of_its_linker(tmp_path):
+    script = """
+from importlib.machinery import SourceFileLoader
+
+def get_code(loader, name, get_unchanged=SourceFileLoader.get_code):
+    if name != "numba.core.codegen":
+        return get_unchanged(loader, name)
+    source = loader.get_source(name).replace("_shared_module", "_renamed")
+    return compile(source, loader.path, "exec")
+
+SourceFileLoader.get_code = get_code
+
+import skcf
+
+model = skcf.SlopeOneCF(predictor="classic").fit([(1, "a"), (1, "b"), (2, "a")], [2, 4, 1])
+print(model.predict([(2, "b")]))
+"""
+    assert output_of(script, tmp_path, PACKAGE.parent) == "[3.]"
 
 
 def test_with_the_compiler_off_it_imports_and_fit_says_what_to_do():
