@@ -5,6 +5,7 @@ import json
 import math
 import os
 import shutil
+import time
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
@@ -25,6 +26,8 @@ MOST_MANIFEST_BYTES = 16 * 2**20
 MOST_EXPANSION = 100  # `save` does not compress, but a file may have been zipped again.
 
 _MANIFEST, _CHECKSUM = "manifest.json", "manifest.sha256"
+_WAIT_SECONDS = 30  # For a reader to close the file: time to load a model of some gigabytes.
+_TRIES_PER_SECOND = 20  # Often enough to find the gap between one reader and the next.
 
 
 def part_name(array: np.ndarray) -> str:
@@ -77,9 +80,23 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, path)
+        _replace_once_closed(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace_once_closed(draft: Path, path: Path) -> None:
+    """Move `draft` to `path`. Windows refuses while a reader or virus scanner has either open."""
+    for _ in range(_WAIT_SECONDS * _TRIES_PER_SECOND):
+        try:
+            return os.replace(draft, path)
+        except PermissionError as error:
+            refusal = error
+        time.sleep(1 / _TRIES_PER_SECOND)
+    raise PermissionError(
+        f"Could not replace {str(path)!r} in {_WAIT_SECONDS} seconds, so it is unchanged. Another "
+        "program has it open, or you may not change it. Close it there, or save under another name."
+    ) from refusal
 
 
 def _check_size(manifest_size: int, total_size: int) -> None:
