@@ -14,6 +14,8 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
+from skcf._utils.blas import one_blas_thread
+
 # Costs are rough estimates in seconds. They shape the chunks, never the results.
 _LONGEST_CHUNK = 0.25  # Ctrl-C waits for the running kernel.
 _LONGEST_SWEEP_CHUNK = 0.1  # On tables that outgrow the caches, it takes a few times longer.
@@ -135,6 +137,14 @@ class Workers:
     def as_default(self) -> AbstractContextManager[Any]:
         """Lend `n_jobs` to foreign estimators that leave theirs unset."""
         return nullcontext() if self.n_jobs is None else joblib.parallel_config(n_jobs=self.n_jobs)
+
+    def bounding_blas(self) -> AbstractContextManager[None]:
+        """Keep BLAS from adding threads to those that `n_jobs` asks for.
+
+        It gets one, whatever `n_jobs` is: its rounding follows its number of threads, and each of
+        our own threads may call it.
+        """
+        return one_blas_thread()
 
     def split(self, costs: np.ndarray) -> list[slice]:
         """Chunks of about equal cost: a few for each worker, and only one for a small job."""
