@@ -102,7 +102,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         -------
         self
         """
-        with self._write_lock():
+        with self._write_lock(), self._workers().bounding_blas():
             state, workers = self._state, self._workers()
             removal = read_removal(self, state, users, items, pairs)
             draft = self._cleaned_copy(removal)
@@ -288,14 +288,14 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         return Workers(self.n_jobs or owner.n_jobs, self.verbose or owner.verbose)
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with self._write_lock():
+        with self._write_lock(), self._workers().bounding_blas():
             table = Table(X)
             weights = read_weights(sample_weight, table.n_rows)
             self._fit(self._read(self._find_layout(table), table, y, weights), self._workers())
         return self
 
     def _add_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with self._write_lock():
+        with self._write_lock(), self._workers().bounding_blas():
             if not self.__sklearn_is_fitted__():
                 return (
                     self.fit(X, y)
