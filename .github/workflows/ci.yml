@@ -8,16 +8,12 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    strategy:
-      fail-fast: false
-      matrix:
-        include:
-          - { python: "3.11", options: "" }
-          - { python: "3.13", options: "" }
-          - { python: "3.11", options: "--lowest" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
-      - run: bash .ci/run ${{ matrix.options }}
+          # Both go on the PATH, where .ci/run finds them. The last is `python3`.
+          python-version: |
+            3.13
+            3.11
+      - run: bash .ci/run
