@@ -38,7 +38,8 @@ def test_scikit_learn_checks(make):
     results = check_estimator(make(), expected_failed_checks=UNFAIR, on_skip=None)
     for result in results:
         if result["status"] == "xfail" and "positive_only" in result["check_name"]:
-            assert "whole number" in str(result["exception"].__cause__)
+            # Its table of measurements is refused as input. The next test covers negative ids.
+            assert type(result["exception"].__cause__) is ValueError
     assert sum(result["status"] == "passed" for result in results) > 40
     check_dataframe_column_names_consistency(type(make()).__name__, make())
 
