@@ -190,6 +190,7 @@ def test_a_pipeline_builds_features_in_cross_validation(make):
 
 
 @for_each
+@pytest.mark.filterwarnings("ignore:DataFrame._data")  # NumPy reads it for `cv_results_`.
 def test_a_search_chooses_the_better_table(make):
     grid = {"item_features": [None, FILMS[["genre"]], FILMS]}
     search = GridSearchCV(make(), grid, cv=GroupKFold(2), scoring="neg_mean_squared_error")
