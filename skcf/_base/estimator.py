@@ -30,6 +30,7 @@ from skcf._features.sides import features_of_unknown
 from skcf._input.columns import Column
 from skcf._input.layout import Layout
 from skcf._input.table import Table
+from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import check_execution
 from skcf._utils.parallel import ONE_THREAD, Workers
 
@@ -189,8 +190,8 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
 
     @contextmanager
     def _writing(self) -> Iterator[Workers]:
-        """Wait for any other thread that is changing this estimator. Yield this call's workers."""
-        with _WRITE_LOCKS.setdefault(self, RLock()):
+        """Wait for any other writer, and yield the workers, which are this call's only threads."""
+        with _WRITE_LOCKS.setdefault(self, RLock()), one_blas_thread():
             yield self._workers()
 
     def _workers(self, inherited: Workers | None = None) -> Workers:

@@ -21,6 +21,7 @@ from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
 from skcf._recommend.interest import Choice
+from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import require_array
 from skcf._utils.records import Record
 
@@ -124,7 +125,9 @@ class NewItems(NamedTuple):
             codes = np.intersect1d(codes, choice.candidates.columns)
         own = codes - self.first_code
         # Single precision hides the rounding of BLAS, which would follow the batch.
-        interest = self.shares[own] * _lift((tastes @ self.vectors[own].T).astype(np.float32))
+        with one_blas_thread():
+            products = (tastes @ self.vectors[own].T).astype(np.float32)
+        interest = self.shares[own] * _lift(products)
         if choice.candidates is not None:
             interest *= _has(choice.candidates, codes)
         if choice.excluded is not None:

@@ -70,7 +70,7 @@ def read_matrix_market(text: bytes) -> pd.DataFrame:
         raise ValueError(f"A {field} {layout} matrix. Use from_matrix(scipy.io.mmread(path)).")
     if n_entries > len(text):
         raise ValueError(f"The file is cut short: it announces {n_entries:,} entries.")
-    matrix = scipy.io.mmread(io.BytesIO(text))
+    matrix = scipy.io.mmread(io.BytesIO(text), spmatrix=False)
     table = pd.DataFrame({"user": matrix.row + 1, "item": matrix.col + 1, "rating": matrix.data})
     table.index = pd.RangeIndex(1, len(table) + 1, name="entry")
     return table.drop(columns="rating") if field == "pattern" else table
