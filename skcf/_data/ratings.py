@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skcf._data.biases import SHRINKAGE, Biases, Sides, fit_biases, margins, user_deviations
+from skcf._data.kurtosis import kurtosis
 from skcf._data.sparse import (
     count_codes,
     find_cells,
@@ -260,11 +261,7 @@ class Ratings(Record):
         It is large for lopsided and heavy-tailed ratings.
         """
         stars = self.in_stars().values
-        mean, second, fourth = stars.mean(), 0.0, 0.0
-        for block in blocks(len(stars), cost=64):
-            squares = np.square(stars[block] - mean)
-            second, fourth = second + squares.sum(), fourth + np.einsum("i,i", squares, squares)
-        return max(float(fourth * len(stars) / second**2) / _USUAL_KURTOSIS, 1.0) if second else 1.0
+        return max(kurtosis(stars, stars.mean()) / _USUAL_KURTOSIS, 1.0)
 
     def sample(self, most: int) -> np.ndarray:
         """Evenly spaced entries."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._base.model import Model
+from skcf._data.kurtosis import kurtosis
 from skcf._data.ratings import Ratings
 from skcf._data.weights import row_totals, weighted_mean, weights_at
 from skcf._factorization.factors import Scale
@@ -42,17 +43,18 @@ def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]
     """
     scale, entries = Scale.of(ratings), ratings.sample(_SAMPLE)
     expected = ratings.biases.predict(ratings.user_codes(entries), ratings.item_codes[entries])
-    squares = np.square(ratings.stars.of(ratings.values[entries]) - expected)
-    weights = weights_at(ratings.relative_weights, entries)
-    second, fourth = weighted_mean(squares, weights), weighted_mean(squares**2, weights)
-    if fourth <= _ORDINARY_KURTOSIS * second**2:
+    # The ratings' own `tail_weight` would not do. Where most users always say yes or always no,
+    # the ratings have light tails and the residuals heavy ones.
+    residuals = ratings.stars.of(ratings.values[entries]) - expected
+    tails = kurtosis(residuals, 0, weights_at(ratings.relative_weights, entries))
+    if tails <= _ORDINARY_KURTOSIS:
         return NoiseGuards(scale)
-    evidence = 0.5 * (_ORDINARY_KURTOSIS * second**2 / fourth) ** 2
+    evidence = 0.5 * (_ORDINARY_KURTOSIS / tails) ** 2
     sizes = np.abs(scale.standardize(ratings.values[entries]))
     if (sizes > _FAR_OUT).any():  # The median leaves the rare one of two values as it is.
         scale = replace(scale, limit=float(np.median(sizes[sizes > _FAR_OUT])))
     floor = (ratings.user_deviations[-1] * ratings.stars.size / scale.unit) ** 2
-    guards = NoiseGuards(scale, float(evidence), float(floor))
+    guards = NoiseGuards(scale, evidence, float(floor))
     if len(ratings) < _FEWEST_FOR_PILOT:
         return guards
 
