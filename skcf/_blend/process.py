@@ -12,11 +12,12 @@ import numpy as np
 
 from skcf._data.queries import Queries
 from skcf._data.sparse import row_codes, row_entries
+from skcf._data.svd import dense_svd, normalize_rows
 from skcf._data.training import Update
 from skcf._data.visitor import Visitor
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.factors import ITEM, USER
-from skcf._factorization.spectrum import product, whitening
+from skcf._factorization.spectrum import product
 from skcf._kernels.process import MOST_RATINGS, new_work, predict_residuals, solve_duals
 from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
 from skcf._kernels.simd import aligned_zeros
@@ -55,7 +56,7 @@ class FactorProcess(Record):
         centre = posterior.items.factors[:-1, :, : posterior.n_factors].mean(axis=0).ravel()
         popular = np.argsort(-ratings.item_counts, kind="stable")[:_MOST_ITEMS]
         weights = np.sqrt(ratings.item_counts[popular, None] / len(ratings)).astype(np.float32)
-        sample = _unit_rows(posterior.item_factors(popular) - centre) * weights
+        sample = normalize_rows(posterior.item_factors(popular) - centre) * weights
         directions, vectors = _main_directions(sample), aligned_zeros(len(ratings.items), WIDTH)
         blank = cls(centre, directions, vectors, np.zeros(len(ratings), np.float32))
         return blank._filled(posterior, users, np.arange(len(ratings.items)), workers)
@@ -109,7 +110,7 @@ class FactorProcess(Record):
     ) -> "FactorProcess":
         """Fill in the arrays of a draft."""
         placed = product(posterior.item_factors(items) - self.centre, self.directions)
-        self.vectors[items, : placed.shape[1]] = _unit_rows(placed)
+        self.vectors[items, : placed.shape[1]] = normalize_rows(placed)
         ratings, scale = posterior.ratings, posterior.scale
 
         def solve(codes: np.ndarray) -> None:
@@ -133,16 +134,6 @@ def _predict(model: tuple[Rows, np.ndarray], pairs: tuple[np.ndarray, np.ndarray
 
 
 def _main_directions(rows: np.ndarray) -> np.ndarray:
-    """Two rounds of subspace iteration, from the first columns."""
-    places = rows[:, :WIDTH]
-    for _ in range(2):
-        basis = product(rows.T, places)
-        basis = product(basis, whitening(basis).astype(np.float32))
-        places = product(rows, basis)
-    turn = whitening(places)
-    strengths = np.linalg.norm(turn, axis=0) ** -2
-    return product(basis, turn * strengths ** (0.5 + _FLATTENING)).astype(np.float32)
-
-
-def _unit_rows(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    """The leading right singular vectors, as columns, with the weak ones stretched."""
+    values, directions = dense_svd(rows, WIDTH, n_rounds=2)
+    return (directions * (values**2) ** _FLATTENING).astype(np.float32)

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from skcf._data.sparse import slice_rows
+from skcf._data.svd import subspace_iteration
 from skcf._kernels.rows import Rows, sum_rated
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._utils.parallel import Run, sweep_chunks
 
 _SECONDS_PER_COORDINATE = 3e-10
-_NEGLIGIBLE = 1e-6
 
 
 def sum_over_rated(rows: Rows, vectors: np.ndarray, run: Run) -> np.ndarray:
@@ -29,25 +29,20 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,jk->ik", left, right)
 
 
-def whitening(vectors: np.ndarray, floor: float = 0.0) -> np.ndarray:
-    """The map that makes columns orthonormal, strongest first, and drops dependent ones."""
-    vectors = vectors.astype(np.float64)
-    strengths, directions = np.linalg.eigh(product(vectors.T, vectors))
-    is_kept = strengths > _NEGLIGIBLE * max(strengths.max(initial=0), floor)
-    return (directions[:, is_kept] / np.sqrt(strengths[is_kept]))[:, ::-1]
-
-
 def leading_directions(
     rows: Rows, columns: Rows, rank: int, n_rounds: int, random: np.random.Generator, run: Run
 ) -> np.ndarray:
     """Vectors whose sums over what each row rated place it in the main patterns of rating.
 
-    This is subspace iteration on the 0/1 matrix, scaled by count^-½ on both sides.
+    They are the singular vectors of the 0/1 matrix scaled by count^-½ on both sides, times that
+    scale. The matrix is never built, as its values would double the memory of its cells.
     """
     row_scale, column_scale = (np.diff(side.starts)[:, None] ** -0.5 for side in (rows, columns))
-    basis = random.standard_normal((len(column_scale), rank))
-    for _ in range(n_rounds):
-        places = sum_over_rated(rows, basis * column_scale, run) * row_scale**2
-        basis = sum_over_rated(columns, places, run) * column_scale
-        basis = product(basis, whitening(basis))
-    return basis * column_scale
+
+    def apply_gram(vectors: np.ndarray) -> None:
+        places = sum_over_rated(rows, vectors * column_scale, run) * row_scale**2
+        vectors[:] = sum_over_rated(columns, places, run) * column_scale
+
+    start = aligned_zeros(len(column_scale), padded(rank))
+    start[:, :rank] = random.standard_normal((len(column_scale), rank))
+    return subspace_iteration(apply_gram, start, n_rounds, run) * column_scale

@@ -92,18 +92,20 @@ def sum_vectors(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
 @kernel(writes="out")
 def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """`left @ right`, four rows at a time. BLAS's rounding could follow its thread count."""
-    width = right.shape[1]
+    width, last = right.shape[1], len(left) - 1
     for row in range(0, len(left), 4):
+        # Past the end, the last row is worked out again.
+        rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
         for k in range(0, width, LANES):
             a = b = c = d = zero()
             for inner in range(len(right)):
                 part = load(right, inner * width + k)
-                a, b = a + part * left[row, inner], b + part * left[row + 1, inner]
-                c, d = c + part * left[row + 2, inner], d + part * left[row + 3, inner]
-            place = row * width + k
-            for sums in (a, b, c, d):
-                store(out, place, sums)
-                place += width
+                a, b = a + part * left[rows[0], inner], b + part * left[rows[1], inner]
+                c, d = c + part * left[rows[2], inner], d + part * left[rows[3], inner]
+            store(out, rows[0] * width + k, a)
+            store(out, rows[1] * width + k, b)
+            store(out, rows[2] * width + k, c)
+            store(out, rows[3] * width + k, d)
 
 
 @kernel(writes="out")

@@ -10,16 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
+from skcf._data.products import scaled
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import kept, lengths, row_codes
+from skcf._data.svd import sparse_singular_vectors
 from skcf._features.feature_map import Described, FeatureMap
 from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
 from skcf._recommend.interest import Choice
 from skcf._utils.checks import require_array
+from skcf._utils.parallel import run_in_turn
 from skcf._utils.records import Record
 
 _RANK = 64
@@ -164,11 +166,9 @@ def _tastes(histories: Rows, vectors: np.ndarray) -> np.ndarray:
 
 def _patterns(ratings: Ratings) -> np.ndarray:
     """Correspondence analysis: vectors that are centred and uncorrelated over all events."""
-    matrix = _as_matrix(ratings.by_user(ratings.values), len(ratings.items))
-    users, items = ((n + _COUNT_OFFSET).astype(np.float32)[:, None] ** -0.5 for n in ratings.counts)
-    directions = randomized_svd(
-        (matrix * users * items.T).tocsr(), _RANK, n_iter=3, random_state=0
-    )[2].T
+    users, items = ((counts + _COUNT_OFFSET) ** -0.5 for counts in ratings.counts)
+    matrix = scaled(ratings.by_user(ratings.values), users, items)
+    directions = sparse_singular_vectors(matrix, len(items), _RANK, n_rounds=4, run=run_in_turn)
     shares = ratings.item_counts / len(ratings)
-    vectors = (directions * items * np.sqrt(len(ratings))).astype(np.float64)
+    vectors = directions * items[:, None] * np.sqrt(len(ratings))
     return (vectors - shares @ vectors).astype(np.float32, order="C")

@@ -21,6 +21,7 @@ from skcf._data.products import (
     with_values,
 )
 from skcf._data.sparse import count_codes, kept, lengths, row_codes, select_rows, slice_rows
+from skcf._data.svd import normalize_rows
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
@@ -267,6 +268,4 @@ def _vectors(matrix: Matrix, items: np.ndarray, run: Run) -> np.ndarray:
     by_user = scaled(matrix.by_user, matrix.user_counts**-0.5, matrix.item_counts**-0.5)
     by_user = restricted(by_user, places_among(items, matrix.n_items), len(items))
     rank = max(min(_RANK, matrix.n_users // 4, len(items) // 4), 1)
-    vectors = singular_vectors(by_user, len(items), rank, run)
-    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None] + 1e-6
-    return vectors
+    return normalize_rows(singular_vectors(by_user, len(items), rank, run))

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from skcf._data.sparse import slice_rows
+from skcf._data.svd import whitening
 from skcf._factorization.bayesian.normals import Normals
-from skcf._factorization.spectrum import leading_directions, product, sum_over_rated, whitening
+from skcf._factorization.spectrum import leading_directions, product, sum_over_rated
 from skcf._kernels.priors import (
     Terms,
     sample_effects,
@@ -83,7 +84,7 @@ class Prior:
     ) -> None:
         """Orthogonal features, and the maps from their slopes back to a trend and effects."""
         root_n, trend = np.sqrt(len(counts)), trend_features(counts)
-        to_trend = whitening(trend) * root_n
+        to_trend = whitening(product(trend.T, trend)) * root_n
         trend = product(trend, to_trend)
         directions = leading_directions(
             rows, self.sets, _N_PATTERNS, _PATTERN_ROUNDS, self.random, run
@@ -92,7 +93,7 @@ class Prior:
         overlap = product(trend.T, patterns) / len(counts)
         strength = float(np.square(patterns).sum(axis=0).max())
         patterns -= product(trend, overlap)
-        to_patterns = whitening(patterns, floor=100 * strength) * root_n
+        to_patterns = whitening(product(patterns.T, patterns), floor=100 * strength) * root_n
 
         self.n_trends = trend.shape[1]
         self.features = np.hstack([trend, product(patterns, to_patterns)]).astype(np.float32)
