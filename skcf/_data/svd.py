@@ -58,7 +58,7 @@ def dense_svd(matrix: np.ndarray, rank: int, n_rounds: int) -> tuple[np.ndarray,
     # The exact SVD within that basis (Rayleigh–Ritz) gives the values, and sharpens the vectors.
     images = np.einsum("ij,jk->ik", matrix, basis).astype(np.float64)
     rotation = whitening(np.einsum("ij,ik->jk", images, images))
-    values = np.reciprocal(np.linalg.norm(rotation, axis=0))
+    values = 1 / np.linalg.norm(rotation, axis=0)
     return values, np.einsum("ij,jk->ik", basis, rotation * values)
 
 
@@ -100,7 +100,8 @@ def _orthonormalize(vectors: np.ndarray, run: Run) -> int:
     groups = [blocks[at : at + _BLOCKS_PER_TASK] for at in range(0, len(blocks), _BLOCKS_PER_TASK)]
 
     def gram(group: list[np.ndarray]) -> np.ndarray:
-        return np.sum([_product(block.T, block) for block in group], axis=0, dtype=np.float64)
+        terms = np.array([_product(block.T, block) for block in group])
+        return terms.sum(axis=0, dtype=np.float64)
 
     grams = results_of([partial(gram, group) for group in groups], run)
     to_orthonormal = whitening(np.sum(grams, axis=0))
