@@ -77,13 +77,13 @@ class BaselineCF(WeightedEstimator[BaselineModel]):
     def user_bias_(self) -> np.ndarray:
         """One bias for each of `users_`, in rating units."""
         model = self._state.model
-        return model.user_biases * model.ratings.stars.size
+        return model.user_biases * model.ratings.stars.unit
 
     @property
     def item_bias_(self) -> np.ndarray:
         """One bias for each of `items_`, in rating units."""
         model = self._state.model
-        return model.item_biases * model.ratings.stars.size
+        return model.item_biases * model.ratings.stars.unit
 
     @property
     def intercept_(self) -> float:

@@ -172,7 +172,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
 
     def _solve_visitor(self, model: AnyModel, visitor: Visitor) -> Answerer:
         """By default, the answers for an unknown user, moved by the visitor's bias."""
-        shift = visitor.bias() * model.ratings.stars.size
+        shift = visitor.bias() * model.ratings.stars.unit
 
         def answer(queries: Queries, detail: Detail) -> Answers:
             ratings = model.predict(queries.users, queries.items, ONE_THREAD)

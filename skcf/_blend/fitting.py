@@ -73,7 +73,7 @@ class MemberFitter(Record):
             name: self._remembered(self._try, name, estimator, fold, unkeyed=(cases,))
             for name, estimator in self.estimators.items()
         }
-        profiles, actual = RatingProfiles(seen, stars), stars.of(unseen.values)
+        profiles, actual = RatingProfiles(seen, stars), stars.to_units(unseen.values)
         weights = weights_at(ratings.relative_weights, fold.held_out)
 
         def held_out(case: int) -> HeldOut | None:

@@ -15,7 +15,7 @@ from skcf._blend.profiles import RatingProfiles
 from skcf._compose.members import Member
 from skcf._compose.native import NativeMember, is_native
 from skcf._data.queries import Answers, Detail, Queries
-from skcf._data.ratings import Stars
+from skcf._data.scale import RatingScale
 from skcf._data.training import Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.bayesian.posterior import Posterior
@@ -61,7 +61,7 @@ class NewIdBlend(Record):
 class Combiner(Record):
     """What the held-out ratings taught. It works in stars, and keeps their size for good."""
 
-    stars: Stars
+    stars: RatingScale
     names: tuple[str, ...]
     by_component: bool
     linear: Linear
@@ -80,7 +80,9 @@ class Combiner(Record):
 
     def weights(self) -> pd.Series:
         """The weights, then the intercept in rating units."""
-        zeros = self.stars.of(np.zeros((1, len(self.names)))) * (np.array(self.names) != PROCESS)
+        zeros = self.stars.to_units(np.zeros((1, len(self.names)))) * (
+            np.array(self.names) != PROCESS
+        )
         at_zero = self.linear.predict(zeros)
         values = np.append(self.linear.weights, self.stars.to_ratings(at_zero))
         return pd.Series(values, [*self.names, "intercept"], name="weight")
@@ -208,7 +210,7 @@ class BlendModel(Model):
 
     def in_ratings(self, stars: np.ndarray, spreads: np.ndarray) -> Answers:
         scale = self.combiner.stars
-        return Answers(self.ratings.clip(scale.to_ratings(stars)), spreads * scale.size)
+        return Answers(self.ratings.clip(scale.to_ratings(stars)), spreads * scale.unit)
 
     def _outputs(self, queries: Queries, workers: Workers) -> MemberOutputs:
         answers = {

@@ -93,7 +93,7 @@ class FactorProcess(Record):
     ) -> Callable[[Queries], np.ndarray]:
         """The same for a visitor, given what the posterior expects of their own ratings."""
         scale = posterior.scale
-        residuals = visitor.row(scale.standardize(visitor.values) - scale.standardize(expected))
+        residuals = visitor.row(scale.to_units(visitor.values) - scale.to_units(expected))
         model = visitor.row(_duals(residuals, EQUAL_WEIGHTS, self.vectors)), self.vectors
 
         def predict(queries: Queries) -> np.ndarray:
@@ -119,7 +119,7 @@ def _solve_users(
     def solve(codes: np.ndarray) -> None:
         rows, weights = scale.rows(ratings, USER, codes)
         pairs = codes[row_codes(rows.starts)].astype(np.int32), rows.columns.view(np.int32)
-        expected = scale.standardize(posterior.predict(*pairs, ONE_THREAD))
+        expected = scale.to_units(posterior.predict(*pairs, ONE_THREAD))
         residuals = rows._replace(values=rows.values - expected)
         out[row_entries(ratings.starts, codes)[1]] = _duals(residuals, weights, vectors)
 

@@ -5,7 +5,8 @@ import copy
 import numpy as np
 
 from skcf._data.queries import Queries
-from skcf._data.ratings import Ratings, Stars
+from skcf._data.ratings import Ratings
+from skcf._data.scale import RatingScale
 from skcf._data.sparse import row_codes
 from skcf._data.visitor import Visitor
 from skcf._kernels.profiles import FIRST_LEVEL, N_SUMS, N_TRAITS, add_profile_sums
@@ -21,10 +22,10 @@ _MEAN, _DEVIATION = 0, 1
 class RatingProfiles:
     """Everything here is in the given stars."""
 
-    def __init__(self, ratings: Ratings, stars: Stars) -> None:
+    def __init__(self, ratings: Ratings, stars: RatingScale) -> None:
         self.ratings, self.stars = ratings, stars
         # The range may have changed since the blend fixed its stars.
-        self.stretch = ratings.stars.size / (stars.size or 1)
+        self.stretch = ratings.stars.per(stars)
         biases = ratings.biases.users * self.stretch, ratings.biases.items * self.stretch
         traits = [np.column_stack([biases[side], np.log(ratings.counts[side])]) for side in (0, 1)]
         self.item_traits = traits[1]
@@ -38,7 +39,7 @@ class RatingProfiles:
         """With the visitor in place of all the users, under the code −1."""
         profiles, count = copy.copy(self), len(visitor.items)
         bias, sums = np.array([visitor.bias() * self.stretch]), np.zeros((1, N_SUMS))
-        row = visitor.row(self.stars.of(visitor.values))
+        row = visitor.row(self.stars.to_units(visitor.values))
         row = row._replace(columns=np.arange(count, dtype=np.uint32))
         traits = np.zeros((1, N_TRAITS)), self.item_traits[visitor.items]
         add_profile_sums(row, *traits, sums, np.zeros((count, N_SUMS)))
@@ -58,7 +59,7 @@ class RatingProfiles:
         asked = np.unique(queries.users[is_known])
         starts, items, entries = ratings.rows_of(0, asked)
         expected = ratings.biases.predict(asked[row_codes(starts)], items)
-        residuals = (ratings.stars.of(ratings.values[entries]) - expected) * self.stretch
+        residuals = (ratings.stars.to_units(ratings.values[entries]) - expected) * self.stretch
         times, moments = np.asarray(ratings.times)[entries], np.asarray(queries.times)
         if ticks_per_second != 1:
             times, moments = (np.round(ticks_per_second * part) for part in (times, moments))

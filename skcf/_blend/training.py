@@ -8,7 +8,8 @@ from skcf._blend.fitting import HeldOut
 from skcf._blend.folds import FEWEST_HELD_OUT
 from skcf._blend.inputs import PROCESS
 from skcf._blend.model import Combiner, Linear, NewIdBlend, context_of, fills_a_gap, spread_of
-from skcf._data.ratings import Ratings, Stars
+from skcf._data.ratings import Ratings
+from skcf._data.scale import RatingScale
 from skcf._data.weights import weighted_quantile
 from skcf._factorization.bayesian.cold_start import effective_ids
 from skcf._kernels.sessions import N_RESIDUALS
@@ -19,7 +20,7 @@ _LEVELS = np.linspace(0, 1, 1001)
 _USUAL_COVERAGE = 0.9
 
 
-def average_of(names: tuple[str, ...], stars: Stars) -> Combiner:
+def average_of(names: tuple[str, ...], stars: RatingScale) -> Combiner:
     """For too few ratings to learn from: equal weights, and normal errors."""
     linear = Linear(np.full(len(names), 1 / len(names)), 0.0)
     quantiles = ndtri(0.5 + np.minimum(_LEVELS, 1 - 1e-6) / 2)

@@ -16,7 +16,7 @@ _PRIOR_ITEMS = 2  # Agreement on one item is often a fluke.
 def through_stand_ins(answer: Callable[[Queries, Detail], Answers], visitor: Visitor) -> Answerer:
     """The mean of its answers for the most alike known users, moved to the visitor's bias."""
     ratings, users = visitor.ratings, _stand_ins(visitor)
-    shift = (visitor.bias() - ratings.biases.users[users].mean()) * ratings.stars.size
+    shift = (visitor.bias() - ratings.biases.users[users].mean()) * ratings.stars.unit
 
     def moved(values: np.ndarray) -> np.ndarray:
         return ratings.clip(values.reshape(len(users), -1).mean(axis=0) + shift)
@@ -39,7 +39,7 @@ def _stand_ins(visitor: Visitor) -> np.ndarray:
     starts, items, entries = ratings.rows_of(0, peers)
     is_shared = np.isin(items, visitor.items)
     own = visitor.stars[np.searchsorted(visitor.items, items[is_shared])]
-    squares = np.square(ratings.stars.of(ratings.values[entries[is_shared]]) - own)
+    squares = np.square(ratings.stars.to_units(ratings.values[entries[is_shared]]) - own)
     rows, usual = row_codes(starts)[is_shared], squares.mean() if len(squares) else 0
     sums, counts = (np.bincount(rows, terms, len(peers)) for terms in (squares, None))
     distances = (sums + _PRIOR_ITEMS * usual) / (counts + _PRIOR_ITEMS)

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skcf._data.biases import SHRINKAGE, Biases, Sides, fit_biases, margins, user_deviations
 from skcf._data.kurtosis import kurtosis
+from skcf._data.scale import RatingScale, star_scale
 from skcf._data.sparse import (
     count_codes,
     find_cells,
@@ -23,29 +24,11 @@ from skcf._data.weights import relative_weights, typical_weight, weighted
 from skcf._input.ids import Ids, look_up, require_vocabulary
 from skcf._kernels.rows import Rows, append_columns
 from skcf._utils.checks import require, require_array
-from skcf._utils.parallel import ONE_THREAD, Workers, blocks
+from skcf._utils.parallel import ONE_THREAD, Workers
 from skcf._utils.records import Record
 
 MOST_RATINGS = 2**31 - 1
 _USUAL_KURTOSIS = 3.5
-
-
-class Stars(Record):
-    """The rating range, mapped onto 1–5, so that constants mean the same on every scale."""
-
-    low: float
-    size: float  # of one star; 0 if all ratings are equal
-
-    def of(self, ratings: np.ndarray) -> np.ndarray:
-        stars = np.empty_like(ratings, np.float64)
-        for block in blocks(len(ratings)):
-            part = np.subtract(ratings[block], self.low, out=stars[block])
-            part /= self.size or 1
-            part += 1
-        return stars
-
-    def to_ratings(self, stars: Any) -> Any:
-        return self.low + (stars - 1) * self.size
 
 
 class Ratings(Record):
@@ -279,8 +262,8 @@ class Ratings(Record):
         return Ids(self.items, self.item_codes.view(np.int32), "item")
 
     @cached_property
-    def stars(self) -> Stars:
-        return Stars(self.low, self.high / 4 - self.low / 4)
+    def stars(self) -> RatingScale:
+        return star_scale(self.low, self.high)
 
     @cached_property
     def biases(self) -> Biases:
@@ -296,11 +279,11 @@ class Ratings(Record):
         """How far each user's ratings stray from `biases`, in stars. Unknown users come last."""
         return user_deviations(self.in_stars(), self.relative_weights, self.biases)
 
-    def in_stars(self, stars: Stars | None = None) -> Rows:
+    def in_stars(self, stars: RatingScale | None = None) -> Rows:
         """By default, in those of the ratings' own range."""
         stars = stars or self.stars
-        is_in_stars = (stars.low, stars.size) == (1, 1)
-        return self.by_user(self.values if is_in_stars else stars.of(self.values))
+        is_in_stars = (stars.anchor, stars.unit) == (1, 1)
+        return self.by_user(self.values if is_in_stars else stars.to_units(self.values))
 
     def clip(self, predictions: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(predictions, self.low), self.high)

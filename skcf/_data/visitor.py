@@ -44,7 +44,7 @@ class Visitor(NamedTuple):
 
     @property
     def stars(self) -> np.ndarray:
-        return self.ratings.stars.of(self.values)
+        return self.ratings.stars.to_units(self.values)
 
     def residuals(self, biases: Biases) -> np.ndarray:
         """In stars, without a bias of their own."""

@@ -129,7 +129,7 @@ class UVModel(Model):
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         products = predict_products(self.rows, users, items, workers)
-        return self.scale.centre + self.scale.unit * products
+        return self.scale.to_ratings(products)
 
     def updated(self, update: Update, workers: Workers) -> "UVModel":
         """Solve the rows of the users and items that it touches, and leave all others.

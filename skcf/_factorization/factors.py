@@ -7,13 +7,13 @@ one dot product gives a whole prediction. Rows are float32, in standardized rati
 import numpy as np
 
 from skcf._data.ratings import Ratings
+from skcf._data.scale import RatingScale
 from skcf._data.weights import relative_weights, weighted
 from skcf._kernels.als import pair_products
 from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._utils.checks import require
 from skcf._utils.parallel import Workers, blocks
-from skcf._utils.records import Record
 
 USER, ITEM = 0, 1
 MOST_FACTORS = 4096
@@ -37,14 +37,13 @@ def free_coordinates(n_factors: int, side: int, with_bias: bool = True) -> np.nd
     return is_free
 
 
-class Scale(Record):
-    """Standardized ratings are `(rating − centre) / unit`, clipped to ± any `limit`.
+class Scale(RatingScale):
+    """The factorizations' scale: ratings with the mean 0 and deviation 1, clipped to ± any `limit`.
 
     Weights stay relative to the typical one at `fit`.
     """
 
-    centre: float
-    unit: float
+    level: float = 0.0
     limit: float | None = None
     typical_weight: float = 1.0
 
@@ -54,32 +53,31 @@ class Scale(Record):
     @classmethod
     def of(cls, ratings: Ratings) -> "Scale":
         if ratings.are_all_equal:
-            return cls(float(ratings.values[0]), 1.0, None, ratings.typical_weight)
+            return cls(float(ratings.values[0]), 1.0, typical_weight=ratings.typical_weight)
         values, stars = ratings.values, ratings.stars  # Squares of the ratings could overflow.
         total, weights = ratings.totals[USER].sum(), ratings.relative_weights
         mean = ratings.sums[USER].sum() / total
         squares = sum(
-            weighted(np.square(stars.of(values[part]) - mean), weights[part]).sum()
+            weighted(np.square(stars.to_units(values[part]) - mean), weights[part]).sum()
             for part in blocks(len(values))
         )
-        unit = float(np.sqrt(squares / total) * stars.size)
-        return cls(float(stars.to_ratings(mean)), unit, None, ratings.typical_weight)
+        unit = float(np.sqrt(squares / total) * stars.unit)
+        return cls(float(stars.to_ratings(mean)), unit, typical_weight=ratings.typical_weight)
 
-    def standardize(self, values: np.ndarray) -> np.ndarray:
-        standardized = values - self.centre
-        standardized /= self.unit
+    def to_units(self, ratings: np.ndarray) -> np.ndarray:
+        standardized = super().to_units(ratings)
         if self.limit is not None:
             np.clip(standardized, -self.limit, self.limit, out=standardized)
         return standardized
 
     def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
-        return ratings.matrix(self.standardize(ratings.values), workers)
+        return ratings.matrix(self.to_units(ratings.values), workers)
 
     def rows(self, ratings: Ratings, side: int, codes: np.ndarray) -> tuple[Rows, np.ndarray]:
         """A few users' or items' standardized ratings, and the weights of those."""
         starts, columns, entries = ratings.rows_of(side, codes)
         given = None if ratings.weights is None else ratings.weights[entries]
-        rows = Rows(starts, columns, self.standardize(ratings.values[entries]))
+        rows = Rows(starts, columns, self.to_units(ratings.values[entries]))
         return rows, relative_weights(given, self.typical_weight)
 
     def weights(self, ratings: Ratings, workers: Workers) -> tuple[np.ndarray, np.ndarray]:

@@ -144,7 +144,7 @@ class UVFactorization(FactorEstimator[UVModel]):
     @property
     def intercept_(self) -> float:
         """Add both biases and the product of the factors to this for an unclipped prediction."""
-        return self._state.model.scale.centre
+        return self._state.model.scale.anchor
 
     @property
     def alpha_(self) -> float:
@@ -174,11 +174,11 @@ class UVFactorization(FactorEstimator[UVModel]):
         ratings = data.ratings
         scale = Scale.of(ratings)
         if not has_biases:
-            scale = replace(scale, centre=0.0, unit=float(np.hypot(scale.centre, scale.unit)))
+            scale = replace(scale, anchor=0.0, unit=float(np.hypot(scale.anchor, scale.unit)))
         start = self._start(len(ratings.items), n_factors, scale, solver, data.is_refit)
         matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
         if is_auto(self.alpha):
-            alpha = _auto_alpha(ratings, bias_alpha, power) * ratings.stars.size / scale.unit
+            alpha = _auto_alpha(ratings, bias_alpha, power) * ratings.stars.per(scale)
         else:
             alpha = check_number('alpha, unless "auto",', self.alpha) / scale.unit
         typical = float(ratings.totals[USER].sum()) / math.sqrt(math.prod(ratings.shape))
@@ -191,11 +191,11 @@ class UVFactorization(FactorEstimator[UVModel]):
 
     def _solve_visitor(self, model: UVModel, visitor: Visitor) -> Answerer:
         scale = model.scale
-        row = model.solve_user(visitor.row(scale.standardize(visitor.values)), EQUAL_WEIGHTS)
+        row = model.solve_user(visitor.row(scale.to_units(visitor.values)), EQUAL_WEIGHTS)
 
         def answer(queries: Queries, detail: Detail) -> Answers:
             products = np.einsum("ik,k->i", model.item_rows[queries.items], row, dtype=np.float64)
-            return Answers(model.ratings.clip(scale.centre + scale.unit * products))
+            return Answers(model.ratings.clip(scale.to_ratings(products)))
 
         return answer
 

@@ -207,7 +207,7 @@ def explain(model: NeighborModel, user_id: Ids, item_id: Ids) -> Explanation:
         parts.append(part(["means", None, None, np.nan], fallback, rest))
     table = pd.concat(parts).sort_values("share", ascending=False, kind="stable", ignore_index=True)
     prediction = float(ratings.clip(model.combine(found, *query))[0])
-    if abs(clipped := prediction - table["contribution"].sum()) > 1e-6 * ratings.stars.size:
+    if abs(clipped := prediction - table["contribution"].sum()) > 1e-6 * ratings.stars.unit:
         table.loc[len(table)] = ["clipping", None, None, np.nan, np.nan, np.nan, clipped]
 
     return Explanation(
@@ -246,7 +246,7 @@ def _terms(
     if name == "off_axis":
         v, j = np.nonzero(~np.isnan(local[1:, 1:]))
         source, rows, columns = "cell", v + 1, j + 1
-        cells = model.ratings.stars.of(local[rows, columns])
+        cells = model.ratings.stars.to_units(local[rows, columns])
         at_item = items.gain[j] * cells + items.shift[j] + items.slope[j]
         stars = users.gain[v] * at_item + users.shift[v] + users.slope[v]
         weights = np.sqrt(items.weight[j] * users.weight[v])

@@ -69,6 +69,8 @@ def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
                 fields["n_learnt"] = rating_model["fitted"]["with"]["n_learnt"]
         n_ratings = len(read_part(model["ratings"]["with"]["values"]["array"]))
         fields["n_changed"] = abs(n_ratings - fields["n_learnt"])
+    elif name == "stars":
+        fields["level"] = 1.0
     elif name == "described id rule":
         fields["rule"]["with"]["offsets"] = fields["shifts"]
         return fields["rule"]

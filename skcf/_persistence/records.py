@@ -16,7 +16,8 @@ from skcf._blend.estimator import BlendedCF
 from skcf._blend.model import BlendModel, Combiner, Linear, NewIdBlend
 from skcf._blend.process import FactorProcess
 from skcf._compose.native import NativeMember
-from skcf._data.ratings import Ratings, Stars
+from skcf._data.ratings import Ratings
+from skcf._data.scale import RatingScale
 from skcf._factorization.als import Objective, UVModel
 from skcf._factorization.bayesian.cold_start import ColdStartRegression
 from skcf._factorization.bayesian.estimator import BayesianFactorization
@@ -71,7 +72,7 @@ FORMS = {
     "member": Form(NativeMember, "estimator model"),
     "layout": Form(Layout, "names width user item time by_name was_given"),
     "ratings": Form(Ratings, "users items starts item_codes values times low high weights"),
-    "stars": Form(Stars, "low size"),
+    "stars": Form(RatingScale, "low=anchor size=unit level"),
     "baseline": Form(BaselineModel, "ratings features mean user_biases item_biases"),
     "neighborhood": Form(NeighborhoodModel, "ratings features options baseline_weight"),
     "neighborhood options": Form(
@@ -81,7 +82,7 @@ FORMS = {
         "user_min_overlap weighting clip_terms remove_scale bipolar slope_prior_weight",
     ),
     "pearson": Form(PearsonModel, "ratings features n_neighbors kind shrinkage baseline_weight"),
-    "scale": Form(Scale, "centre unit limit typical_weight"),
+    "scale": Form(Scale, "centre=anchor unit level limit typical_weight"),
     "objective": Form(Objective, "n_factors alpha bias_alpha alpha_power typical_count"),
     "uv": Form(
         UVModel,

@@ -138,7 +138,7 @@ class RankingModel(Model):
         answers = self.member.answer(queries, workers, detail)
         if detail == "mean" or answers.spread is not None:
             return answers
-        spread = self.ratings.user_deviations[queries.users] * self.ratings.stars.size
+        spread = self.ratings.user_deviations[queries.users] * self.ratings.stars.unit
         return answers._replace(spread=spread)
 
     def histories(self, audience: Audience) -> Histories:
@@ -181,7 +181,7 @@ class RankingModel(Model):
         def answer(queries: Queries, detail: Detail) -> Answers:
             if (answers := solved(queries, detail)).spread is not None:
                 return answers
-            spread = visitor.deviation() * self.ratings.stars.size
+            spread = visitor.deviation() * self.ratings.stars.unit
             return answers._replace(spread=np.full(len(answers.mean), spread))
 
         return answer

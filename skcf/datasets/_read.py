@@ -108,7 +108,7 @@ def read_ratings(
     --------
     >>> from io import BytesIO
     >>> from skcf.datasets import read_ratings
-    >>> read_ratings(BytesIO(b"Film;Stars;User\\n007;4,5;u100\\n12;3;u99\\n"))
+    >>> read_ratings(BytesIO(b"Film;RatingScale;User\\n007;4,5;u100\\n12;3;u99\\n"))
        user item  rating
     0  u100  007     4.5
     1   u99   12     3.0

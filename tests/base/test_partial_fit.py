@@ -203,7 +203,7 @@ def test_a_user_s_row_can_be_solved_without_changing_the_model(ratings):
     for name in "uv", "bayes":
         estimator = MAKERS[name]().fit(*ratings)
         model = estimator._state.model
-        rated = Rows(np.array([0, 3]), items, model.scale.standardize(values)), EQUAL_WEIGHTS
+        rated = Rows(np.array([0, 3]), items, model.scale.to_units(values)), EQUAL_WEIGHTS
         added = estimator.partial_fit([(-1, item) for item in items], values)._state.model
         if name == "uv":
             assert_array_equal(model.solve_user(*rated), added.user_rows[0])

@@ -46,16 +46,16 @@ class KnownRows(NamedTuple):
     @classmethod
     def of_side(cls, ratings: Ratings, scale: Scale, side: int, noise: np.ndarray) -> "KnownRows":
         counts, sums = ratings.totals[side], ratings.sums[side]
-        centre = ratings.stars.of(np.array([scale.centre]))
-        centred = (sums - counts * centre) * ratings.stars.size / scale.unit
+        centre = ratings.stars.to_units(np.array([scale.anchor]))
+        centred = (sums - counts * centre) * ratings.stars.per(scale)
         unbiased = _biases(ratings, scale, side) * (counts + SHRINKAGE)
         return cls(np.array([counts, centred, unbiased]), noise)
 
     @classmethod
     def of_visitor(cls, visitor: Visitor, scale: Scale, noise: float) -> "KnownRows":
         ratings = visitor.ratings
-        centred = (visitor.values - scale.centre).sum() / scale.unit
-        unbiased = visitor.residuals(ratings.biases).sum() * ratings.stars.size / scale.unit
+        centred = (visitor.values - scale.anchor).sum() / scale.unit
+        unbiased = visitor.residuals(ratings.biases).sum() * ratings.stars.per(scale)
         return cls(np.array([[len(visitor.items)], [centred], [unbiased]]), np.array([noise]))
 
     def with_features(
@@ -89,7 +89,7 @@ class ColdStartRegression(Record):
         entries = ratings.sample(_MOST_EXAMPLES)
         users, items = ratings.user_codes(entries), ratings.item_codes[entries]
         as_new, rows = (users, items) if new_side == USER else (items, users)
-        targets = (ratings.values[entries] - scale.centre) / scale.unit
+        targets = (ratings.values[entries] - scale.anchor) / scale.unit
         unbiased = targets - _biases(ratings, scale, new_side)[as_new]
         own_terms = np.array([np.ones(len(rows)), targets, unbiased])
         if offsets is not None and known.loadings is not None:
@@ -119,7 +119,7 @@ class ColdStartRegression(Record):
 
 
 def _biases(ratings: Ratings, scale: Scale, side: int) -> np.ndarray:
-    return (ratings.biases.users, ratings.biases.items)[side] * (ratings.stars.size / scale.unit)
+    return (ratings.biases.users, ratings.biases.items)[side] * ratings.stars.per(scale)
 
 
 def _explained(loadings: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -116,7 +116,7 @@ class _State(NamedTuple):
             return np.zeros((len(codes), *own.precision.shape), np.float32), np.ones(len(codes))
         users, items = flat = [part.factors.reshape(len(part.factors), -1) for part in self.sides]
         expected = predict_products((users, items), cells[USER], cells[ITEM], ONE_THREAD)
-        errors = scale.standardize(ratings.values[entries]) - expected / len(own.precision)
+        errors = scale.to_units(ratings.values[entries]) - expected / len(own.precision)
         if ratings.weights is not None:
             errors = weighted(
                 errors, relative_weights(ratings.weights[entries], scale.typical_weight)

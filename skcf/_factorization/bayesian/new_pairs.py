@@ -56,7 +56,7 @@ class BothNewPredictor(NamedTuple):
         user_offsets = users.held_out[ratings.user_codes(entries)]
         item_offsets = items.held_out[ratings.item_codes[entries]]
         expected = plain.predict(user_offsets, item_offsets)
-        errors = scale.standardize(ratings.values[entries]) - expected
+        errors = scale.to_units(ratings.values[entries]) - expected
         return cls(plain.links, errors.mean(), errors.var())
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:

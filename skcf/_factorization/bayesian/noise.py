@@ -45,15 +45,15 @@ def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]
     expected = ratings.biases.predict(ratings.user_codes(entries), ratings.item_codes[entries])
     # The ratings' own `tail_weight` would not do. Where most users always say yes or always no,
     # the ratings have light tails and the residuals heavy ones.
-    residuals = ratings.stars.of(ratings.values[entries]) - expected
+    residuals = ratings.stars.to_units(ratings.values[entries]) - expected
     tails = kurtosis(residuals, 0, weights_at(ratings.relative_weights, entries))
     if tails <= _ORDINARY_KURTOSIS:
         return NoiseGuards(scale)
     evidence = 0.5 * (_ORDINARY_KURTOSIS / tails) ** 2
-    sizes = np.abs(scale.standardize(ratings.values[entries]))
+    sizes = np.abs(scale.to_units(ratings.values[entries]))
     if (sizes > _FAR_OUT).any():  # The median leaves the rare one of two values as it is.
         scale = replace(scale, limit=float(np.median(sizes[sizes > _FAR_OUT])))
-    floor = (ratings.user_deviations[-1] * ratings.stars.size / scale.unit) ** 2
+    floor = (ratings.user_deviations[-1] * ratings.stars.per(scale)) ** 2
     guards = NoiseGuards(scale, evidence, float(floor))
     if len(ratings) < _FEWEST_FOR_PILOT:
         return guards
@@ -65,7 +65,7 @@ def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]
         pilot(seen, guards).predict(*codes, ONE_THREAD),
         seen.stars.to_ratings(seen.biases.predict(*codes)),
     )
-    actual = scale.standardize(unseen.values)
-    errors = (np.square(actual - scale.standardize(p)) for p in predictions)
+    actual = scale.to_units(unseen.values)
+    errors = (np.square(actual - scale.to_units(p)) for p in predictions)
     ours, plain = (weighted_mean(squares, unseen.relative_weights) for squares in errors)
     return guards._replace(floor=guards.floor * float(min(ours / plain, 1) if plain else 1))

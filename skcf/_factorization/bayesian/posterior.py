@@ -104,6 +104,9 @@ class Posterior(Model):
     def unit(self) -> float:
         return 0.0 if self.ratings.are_all_equal else self.scale.unit
 
+    def to_ratings(self, standardized: np.ndarray) -> np.ndarray:
+        return self.scale.anchor + self.unit * standardized
+
     @cached_property
     def posterior_variances(self) -> tuple[np.ndarray, np.ndarray]:
         """For each row of each side, and then for an unknown id."""
@@ -151,7 +154,7 @@ class Posterior(Model):
         for predictor in self._plain_predictors:
             if (is_new := codes[predictor.new_side] < 0).any():
                 products[is_new] = predictor.means[codes[1 - predictor.new_side][is_new]]
-        return self.scale.centre + self.unit * products
+        return self.to_ratings(products)
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         spread = None if detail == "mean" else self._deviation(queries.users, queries.items)
@@ -159,7 +162,7 @@ class Posterior(Model):
         if queries.has_unknown_ids:
             predictors = self._plain_predictors + self._described_predictors
             rows, means, variances = answer_new_pairs(queries, predictors, self._both_new_predictor)
-            answers.mean[rows] = self.ratings.clip(self.scale.centre + self.unit * means)
+            answers.mean[rows] = self.ratings.clip(self.to_ratings(means))
             if spread is not None:
                 spread[rows] = np.sqrt(variances) * self.unit
         return answers

@@ -15,7 +15,7 @@ from skcf._utils.parallel import run_in_turn
 
 
 def answer_for(model: Posterior, visitor: Visitor) -> Answerer:
-    rated = visitor.row(model.scale.standardize(visitor.values))
+    rated = visitor.row(model.scale.to_units(visitor.values))
     factors, noise = solve_user(model, rated, EQUAL_WEIGHTS, run_in_turn)
     own_variance = model.row_variances(USER, np.array([len(visitor.items) / noise]))
     own_noise = model.noise * model.noise_share * noise
@@ -30,7 +30,7 @@ def answer_for(model: Posterior, visitor: Visitor) -> Answerer:
             predictors = _for_new_items(model, visitor, factors, own_noise)
             rows, new_means, new_variances = answer_new_pairs(queries, predictors)
             means[rows], variances[rows] = new_means, new_variances
-        mean = model.ratings.clip(model.scale.centre + model.unit * means)
+        mean = model.ratings.clip(model.to_ratings(means))
         return Answers(mean, np.sqrt(variances) * model.unit)
 
     return answer
