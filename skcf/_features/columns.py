@@ -1,6 +1,5 @@
 """The two kinds of feature column, and how a column of a user's table becomes one."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -9,16 +8,16 @@ import numpy as np
 import pandas as pd
 from pandas.arrays import SparseArray
 from scipy import sparse
-from sklearn.feature_extraction import DictVectorizer
 
-from skcf._input.columns import DATE, SAMPLE_ROWS
+from skcf._features.amounts import is_amount, read_amounts
+from skcf._features.dates import is_date, read_dates, seconds_of_dates
+from skcf._features.tags import BAR, COLLECTIONS, find_separator, parse_list, weighted_tags
+from skcf._input.columns import SAMPLE_ROWS
 from skcf._input.ids import look_up, require_vocabulary
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
-COLLECTIONS = list, tuple, set, frozenset, np.ndarray, dict
 _TEXT = "string", "mixed", "mixed-integer"
-_YEARS = 1800, 2100
 _NUMERIC = "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"
 
 
@@ -55,6 +54,7 @@ class Tags(Record):
     starts: np.ndarray
     codes: np.ndarray
     weights: np.ndarray
+    separator: str = BAR  # at which a later table's text is split, besides the bar
 
     def __post_init__(self) -> None:
         require_vocabulary(self.vocabulary)
@@ -65,7 +65,7 @@ class Tags(Record):
         require((self.codes < len(self.vocabulary)).all(), "known tags")
 
     @classmethod
-    def of(cls, name: str, tags: Any, matrix: Any) -> "Tags":
+    def of(cls, name: str, tags: Any, matrix: Any, separator: str = BAR) -> "Tags":
         """From a sparse matrix with a column for each of `tags`. Unused tags are dropped."""
         matrix = sparse.csr_array(matrix)
         used, codes = np.unique(matrix.indices, return_inverse=True)
@@ -73,7 +73,7 @@ class Tags(Record):
         names = np.append(np.asarray(tags, object)[used], np.array("", object))
         vocabulary, places = np.unique(names, return_inverse=True)
         starts, weights = matrix.indptr.astype(np.int64), matrix.data.astype(np.float32)
-        return cls(name, vocabulary, starts, places[codes].astype(np.uint32), weights)
+        return cls(name, vocabulary, starts, places[codes].astype(np.uint32), weights, separator)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -95,11 +95,12 @@ class Tags(Record):
         return self.matrix @ sparse.csr_array(moves, (len(places), len(vocabulary)))
 
     def take(self, rows: np.ndarray) -> "Tags":
-        return Tags.of(self.name, self.vocabulary, self.matrix[rows])
+        return Tags.of(self.name, self.vocabulary, self.matrix[rows], self.separator)
 
     def followed_by(self, other: Any) -> "Tags":
         tags = np.union1d(self.vocabulary, other.vocabulary)
-        return Tags.of(self.name, tags, sparse.vstack([self.over(tags), other.over(tags)]))
+        matrix = sparse.vstack([self.over(tags), other.over(tags)])
+        return Tags.of(self.name, tags, matrix, self.separator)
 
 
 FeatureColumn = Numbers | Tags
@@ -108,14 +109,18 @@ FeatureColumn = Numbers | Tags
 def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) -> FeatureColumn:
     """A column of the kind that its cells suggest, or of the same kind as an earlier one."""
     is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
-    if isinstance(like, Tags) or (like is None and is_categorical):
-        return _read_tags(name, cells)
+    if is_categorical or pd.api.types.infer_dtype(cells) == "string":
+        cells = pd.Series([parse_list(cell) for cell in cells.tolist()], cells.index, object)
+    if isinstance(like, Tags):
+        return _read_tags(name, cells, like.separator)
+    if like is None and is_categorical:
+        return _read_tags(name, cells, BAR)
     is_filled = cells.notna().to_numpy()
-    filled = (cells.astype(object) if is_categorical else cells)[is_filled]
+    filled = cells[is_filled]
     width = 1 if like is None else like.values.shape[1]
     numbers = _read_numbers(name, filled, like is not None) if len(filled) else np.empty((0, width))
     if numbers is None and like is None:
-        return _read_tags(name, cells)
+        return _read_tags(name, cells, find_separator(filled.tolist()))
     if numbers is None or (like is not None and numbers.shape[1] != width):
         held = "numbers or dates" if width == 1 else f"embeddings of {width} numbers"
         raise ValueError(f"The feature {name!r} held {held} at fit, but has {filled.iloc[0]!r}.")
@@ -133,63 +138,62 @@ def _read_numbers(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray
         return _read_embeddings(name, filled, is_expected)
     if kind in _NUMERIC or isinstance(first.iloc[0], Decimal):
         return filled.to_numpy(np.float64)[:, None]
-    is_text = kind in _TEXT and not isinstance(first.iloc[0], COLLECTIONS)
-    if is_text and (numbers := _from_text(filled, is_expected)) is not None:
-        return numbers[:, None]
+    if kind in _TEXT and not isinstance(first.iloc[0], COLLECTIONS):
+        numbers = _from_text(name, filled.tolist(), is_expected)
+        return None if numbers is None else numbers[:, None]
     if kind.startswith("timedelta"):
         return pd.to_timedelta(filled).dt.total_seconds().to_numpy(np.float64)[:, None]
     if kind == "period":
-        filled = filled.dt.to_timestamp()
-    elif kind == "string" and all(map(DATE.match, first)):
-        filled = pd.to_datetime(filled, errors="coerce", format="mixed", utc=True)
-        if filled.isna().mean() > 0.5:
-            return None
-    elif not kind.startswith("date"):
-        return None
-    moments = pd.DatetimeIndex(pd.to_datetime(filled, utc=True)).tz_localize(None)
-    return ((moments.to_numpy("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s"))[:, None]
+        return pd.PeriodIndex(filled).asfreq("s", "start").asi8.astype(np.float64)[:, None]
+    return seconds_of_dates(filled)[:, None] if kind.startswith("date") else None
 
 
-def _from_text(filled: pd.Series, is_expected: bool) -> np.ndarray | None:
-    """Fractions or years, which a stray "?" has made text. Other whole numbers may be codes."""
-    numbers = pd.to_numeric(filled.astype(object), errors="coerce").to_numpy(np.float64)
-    found = numbers[np.isfinite(numbers)]
-    if len(found) < (0.5 if is_expected else 0.9) * len(filled):
-        return None
-    are_amounts = (found % 1 > 0).any() or ((found >= _YEARS[0]) & (found <= _YEARS[1])).all()
-    return numbers if is_expected or are_amounts else None
+def _from_text(name: str, cells: list[Any], is_expected: bool) -> np.ndarray | None:
+    """Dates or amounts, if half of an even sample are such. That spares parsing every title."""
+    sample = [str(cell).strip() for cell in cells[:: len(cells) // SAMPLE_ROWS + 1]]
+    if 2 * sum(map(is_amount, sample)) >= len(sample):
+        return read_amounts(name, [str(cell).strip() for cell in cells], is_expected)
+    if 2 * sum(map(is_date, sample)) >= len(sample):
+        return read_dates(name, [str(cell).strip() for cell in cells])
+    return None
 
 
 def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:
-    """Lists of fractions, or of integers that repeat within a list. Other lists are tags."""
-    if not all(isinstance(cell, list | tuple | np.ndarray) for cell in filled):
+    """Lists of fractions, of flags, or of integers that mostly repeat. Other lists are tags."""
+    if not all(isinstance(cell, list | tuple | np.ndarray) for cell in filled.tolist()):
         return None
-    sizes = np.fromiter(map(len, filled), int)
+    sizes = np.fromiter(map(len, filled.tolist()), int)
     sample = [np.asarray(cell) for cell in filled[sizes > 0].iloc[:SAMPLE_ROWS]]
     if not sample or any(cell.dtype.kind not in "biuf" or cell.ndim != 1 for cell in sample):
         return None
     is_even = (sizes[sizes > 0] == len(sample[0])).all()
     has_fractions = any((cell % 1 > 0).any() for cell in sample if np.isfinite(cell).all())
-    has_repeats = any(len(set(cell)) < len(cell) for cell in sample)
+    has_repeats = 2 * sum(len(set(cell)) < len(cell) for cell in sample) > len(sample)
+    are_flags = set(np.concatenate(sample).tolist()) <= {0, 1}
     if has_fractions and not is_even:
         raise ValueError(
             f"The embeddings in the feature {name!r} have from {sizes[sizes > 0].min()} to "
             f"{sizes.max()} numbers. Give them one length, and use None for a gap."
         )
-    if not (is_even and (is_expected or has_fractions or has_repeats)):
+    if not (is_even and (is_expected or has_fractions or has_repeats or are_flags)):
         return None
     numbers = np.full((len(filled), len(sample[0])), np.nan, np.float32)
     numbers[sizes > 0] = np.array(filled[sizes > 0].tolist(), np.float32)
     return numbers
 
 
-def _read_tags(name: str, cells: pd.Series) -> Tags:
-    vectorizer = DictVectorizer(dtype=np.float32)
-    # The last row gives the vectorizer a tag even if the column is empty.
-    matrix = vectorizer.fit_transform([*map(_weighted_tags, cells.astype(object)), {"": 1}])[:-1]
-    if not np.isfinite(matrix.data).all():
+def _read_tags(name: str, cells: pd.Series, separator: str) -> Tags:
+    rows = [weighted_tags(cell, separator) for cell in cells.astype(object).tolist()]
+    weights = np.array([weight for row in rows for weight in row.values()], np.float32)
+    if not np.isfinite(weights).all():
         raise ValueError(f"The weights of the tags in the feature {name!r} must be finite.")
-    return Tags.of(name, vectorizer.feature_names_, matrix)
+    tags = sorted({""}.union(*rows))
+    places = {tag: place for place, tag in enumerate(tags)}
+    codes = np.array([places[tag] for row in rows for tag in row], int)
+    starts = np.cumsum([0, *map(len, rows)])
+    matrix = sparse.csr_array((weights, codes, starts), (len(rows), len(tags)))
+    matrix.sort_indices()
+    return Tags.of(name, tags, matrix, separator)
 
 
 def sparse_matrix(frame: pd.DataFrame) -> sparse.csr_array:
@@ -207,21 +211,3 @@ def sparse_matrix(frame: pd.DataFrame) -> sparse.csr_array:
     matrix = sparse.csc_array((weights, rows, starts), frame.shape).tocsr()
     matrix.eliminate_zeros()
     return matrix
-
-
-def _weighted_tags(cell: Any) -> dict[str, float]:
-    if isinstance(cell, dict):
-        return {_as_text(tag): weight for tag, weight in cell.items() if weight}
-    tags: Iterable[Any] = cell if isinstance(cell, COLLECTIONS) else [cell]
-    if isinstance(cell, str):
-        tags = cell.split("|")
-    return {text: 1 for tag in tags if (text := _as_text(tag))}
-
-
-def _as_text(tag: Any) -> str:
-    if isinstance(tag, str):
-        return str(tag).strip()
-    if pd.isna(tag) is True:
-        return ""
-    # A gap turns a column of integer codes into floats.
-    return str(int(tag) if isinstance(tag, float | np.floating) and tag % 1 == 0 else tag)

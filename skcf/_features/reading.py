@@ -3,23 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, cast
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from skcf._features.columns import (
-    COLLECTIONS,
-    FeatureColumn,
-    Numbers,
-    Tags,
-    read_column,
-    sparse_matrix,
-)
+from skcf._features.columns import FeatureColumn, Numbers, Tags, read_column, sparse_matrix
+from skcf._features.keys import check_key, split_ids
 from skcf._features.table import Features
+from skcf._features.tags import COLLECTIONS
 from skcf._input.ids import Ids
-from skcf._input.names import Role, is_id_name, kind_of_name, usual_columns
 from skcf._input.table import Table
 
 MOST_NUMBERS = 4096
@@ -65,6 +59,7 @@ def read_table(
     if 0 in frame.shape:
         raise ValueError(f"{name} needs at least one row, and a column besides the ids.")
     try:
+        check_key(keys, frame, rated, like, id_name)
         ids = Ids.of(keys, role)
         _check_match(ids, rated, name, must_overlap=like is None)
         return _read(ids, frame, like)
@@ -89,35 +84,6 @@ def _check_match(ids: Ids, rated: np.ndarray, name: str, must_overlap: bool) -> 
             f"None of the ids in {name}, such as {theirs!r}, matches a rated {ids.role}, such as "
             f"{ours!r}."
         )
-
-
-def split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
-    """The ids, and the other columns. A `title` is the key only if it is in X."""
-    labels, index = [str(label) for label in frame.columns], frame.index
-    if index.nlevels > 1:
-        return split_ids(frame.reset_index(), role, id_name, name)
-    found = [at for at, label in enumerate(labels) if label == id_name]
-    if not found and index.name != id_name and kind_of_name(index.name) not in (role, "id"):
-        usual = usual_columns(labels, cast(Role, role))
-        found = [at for at in usual if not labels[at].lower().endswith(("title", "name"))]
-        found = found or [at for at, label in enumerate(labels) if label.lower() == "id"]
-    if not found and index.name is None and index.equals(pd.RangeIndex(len(frame))):
-        # Row numbers would match integer ids by chance, and describe the wrong ones.
-        for at, label in enumerate(labels):
-            if is_id_name(label) and frame.iloc[:, at].is_unique:
-                raise ValueError(
-                    f"{name} has no index of ids and no column named {id_name!r}. If the ids are "
-                    f"in {label!r}, pass table.set_index({label!r}). If they are the row numbers, "
-                    f"pass table.rename_axis({id_name!r})."
-                )
-    if len(found) > 1:
-        raise ValueError(
-            f"The ids of {name} could be in any of {[labels[at] for at in found]}. Make the right "
-            f"one the index, and name it {id_name!r}."
-        )
-    if not found:
-        return index, frame
-    return frame.iloc[:, found[0]], frame.drop(columns=frame.columns[found[0]])
 
 
 def find_in_x(setting: Any, labels: Sequence[Any], role: str) -> tuple[str, ...]:

@@ -95,7 +95,7 @@ FORMS = {
     "new id rule": Form(NewIdRule, "weights variance"),
     "features": Form(Features, "ids columns in_x"),
     "numbers": Form(Numbers, "name values"),
-    "tags": Form(Tags, "name vocabulary starts codes weights"),
+    "tags": Form(Tags, "name vocabulary starts codes weights separator"),
     "encoding": Form(Encoding, "curves embeddings vocabularies"),
     "curve": Form(Curve, "column knots ranks has_gaps degree"),
     "embedding": Form(Embedding, "columns means deviations directions"),

@@ -1,0 +1,50 @@
+"""Dates as seconds since 1970. A column of text has one order of day and month."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d|[A-Za-z]+ \d\d?,? \d{4}")
+_DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)")
+
+
+def is_date(text: str) -> bool:
+    return bool(_DATE.match(text)) and not np.isnan(_seconds(text))
+
+
+def read_dates(name: str, texts: list[str]) -> np.ndarray:
+    """The seconds of each text, or NaN. Day and month are in the one order that fits all."""
+    dates = [match for text in dict.fromkeys(texts) if (match := _DAY_AND_MONTH.match(text))]
+    unclear = [date for date in dates if int(date[1]) != int(date[3])]
+    fits_month_first = all(int(date[1]) <= 12 for date in unclear)
+    fits_day_first = all(int(date[3]) <= 12 for date in unclear)
+    if unclear and fits_month_first == fits_day_first:
+        text, mark, year = unclear[0].group(0, 2, 4)
+        pattern = mark.join(["%d", "%m", "%Y" if len(year) == 4 else "%y"])
+        raise ValueError(
+            f"The feature {name!r} has dates, such as {text!r}, that do not show one order of day "
+            "and month. Write them all alike, and use this, with %d and %m swapped if the month "
+            f"comes first:\ntable[{name!r}] = pd.to_datetime(table[{name!r}], format={pattern!r}, "
+            "exact=False, errors='coerce')\n"
+        )
+    if not fits_month_first:  # pandas puts the month first wherever it can.
+        texts = [_DAY_AND_MONTH.sub(r"\3\2\1\2\4", text) for text in texts]
+    return seconds_of_dates(pd.Series(texts, dtype=object))
+
+
+def seconds_of_dates(dates: pd.Series) -> np.ndarray:
+    """Whole seconds since 1970, for a column of dates that has no gaps."""
+    if isinstance(dates.dtype, np.dtype | pd.DatetimeTZDtype) and dates.dtype.kind == "M":
+        return dates.to_numpy("M8[s]").astype(np.int64).astype(np.float64)
+    # One by one, as pandas 2 converts a column of objects to nanoseconds, which start in 1677.
+    codes, distinct = pd.factorize(dates.to_numpy(object))
+    return np.array([_seconds(date) for date in distinct])[codes]
+
+
+def _seconds(date: Any) -> float:
+    try:
+        return pd.Timestamp(date).timestamp() // 1
+    except (ValueError, OverflowError):
+        return np.nan

@@ -1,0 +1,79 @@
+"""Which column or index of a table of features holds the ids."""
+
+import re
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from skcf._features.table import Features
+from skcf._input.names import Role, is_id_name, kind_of_name, usual_columns
+from skcf._input.table import without_arrow_dictionary
+
+_FEWEST_MATCHES = 5  # In a table of fewer rows, any small numbers are ids by chance.
+
+
+def split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
+    """The ids, found by name alone, and the other columns. A `title` is a key only if X has it."""
+    labels, index = [str(label) for label in frame.columns], frame.index
+    if index.nlevels > 1:
+        return split_ids(frame.reset_index(), role, id_name, name)
+    found = [at for at, label in enumerate(labels) if label == id_name]
+    if not found and index.name != id_name and kind_of_name(index.name) not in (role, "id"):
+        usual = usual_columns(labels, cast(Role, role))
+        found = [at for at in usual if not labels[at].lower().endswith(("title", "name"))]
+        found = found or [at for at, label in enumerate(labels) if label.lower() == "id"]
+    if len(found) > 1:
+        raise ValueError(
+            f"The ids of {name} could be in any of {[labels[at] for at in found]}. Make the right "
+            f"one the index, and name it {id_name!r}."
+        )
+    if not found:
+        return index, frame
+    return frame.iloc[:, found[0]], frame.drop(columns=frame.columns[found[0]])
+
+
+def check_key(
+    keys: Any, frame: pd.DataFrame, rated: np.ndarray, like: Features | None, id_name: str
+) -> None:
+    """Refuse keys that may be row numbers, or match no rated id, if a column could be the ids.
+
+    Row numbers, also sorted or filtered, match integer ids by chance, and describe the wrong ones.
+    """
+    is_unnamed = keys.name is None or kind_of_name(keys.name) == "row number"
+    may_count_rows = is_unnamed and keys.name != id_name and keys.dtype.kind in "iu"
+    if not may_count_rows and (like is not None or _count_rated(keys, rated) > 0):
+        return
+    n_matched = _count_rated(keys, rated)
+    n_expected = max(n_matched, _FEWEST_MATCHES) if n_matched else min(len(frame), len(rated))
+    features = [] if like is None else [column.name for column in like.columns]
+    for label, column in frame.items():
+        if str(label) in features or not _is_like_ids(column, rated):
+            continue
+        share = _count_rated(column, rated) / n_expected
+        # A later table's ids may all be new, so any extra column could hold them.
+        is_suspect = share >= 0.5 or (may_count_rows and (is_id_name(label) or like is not None))
+        could_be_ids = share >= 1 or (is_suspect and column.is_unique)
+        if could_be_ids and list(map(str, column)) != list(map(str, keys)):
+            is_taken = isinstance(keys, pd.Series) and keys.name == id_name
+            table = f"table.drop(columns={id_name!r})" if is_taken else "table"
+            if_index = f" If they are in the index, pass table.rename_axis({id_name!r})."
+            raise ValueError(
+                f"The ids seem to be in the column {label!r}. If so, pass {table}.set_index("
+                f"{label!r}).rename_axis({id_name!r}).{if_index if may_count_rows else ''}"
+            )
+
+
+def _is_like_ids(column: pd.Series, rated: np.ndarray) -> bool:
+    """Whether a column starts with text if the rated ids are text, and else a whole number."""
+    first = None if isinstance(column.dtype, pd.SparseDtype) else column.array[0]
+    if isinstance(rated[0], str):
+        return isinstance(first, str)
+    return re.fullmatch(r"-?\d+(\.0)?", str(first)) is not None
+
+
+def _count_rated(values: pd.Series | pd.Index, rated: np.ndarray) -> int:
+    """How many of the rated ids are among some values, whether as text or as numbers."""
+    ids = pd.Series(without_arrow_dictionary(values))
+    ids = ids.astype(str) if isinstance(rated[0], str) else pd.to_numeric(ids, errors="coerce")
+    return pd.Index(rated).isin(ids.dropna()).sum()
