@@ -1,6 +1,7 @@
 """Features as numbers of one size. scikit-learn's transformers learn the encoding, which is then
 kept as plain arrays, so that it can be saved without pickle."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ _MOST_CURVES = 64  # More columns of numbers than this are taken for one embeddi
 _WIDEST_EMBEDDING, _REDUCED_WIDTH, _SVD_SAMPLE = 512, 256, 20_000
 _MOST_COMMON_TAGS, _FEWEST_USES = 128, 5
 _FAR_OUT = 5  # standard deviations
+_BLIND = 1e38  # a deviation that turns any number into 0, as a gap is
 
 
 class Curve(Record):
@@ -60,6 +62,20 @@ class Curve(Record):
         terms[:, 0] = is_gap
         return terms[:, self.degrees.start :]
 
+    def limited_to(self, features: Features | None) -> "Curve":
+        """With each knot moved along the curve to the nearest value in `features`.
+
+        Knots are ids' own values. Their number stays, as it sets the width of the encoding.
+        """
+        values = np.empty(0) if features is None else _numbers(features, (self.column,))
+        values = np.unique(values[~np.isnan(values)]).astype(np.float64)
+        if len(values) == 0:
+            middle = np.full(len(self.ranks), 0.5)
+            return replace(self, knots=np.zeros(len(self.knots)), ranks=middle)
+        midpoints = values[:-1] / 2 + values[1:] / 2
+        knots = values[midpoints.searchsorted(self.knots)]
+        return replace(self, knots=knots, ranks=np.interp(knots, self.knots, self.ranks))
+
 
 class Embedding(Record):
     """Standardized numbers that share one relevance, and their main directions if they are many."""
@@ -97,6 +113,18 @@ class Embedding(Record):
         values = np.nan_to_num(values.clip(-_FAR_OUT, _FAR_OUT, out=values), copy=False)
         return (values if self.directions is None else values @ self.directions) / 2
 
+    def limited_to(self, features: Features | None) -> "Embedding":
+        """Blind to the numbers that no id in `features` has: their mean may be one id's own."""
+        is_held = np.zeros(len(self.means), bool)
+        if features is not None:
+            is_held = ~np.isnan(_numbers(features, self.columns)).all(axis=0)
+        return replace(
+            self,
+            means=np.where(is_held, self.means, 0),
+            deviations=np.where(is_held, self.deviations, _BLIND),
+            directions=None if self.directions is None else self.directions * is_held[:, None],
+        )
+
 
 class Vocabulary(Record):
     """The tags of a column that several ids have. Only the common ones get dense columns."""
@@ -114,10 +142,21 @@ class Vocabulary(Record):
         require(isinstance(column, Tags), "tags where there were tags")
         matrix = column.over(self.tags)  # type: ignore[union-attr]
         matrix = normalize(matrix.astype(np.float64), "max")
+        rare = matrix[:, self.is_rare]
+        return matrix[:, self.common].toarray(), normalize(rare) if rare.shape[1] else rare
+
+    @property
+    def is_rare(self) -> np.ndarray:
         is_rare = np.ones(len(self.tags), bool)
         is_rare[self.common] = False
-        rare = matrix[:, is_rare]
-        return matrix[:, self.common].toarray(), normalize(rare) if rare.shape[1] else rare
+        return is_rare
+
+    def is_held(self, features: Features | None) -> np.ndarray:
+        """For each tag, whether an id in `features` has it."""
+        if features is None:
+            return np.zeros(len(self.tags), bool)
+        matrix = features.columns[self.column].over(self.tags)  # type: ignore[union-attr]
+        return np.bincount(matrix.indices, minlength=len(self.tags)) > 0
 
 
 class Encoded(NamedTuple):
@@ -157,6 +196,26 @@ class Encoding(Record):
         dense = np.hstack([np.empty((len(features.ids), 0)), *parts], dtype=np.float32)
         groups = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts] or 0)
         return Encoded(dense, groups, [rare for _, rare in tags if rare.shape[1]])
+
+    def limited_to(self, features: Features | None) -> tuple["Encoding", np.ndarray]:
+        """With no value or tag that is not in `features`, and which tags' columns are kept.
+
+        Those are the last columns: the common tags of each vocabulary, and then the rare ones.
+        """
+        vocabularies, kept_common, kept_rare = [], [], []
+        for vocabulary in self.vocabularies:
+            is_held = vocabulary.is_held(features)
+            kept_common.append(is_held[vocabulary.common])
+            kept_rare.append(is_held[vocabulary.is_rare])
+            if is_held.any():
+                common = np.flatnonzero(~vocabulary.is_rare[is_held])
+                vocabularies.append(Vocabulary(vocabulary.column, vocabulary.tags[is_held], common))
+        limited = Encoding(
+            tuple(curve.limited_to(features) for curve in self.curves),
+            tuple(embedding.limited_to(features) for embedding in self.embeddings),
+            tuple(vocabularies),
+        )
+        return limited, np.concatenate([np.empty(0, bool), *kept_common, *kept_rare])
 
 
 def _numbers(features: Features, columns: tuple[int, ...]) -> np.ndarray:

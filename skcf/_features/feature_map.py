@@ -88,6 +88,16 @@ class FeatureMap(Record):
         distinct, places = np.unique(rows, return_inverse=True)
         return _apply(self.encoding.encode(features.take(distinct)), self.weights)[places]
 
+    def limited_to(self, features: Features | None) -> "FeatureMap":
+        """The same map, without the values and tags that no id in `features` has.
+
+        None means that no id is left. Answers for the ids in `features` hardly change.
+        """
+        encoding, is_tag_kept = self.encoding.limited_to(features)
+        n_others = len(self.weights) - len(is_tag_kept)
+        is_kept = np.concatenate([np.ones(n_others, bool), is_tag_kept])
+        return FeatureMap(encoding, self.weights[is_kept])
+
 
 def _apply(encoded: Encoded, weights: np.ndarray) -> np.ndarray:
     ends = np.cumsum([1, encoded.dense.shape[1], *(tags.shape[1] for tags in encoded.rare)])
