@@ -30,6 +30,7 @@ from skcf._features.sides import features_of_unknown
 from skcf._input.columns import Column
 from skcf._input.layout import Layout
 from skcf._input.table import Table
+from skcf._input.target import read_weights
 from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import check_execution
 from skcf._utils.parallel import ONE_THREAD, Workers
@@ -203,9 +204,10 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _fit_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._writing() as workers:
             table, time_col = Table(X), getattr(self, "time_col", None)
+            weights = read_weights(sample_weight, table.n_rows)
             layout = Layout.find(table, self.user_col, self.item_col, time_col)
             reader = Reader(layout, rating_range_of(self), splits_in_order(self), workers)
-            data = reader.training_set(table, y, sample_weight, feature_settings(self))
+            data = reader.training_set(table, y, weights, feature_settings(self))
             data = data._replace(rows=None)  # They would take as much memory as the matrix.
             self._fit(data, workers)
         return self
@@ -213,13 +215,12 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     def _add_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._writing() as workers:
             if not self.__sklearn_is_fitted__():
-                weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-                return self.fit(X, y, **weights)
+                given = {} if sample_weight is None else {"sample_weight": sample_weight}
+                return self.fit(X, y, **given)
             state, table = self._state, Table(X)
+            ids, weights = state.layout.ids(table, self), read_weights(sample_weight, table.n_rows)
             reader = Reader(state.layout, rating_range_of(self), splits_in_order(self), workers)
-            update = reader.update(
-                state.model, table, state.layout.ids(table, self), y, sample_weight
-            )
+            update = reader.update(state.model, table, ids, y, weights)
             self._apply(update._replace(rows=None), workers)
         return self
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from skcf._base.model import Fitted
 from skcf._base.settings import FEATURE_SETTINGS, is_estimator, rating_range_of, settings_in
 from skcf._data.training import ErasedIds, Removal, Update
-from skcf._features.reading import as_frame, names_columns, split_ids
+from skcf._features.forgetting import table_without
+from skcf._features.reading import names_columns
 from skcf._features.table import ROLES, Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._input.layout import Layout
@@ -119,20 +119,6 @@ def cleaned(value: Any, layout: Layout, erased: ErasedIds, name: str = "") -> An
     side = FEATURE_SETTINGS.index(setting)
     if isinstance(value, Features):
         return _without(value, erased[side])
-    if not hasattr(value, "shape") or names_columns(value) or len(erased[side]) == 0:
+    if not hasattr(value, "shape") or names_columns(value):
         return value
-    frame = as_frame(value, setting)
-    keys = split_ids(frame, ROLES[side], layout.id_names[side], setting)[0]
-    is_kept = look_up(erased[side], Ids.of(keys, ROLES[side]).raw) < 0
-    if is_kept.all():
-        return value
-    return _without_unused_labels(frame[is_kept].copy()) if is_kept.any() else None
-
-
-def _without_unused_labels(frame: pd.DataFrame) -> pd.DataFrame:
-    """pandas keeps the categories and index levels of rows that are gone."""
-    for name in frame.select_dtypes("category"):
-        frame[name] = frame[name].cat.remove_unused_categories()
-    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    levels = [x.remove_unused_categories() if x.dtype == "category" else x for x in levels]
-    return frame.set_index(levels)
+    return table_without(value, ROLES[side], layout.id_names[side], erased[side])

@@ -11,7 +11,7 @@ from skcf._features.sides import read_features, with_columns_of
 from skcf._input.ids import Ids, refuse_guests
 from skcf._input.layout import Layout
 from skcf._input.table import Table
-from skcf._input.target import read_target, read_weights
+from skcf._input.target import read_target
 from skcf._utils.parallel import Workers
 
 
@@ -25,9 +25,9 @@ class Reader(NamedTuple):
     refuses_typos: bool = True  # ratings far outside the scale of the others
 
     def training_set(
-        self, table: Table, y: Any, sample_weight: Any, feature_settings: tuple[Any, Any]
+        self, table: Table, y: Any, weights: np.ndarray | None, feature_settings: tuple[Any, Any]
     ) -> TrainingSet:
-        rows, table = self._rows(table, self.layout.ids(table), y, sample_weight, None)
+        rows, table = self._rows(table, self.layout.ids(table), y, weights, None)
         features = read_features(feature_settings, self.layout, table, (rows.users, rows.items))
         return TrainingSet(self._matrix(rows, 0), self.layout, rows, features=features)
 
@@ -37,12 +37,12 @@ class Reader(NamedTuple):
         table: Table,
         ids: tuple[Ids, Ids],
         y: Any,
-        sample_weight: Any,
+        weights: np.ndarray | None,
         default_time: float | None = None,
     ) -> Update:
         """The model's ratings with those in a later table, whose `ids` have been found."""
         held = model.ratings
-        rows, table = self._rows(table, ids, y, sample_weight, held)
+        rows, table = self._rows(table, ids, y, weights, held)
         if rows.seconds is None and self.layout.time is not None:
             if default_time is None:
                 raise ValueError("The model was fitted with times, so new ratings need times too.")
@@ -63,10 +63,14 @@ class Reader(NamedTuple):
         )
 
     def _rows(
-        self, table: Table, ids: tuple[Ids, Ids], y: Any, sample_weight: Any, held: Ratings | None
+        self,
+        table: Table,
+        ids: tuple[Ids, Ids],
+        y: Any,
+        weights: np.ndarray | None,
+        held: Ratings | None,
     ) -> tuple[GivenRows, Table]:
         """The rows whose weight is not 0, as read and as given, to follow any ratings `held`."""
-        weights = read_weights(sample_weight, table.n_rows)
         earlier = np.empty(0) if held is None else held.values
         scale = earlier if self.refuses_typos else None
         values = read_target(y, table.n_rows, self.rating_range, scale, weights)

@@ -71,12 +71,14 @@ class Combiner(Record):
     error_quantiles: np.ndarray  # of |error| / spread, at evenly spaced levels
     new_users: NewIdBlend | None = None
     new_items: NewIdBlend | None = None
+    both_new_stretch: float = 1.0  # of the spread, on top of those two, where both ids are new
     ticks_per_second: int = 1  # of the times that `sessions` were learnt on
 
     def __post_init__(self) -> None:
         require(len(self.names) == len(self.linear.weights), "a name for each weight")
         require_array("error quantiles", self.error_quantiles, np.float64, None)
         require(len(self.error_quantiles) > 1, "error quantiles")
+        require(self.both_new_stretch > 0, "a positive spread for new ids")
 
     def weights(self) -> pd.Series:
         """The weights, then the intercept in rating units."""
@@ -188,6 +190,8 @@ class BlendModel(Model):
             stars[block], spreads[block] = combiner.predict(outputs, self.profiles, part, sessions)
             if combiner.new_users is not None:
                 combiner.new_users.apply(part.users < 0, outputs, stars[block], spreads[block])
+        if combiner.both_new_stretch != 1:
+            spreads[(queries.users < 0) & (queries.items < 0)] *= combiner.both_new_stretch
         return self.in_ratings(stars, spreads)
 
     def updated(self, update: Update, workers: Workers) -> "BlendModel":

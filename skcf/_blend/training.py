@@ -75,6 +75,8 @@ def learn_combiner(
     for side, counts in enumerate(ratings.counts):
         if hidden := [case for part in parts if (case := part.as_if_new[side])]:
             new_ids[side] = _member_for_new_ids(hidden, counts, quantiles, described[side])
+    # Where both ids are new, only the wider of the two stretches is needed.
+    stretches = [1.0 if blend is None else blend.spread_stretch for blend in new_ids]
     return Combiner(
         stars=ratings.stars,
         names=parts[0].outputs.names,
@@ -86,6 +88,7 @@ def learn_combiner(
         error_quantiles=quantiles,
         new_users=new_ids[0],
         new_items=new_ids[1],
+        both_new_stretch=1 / min(stretches),
     )
 
 

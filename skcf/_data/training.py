@@ -6,6 +6,7 @@ import numpy as np
 
 from skcf._data.ratings import Ratings
 from skcf._data.weights import weights_at
+from skcf._features.feature_map import FeatureMap
 from skcf._features.table import NO_FEATURES, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._input.layout import Layout
@@ -72,6 +73,12 @@ class Update(NamedTuple):
             return self.new.user_ids(), self.new.item_ids()
         assert self.removal is not None
         return self.removal.pairs
+
+    def scrubbed(self, feature_map: FeatureMap, side: int) -> FeatureMap:
+        """A map of the users' (0) or items' (1) features, less the values of erased ids."""
+        if self.removal is None or len(self.removal.erased[side]) == 0:
+            return feature_map
+        return feature_map.limited_to(self.features[side])
 
     def sources(self, side: int) -> np.ndarray:
         """For each user (0) or item (1) in `merged`, its code before, or −1."""

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _AMOUNT = re.compile(
 )
 _ENGLISH = re.compile(r"-?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d+)?([eE].*)?")
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_FRACTION = re.compile(r"-?\d+\.(\d\d?|\d{4,})")  # Its dot cannot mark thousands.
 _DURATION = re.compile(r"\d+(:\d\d){1,2}|(\d+ ?(days?|h|hr|hour|m|min|minute|s|sec)s? ?){2,}")
 
 
@@ -26,8 +28,18 @@ def is_amount(text: str) -> bool:
     return bool(_AMOUNT.fullmatch(text) or _DURATION.fullmatch(text))
 
 
+def usual_unit(cells: list[object]) -> str:
+    """The currency or unit that most of the amounts among these cells have, or "" for none."""
+    matches = (_AMOUNT.fullmatch(cell.strip()) for cell in cells if isinstance(cell, str))
+    units = Counter(map(_unit, filter(None, matches)))
+    return max(units, key=units.__getitem__, default="")
+
+
 def read_amounts(name: str, texts: list[str], is_expected: bool) -> np.ndarray | None:
     """The number in each text, or None for codes and categories. Other notations are refused."""
+    if any(map(_FRACTION.fullmatch, texts)):  # The usual column, which NumPy reads far faster.
+        with suppress(ValueError):
+            return np.array(texts, np.float64)
     amounts = {text: match for text in texts if (match := _AMOUNT.fullmatch(text))}
     durations = [text for text in texts if text not in amounts and _DURATION.fullmatch(text)]
     counts = Counter([text for text in texts if text in amounts] + durations)

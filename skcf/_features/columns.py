@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.arrays import SparseArray
 from scipy import sparse
 
-from skcf._features.amounts import is_amount, read_amounts
+from skcf._features.amounts import is_amount, read_amounts, usual_unit
 from skcf._features.dates import is_date, read_dates, seconds_of_dates
 from skcf._features.tags import BAR, COLLECTIONS, find_separator, parse_list, weighted_tags
 from skcf._input.columns import SAMPLE_ROWS
@@ -26,6 +26,7 @@ class Numbers(Record):
 
     name: str
     values: np.ndarray  # ids × width
+    unit: str = ""  # the currency or unit of amounts that came as text
 
     def __post_init__(self) -> None:
         values = self.values
@@ -129,7 +130,15 @@ def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) 
         raise ValueError(f"The feature {name!r} is infinite for {culprit!r}. Use NaN for a gap.")
     values = np.full((len(cells), numbers.shape[1]), np.nan, numbers.dtype)
     values[is_filled] = numbers
-    return Numbers(name, values)
+    unit = usual_unit(filled.iloc[:SAMPLE_ROWS].tolist())
+    if like is None:
+        return Numbers(name, values, unit)
+    if like.unit and unit not in ("", like.unit):
+        raise ValueError(
+            f"The feature {name!r} was in {like.unit!r} at fit, but is now in {unit!r}. Convert it "
+            f"to numbers in {like.unit!r}."
+        )
+    return replace(like, values=values)
 
 
 def _read_numbers(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:

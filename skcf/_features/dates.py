@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skcf._input.dates import parse_uniform_iso
+
 _DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d|[A-Za-z]+ \d\d?,? \d{4}")
 _DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)")
 
@@ -16,6 +18,8 @@ def is_date(text: str) -> bool:
 
 def read_dates(name: str, texts: list[str]) -> np.ndarray:
     """The seconds of each text, or NaN. Day and month are in the one order that fits all."""
+    if (uniform := parse_uniform_iso(pd.Series(texts, dtype=object))) is not None:
+        return seconds_of_dates(uniform)
     dates = [match for text in dict.fromkeys(texts) if (match := _DAY_AND_MONTH.match(text))]
     unclear = [date for date in dates if int(date[1]) != int(date[3])]
     fits_month_first = all(int(date[1]) <= 12 for date in unclear)

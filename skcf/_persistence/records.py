@@ -97,7 +97,7 @@ FORMS = {
     ),
     "new id rule": Form(ColdStartRegression, "weights variance offsets"),
     "features": Form(Features, "ids columns in_x"),
-    "numbers": Form(Numbers, "name values"),
+    "numbers": Form(Numbers, "name values unit"),
     "tags": Form(Tags, "name vocabulary starts codes weights separator"),
     "encoding": Form(Encoding, "curves embeddings vocabularies"),
     "curve": Form(Curve, "column knots ranks has_gaps degree"),
@@ -116,7 +116,7 @@ FORMS = {
     "combiner": Form(
         Combiner,
         "stars names by_component linear trees sessions time_trees error_quantiles "
-        "new_users new_items ticks_per_second",
+        "new_users new_items both_new_stretch ticks_per_second",
     ),
     "new id blend": Form(NewIdBlend, "linear spread_stretch"),
     "linear": Form(Linear, "weights intercept"),

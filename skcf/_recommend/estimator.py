@@ -33,6 +33,7 @@ from skcf._features.table import ROLES
 from skcf._input.columns import Column, require_time_column
 from skcf._input.layout import Layout, usual_time_column
 from skcf._input.table import Table
+from skcf._input.target import read_weights
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
 from skcf._recommend.newcomers import Affinity
@@ -150,10 +151,11 @@ class Recommender(
         """
         with self._writing() as workers:
             table = Table(X)
+            weights = read_weights(sample_weight, table.n_rows)
             reader = self._reader(self._find_layout(table), workers)
             are_rated = y is not None or self.estimator is not None
             values = y if are_rated else np.ones(table.n_rows)
-            data = reader.training_set(table, values, sample_weight, self._feature_settings())
+            data = reader.training_set(table, values, weights, self._feature_settings())
             assert data.rows is not None
             self._fit(data._replace(rows=data.rows._replace(are_rated=are_rated)), workers)
         return self
@@ -172,8 +174,9 @@ class Recommender(
                 raise ValueError("The model was fitted without y. To use ratings, call fit again.")
             values = np.ones(table.n_rows) if model.member is None else y
             ids, latest = layout.ids(table, self), self._default_time(model.ratings)
+            weights = read_weights(sample_weight, table.n_rows)
             reader = self._reader(layout, workers)
-            self._apply(reader.update(model, table, ids, values, sample_weight, latest), workers)
+            self._apply(reader.update(model, table, ids, values, weights, latest), workers)
         return self
 
     @available_if(_has_ratings)

@@ -16,7 +16,7 @@ from skcf._data.ratings import Ratings
 from skcf._data.sparse import kept, lengths, row_codes
 from skcf._data.svd import sparse_singular_vectors
 from skcf._data.training import Update
-from skcf._factorization.factors import ITEM
+from skcf._factorization.factors import ITEM, USER
 from skcf._features.feature_map import Described, FeatureMap
 from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
@@ -69,7 +69,9 @@ class Affinity(Record):
         codes = update.sources(ITEM)
         vectors = self.vectors[codes]
         vectors[codes < 0] = self.of_items(update.merged.items[codes < 0], update.features[ITEM])[1]
-        return replace(self, vectors=vectors)
+        user_map = self.user_map and update.scrubbed(self.user_map, USER)
+        item_map = self.item_map and update.scrubbed(self.item_map, ITEM)
+        return replace(self, vectors=vectors, user_map=user_map, item_map=item_map)
 
     def of_items(self, ids: np.ndarray, features: Features | None) -> tuple[np.ndarray, np.ndarray]:
         """Their expected shares of all events, and their vectors."""

@@ -129,8 +129,10 @@ def test_equal_ratings_are_predicted_as_such(make, value, ratings, queries):
 
 @for_every_estimator
 def test_a_tiny_table_with_a_zero_and_half_stars(make):
-    pairs = [(1, 1), (1, 2), (2, 1), (2, 2), (3, 1), (1, 3), (3, 3)]
-    predicted = make().fit(pairs, [4.5, 0, 5, 0.5, 4.5, 3, 3]).predict([(3, 1), (3, 2)])
+    pairs = [(1, 1), (1, 2), (2, 1), (2, 2), (3, 1), (1, 3), (3, 3), (4, 1), (4, 2), (5, 1), (5, 2)]
+    predicted = (
+        make().fit(pairs, [4.5, 0, 5, 0.5, 4.5, 3, 3, 5, 0, 4.5, 0.5]).predict([(3, 1), (3, 2)])
+    )
     assert 0 <= predicted[1] < predicted[0] <= 5
 
 

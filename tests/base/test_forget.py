@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
@@ -306,3 +307,26 @@ def test_pairs_that_could_be_rows_of_an_item_first_x_need_names(X, pairs):
         model.forget(pairs=pairs)
     model.forget(pairs=pd.DataFrame(pairs, columns=["user", "item"]))
     assert rated_pairs(model) == {(16, 50), (7, 16), (7, 50)}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("salary", [1.234567e-3, 9_876_543.21], ids=["lowest", "highest"])
+def test_no_feature_value_is_left(holder, salary):
+    X, y = make_ratings(200, 60, 4000, random_state=0)  # enough that lists are not learnt again
+    table = pd.DataFrame({"user": range(200), "salary": np.arange(200.0) + 1, "club": "chess"})
+    table.loc[7, "salary"], table.loc[[7, 8], "club"] = salary, "secret society"
+    model = HOLDERS[holder](table).fit(X, y)
+    secrets = np.float64(salary).tobytes(), b"secret society"
+    assert all(secret in pickle.dumps(model) for secret in secrets)
+    model.forget(users=[7, 8])
+    for dump in [pickle.dumps] if holder == "wrapped" else [pickle.dumps, saved]:
+        assert not any(secret in dump(model) for secret in secrets)
+
+
+def test_an_arrow_dictionary_keeps_no_forgotten_id(named):
+    ids = pd.arrays.ArrowExtensionArray(
+        pyarrow.array(named[0]["user"].unique()).dictionary_encode()
+    )
+    table = pd.DataFrame({"user": ids, "age": np.arange(80.0)})
+    model = HOLDERS["own"](table).fit(*named).forget(users=SECRET)
+    assert SECRET.encode() not in pickle.dumps(model)

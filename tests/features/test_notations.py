@@ -14,6 +14,7 @@ import sklearn
 
 import skcf
 from tests.base.test_features import reloaded
+from tests.estimators import MAKERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::skcf.ColdStartWarning")
 INPUTS = Path(__file__).parent / "inputs"
@@ -276,3 +277,13 @@ def test_a_later_table_has_its_own_order_of_day_and_month():
     model = fit(catalogue(DAYS)[:N_RATED])
     model.add_features(catalogue(DAYS.strftime("%d/%m/%Y")))
     np.testing.assert_array_equal(model.predict(NEW), fit(catalogue(DAYS)).predict(NEW))
+
+
+def test_a_later_table_in_another_unit_is_refused(ratings):
+    weights = pd.DataFrame({"item": range(50), "weight": [f"{n / 4} kg" for n in range(50)]})
+    model = MAKERS["bayes"](item_features=weights).fit(*ratings)
+    model.add_features(pd.DataFrame({"item": [70, 71], "weight": [0.5, 9.0]}))
+    with pytest.raises(ValueError, match="was in 'kg' at fit, but is now in 'g'"):
+        model.add_features(pd.DataFrame({"item": [72], "weight": ["500 g"]}))
+    model.add_features(pd.DataFrame({"item": [72], "weight": ["0.5 kg"]}))
+    assert model.predict([(1, 70)]) == model.predict([(1, 72)]) != model.predict([(1, 71)])

@@ -80,8 +80,12 @@ def test_format_version_2_still_loads(path):
     assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), rating).users_
 
 
-def test_the_version_2_samples_hold_every_estimator_and_record():
-    text = "".join(members_of(path)["manifest.json"].decode() for path in VERSION_2.glob("*.skcf"))
+def test_the_version_2_samples_become_every_estimator_and_record(tmp_path):
+    text = ""
+    for path in VERSION_2.glob("*.skcf"):
+        save(load(path), tmp_path / "model")
+        text += members_of(tmp_path / "model")["manifest.json"].decode()
+        assert answers(load(tmp_path / "model"), QUERIES) == answers(load(path), QUERIES)
     assert set(re.findall(r'"record": "(.+)"', text)) == set(FORMS)
     assert {path.stem for path in VERSION_2.glob("*.skcf")} > {cls.__name__ for cls in MODEL_OF}
 
@@ -239,15 +243,17 @@ def places(node):
             yield from places(child)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_inconsistent_files_with_right_checksums_never_crash(version, saved):
-    if version == 2:
+    if version == 3:
         save(load(saved), saved)
     random, members = np.random.default_rng(0), members_of(saved)
     n_refused = 0
     for trial in range(100):
         manifest, extra = json.loads(members["manifest.json"]), {}
         choices = list(places(manifest["model"]["fitted"]))
+        # Other names for the columns would make a sound model, which refuses our queries.
+        choices = [(node, key) for node, key in choices if node[key] not in list(QUERIES)]
         arrays = [(node, key) for node, key in choices if str(node[key]).endswith(".npy")]
         node, key = random.choice(np.array(arrays if trial % 2 else choices, dtype=object))
         if trial % 2:

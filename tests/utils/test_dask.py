@@ -83,6 +83,10 @@ def test_features(client):
 class Traveller(BaselineCF):
     """Leaves a line wherever it is unpacked. On request, it ends the first worker that uses it."""
 
+    def __init__(self, folder=None):
+        super().__init__()
+        self.folder = folder
+
     def __setstate__(self, state):
         super().__setstate__(state)
         with open(self.folder / "arrivals", "a") as file:
@@ -97,8 +101,8 @@ class Traveller(BaselineCF):
 
 
 def travelling_model(ratings, folder):
-    model = Recommender(Traveller()).fit(*ratings)
-    model.estimator_.folder = folder
+    model = Recommender(Traveller(folder)).fit(*ratings)
+    (folder / "arrivals").unlink()  # The fit made a copy.
     return model
 
 

@@ -100,7 +100,7 @@ class FeatureOffsets(Record):
             ids = Ids(new, np.arange(len(new)), ROLES[side])
             offsets = self.of(ids, update.before.vocabularies[side], update.features[side])
             held_out[codes < 0] = np.nan_to_num(offsets)
-        return replace(self, held_out=held_out)
+        return replace(self, map=update.scrubbed(self.map, side), held_out=held_out)
 
 
 def _moments(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
