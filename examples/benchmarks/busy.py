@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
-from protocol import record, timed
+from protocol import ask, record, start_server, timed
 
 import skcf
 
@@ -33,21 +33,10 @@ def serve():
         print(timed(fits[line.strip()])[0], flush=True)
 
 
-def start(setting, stack):
-    unlimited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [sys.executable, __file__, "--serve"]
-    return stack.enter_context(subprocess.Popen(command, env=unlimited | setting, **pipes))
-
-
-def ask(server, name):
-    print(name, file=server.stdin, flush=True)
-    return float(server.stdout.readline())
-
-
 def compare(n_rounds):
     with ExitStack() as stack:
-        servers = [start(setting, stack) for setting in SETTINGS.values()]
+        unlimited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+        servers = [start_server(stack, unlimited | setting) for setting in SETTINGS.values()]
         busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
         stack.callback(busy.kill)
         for name in NAMES:

@@ -2,6 +2,9 @@
 
 import argparse
 import json
+import os
+import subprocess
+import sys
 import time
 from functools import cache, partial
 from pathlib import Path
@@ -113,3 +116,24 @@ def record(benchmark, row, figures):
     results.setdefault(row, {}).update(figures)
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{benchmark}.json").write_text(json.dumps(results, indent=1) + "\n")
+
+
+def start_server(stack, environment):
+    """Run this script again with `--serve`, in a process that ends with the `ExitStack`."""
+    command = [sys.executable, *sys.argv, "--serve"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return stack.enter_context(subprocess.Popen(command, env=environment, **pipes))
+
+
+def start_version(stack, folder):
+    """A server with the skcf in this folder. Its first line must say which one it has."""
+    server = start_server(stack, os.environ | {"PYTHONPATH": str(folder)})
+    if Path(server.stdout.readline().strip()) != folder:
+        raise SystemExit(f"Could not run the skcf in {folder}.")
+    return server
+
+
+def ask(server, *request):
+    """Send a line, and return the number that comes back."""
+    print(*request, file=server.stdin, flush=True)
+    return float(server.stdout.readline())

@@ -4,14 +4,12 @@ Each time includes a first prediction, so that no work can hide there. An earlie
 process of its own, and the two take turns.
 """
 
-import os
-import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from protocol import IDS, argument_parser, record, split, timed
+from protocol import IDS, argument_parser, ask, record, split, start_version, timed
 
 import skcf
 
@@ -39,24 +37,12 @@ def serve(data, n_jobs):
         print((timed(add, X, y) if action == "add" else timed(forget, user, X))[0], flush=True)
 
 
-def start(folder, stack):
-    command = [sys.executable, __file__, *sys.argv[1:], "--serve"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    environment = os.environ | {"PYTHONPATH": str(folder)}
-    server = stack.enter_context(subprocess.Popen(command, env=environment, **pipes))
-    if Path(server.stdout.readline().strip()) != folder:
-        raise SystemExit(f"Could not run the skcf in {folder}.")
-    return server
-
-
-def ask(server, action, number):
-    print(action, number, file=server.stdin, flush=True)
-    return float(server.stdout.readline())
-
-
 def compare(released):
     with ExitStack() as stack:
-        old, new = start(released, stack), start(Path(skcf.__file__).parents[1], stack)
+        old, new = (
+            start_version(stack, released),
+            start_version(stack, Path(skcf.__file__).parents[1]),
+        )
         cases = {
             "0.1.0, adding a user": (old, "add"),
             "adding a user": (new, "add"),
