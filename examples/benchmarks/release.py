@@ -72,7 +72,7 @@ def compare(args):
                 request = f"{name}|{call}"
                 rounds = [[ask(server, request) for server in servers] for _ in range(args.rounds)]
                 before, now = np.min(rounds, axis=0)  # The first round may compile.
-                ratios[call] = round(now / before, 2)
+                ratios[call] = round(float(now / before), 2)
             record("release", f"{args.split}: {name}", ratios)
 
 

@@ -92,6 +92,7 @@ if __name__ == "__main__":
         "new_ids",
         "features",
         "new_item_lists",
+        "rolling",
     ):
         tables[name] = table(recorded(name), 4)
     for name in (
@@ -109,6 +110,8 @@ if __name__ == "__main__":
         "feature_memory",
     ):
         tables[name] = table(recorded(name))
+    for name in "busy", "release":
+        tables[name] = table(recorded(name), 2)
     page = DOCS / "benchmarks.md"
     text = re.sub(
         r"<!-- (\w+) -->.*?<!-- end -->",

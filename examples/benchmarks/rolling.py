@@ -66,4 +66,6 @@ if __name__ == "__main__":
             )
             worst = (refit - rolled if model == "Recommender" else rolled - refit).max()
             figures = {"rolled": rolled.mean(), "refit": refit.mean(), "worst gap": worst}
-            record("rolling", f"{name}: {model}", {k: round(x, 4) for k, x in figures.items()})
+            record(
+                "rolling", f"{name}: {model}", {k: round(float(x), 4) for k, x in figures.items()}
+            )

@@ -45,14 +45,14 @@ def read_removal(estimator: Any, state: Fitted[Any], users: Any, items: Any, pai
             "was removed. Discard the model, or replace it with sklearn.base.clone(model)."
         )
 
-    users = Ids(ratings.users, ratings.user_codes(entries), "user")
-    items = Ids(ratings.items, ratings.item_codes[entries].view(np.int32), "item")
-    erased_users = np.union1d(named_users.vocabulary, _emptied(users, ratings.user_counts))
+    losing_users = Ids(ratings.users, ratings.user_codes(entries), "user")
+    losing_items = Ids(ratings.items, ratings.item_codes[entries].view(np.int32), "item")
+    erased_users = np.union1d(named_users.vocabulary, _emptied(losing_users, ratings.user_counts))
     erased_items = named_items.vocabulary
     # An item of a catalogue does not leave it with its last rater.
     if features[1] and features[1].in_x:
-        erased_items = np.union1d(erased_items, _emptied(items, ratings.item_counts))
-    removal = Removal((users, items), (erased_users, erased_items))
+        erased_items = np.union1d(erased_items, _emptied(losing_items, ratings.item_counts))
+    removal = Removal((losing_users, losing_items), (erased_users, erased_items))
     left = ratings.without(entries).within(rating_range_of(estimator), "The other ratings")
     features = features_without(features, removal.erased)
     return Update(ratings, left, state.layout, len(entries), removal=removal, features=features)
@@ -90,9 +90,9 @@ def has_feature_settings(estimator: Any) -> bool:
 
 def clear_memories(estimator: Any) -> None:
     """Delete the fits that blends at any depth have kept on disk, as those hold ratings."""
-    for name, value in settings_in(estimator):
-        if name == "memory":
-            clear_memory(value)
+    for _, part in settings_in(estimator):
+        if hasattr(part, "forget"):  # Another library's `memory` may mean anything.
+            clear_memory(getattr(part, "memory", None))
 
 
 def features_without(features: SideFeatures, erased: ErasedIds) -> SideFeatures:

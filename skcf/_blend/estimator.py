@@ -12,7 +12,6 @@ from sklearn.utils.metaestimators import available_if
 
 from skcf._base.described import DescribedEstimator
 from skcf._base.incremental import IncrementalEstimator
-from skcf._base.settings import FEATURE_SETTINGS, settings_in
 from skcf._blend.fitting import MemberFitter
 from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member
@@ -264,8 +263,8 @@ class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]
         fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
         trials = fold_workers.map(MemberFitter.hold_out, fitter, folds, "folds")
         if trials:
-            parts, described = [part for part, _ in trials], _described(estimators, data)
-            combiner = learn_combiner(ratings, parts, boost, random, workers, described)
+            parts = [part for part, _ in trials]
+            combiner = learn_combiner(ratings, parts, boost, random, workers)
         else:
             combiner = average_of(tuple(estimators), ratings.stars)
         members, process = fitter.fit_all(trials[0][1] if trials else {})
@@ -276,15 +275,3 @@ class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]
 
     def _solve_visitor(self, model: BlendModel, visitor: Visitor) -> Answerer:
         return answer_for(model, visitor)
-
-
-def _described(estimators: dict[str, Any], data: TrainingSet) -> list[list[str]]:
-    """The names of the members that will have features of the users, and of the items."""
-    names: list[list[str]] = [[], []]
-    for name, estimator in estimators.items():
-        for setting, value in settings_in(estimator):
-            if setting in FEATURE_SETTINGS:
-                side = FEATURE_SETTINGS.index(setting)
-                if value is not None or data.features[side]:
-                    names[side].append(name)
-    return names

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 from sklearn.base import clone
 
+from skcf._base.settings import FEATURE_SETTINGS, is_estimator, settings_in
 from skcf._base.similar import FactorEstimator
 from skcf._blend.folds import ENOUGH_HELD_OUT, Fold
 from skcf._blend.inputs import MemberOutputs, Members, side_by_side
@@ -42,14 +43,14 @@ class HeldOut(NamedTuple):
     stars: np.ndarray
     weights: np.ndarray
     sessions: np.ndarray | None = None
-    # The same with the users hidden, and with the items; None if a member refuses new ones.
+    # The same with the users hidden, and with the items; None if a member cannot be asked so.
     as_if_new: tuple["HeldOut | None", ...] = ()
 
 
 class Trial(NamedTuple):
     """What one member gives in one fold, for each case: the pairs, then each side hidden."""
 
-    answers: list[Answers | None]  # None where another library's regressor refuses new ids
+    answers: list[Answers | None]  # None where the member cannot be asked about hidden ids
     corrections: list[np.ndarray]  # by the Gaussian process
     finished: Member | None  # with the held-out ratings added, if that spares a second fit
 
@@ -111,7 +112,12 @@ class MemberFitter(Record):
             estimator = _with_fewer_sweeps(estimator, seen)
         member = fit_member(estimator, data._replace(ratings=seen), workers)
         answers = [member.answer(cases[0], workers, "components")]
-        as_if_new = [_answer_if_able(member, hidden, workers) for hidden in cases[1:]]
+        as_if_new = [
+            None
+            if self._loses_features(estimator, side)
+            else _answer_if_able(member, hidden, workers)
+            for side, hidden in enumerate(cases[1:])
+        ]
         corrections, finished = [], None
         if name == self.process_member:
             posterior, users = cast(NativeMember, member).model, cases[0].users
@@ -124,6 +130,17 @@ class MemberFitter(Record):
             )
             finished = member.updated(update, workers)
         return Trial([*answers, *as_if_new], corrections, finished)
+
+    def _loses_features(self, estimator: Any, side: int) -> bool:
+        """Whether hiding users (0) or items (1) would also hide their features from a member.
+
+        That is so inside another library's estimator, where a hidden id goes by an alias.
+        """
+        parts = [part for _, part in settings_in(estimator) if is_estimator(part)]
+        return any(
+            name == FEATURE_SETTINGS[side] and (value is not None or self.data.features[side])
+            for name, value in settings_in([part for part in parts if not is_native(part)])
+        )
 
     def _finish(
         self, name: str, estimator: Any, finished: Member | None
@@ -138,7 +155,10 @@ class MemberFitter(Record):
         return member, FactorProcess.learn(posterior, everyone, self.workers)
 
     def _remembered(self, step: Callable[..., Any], *keyed: Any, unkeyed: tuple[Any, ...]) -> Any:
-        """The step's result, from `memory` if it is there. `unkeyed` follow from the rest."""
+        """`step(*keyed, *unkeyed)`, from `memory` if it is there.
+
+        The `unkeyed` arguments are not hashed, as they follow from the data and the `keyed` ones.
+        """
         if self.memory is None:
             return step(*keyed, *unkeyed)
         key = joblib.hash([__version__, self._data_key, self.process_member, step.__name__, keyed])

@@ -33,9 +33,8 @@ def learn_combiner(
     boost: bool,
     random: np.random.Generator,
     workers: Workers,
-    described: list[list[str]],
 ) -> Combiner:
-    """`described` names the members that have features of the users, and of the items."""
+    """The weights, corrections and widths of intervals that the held-out ratings call for."""
 
     def correction(table: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> Trees | None:
         with workers.threads() as run:
@@ -74,8 +73,8 @@ def learn_combiner(
     new_ids: list[NewIdBlend | None] = [None, None]
     for side, counts in enumerate(ratings.counts):
         if hidden := [case for part in parts if (case := part.as_if_new[side])]:
-            new_ids[side] = _member_for_new_ids(hidden, counts, quantiles, described[side])
-    # Where both ids are new, only the wider of the two stretches is needed.
+            new_ids[side] = _member_for_new_ids(hidden, counts, quantiles)
+    # A pair of two new ids gets both stretches. The wider is enough, so the other is undone.
     stretches = [1.0 if blend is None else blend.spread_stretch for blend in new_ids]
     return Combiner(
         stars=ratings.stars,
@@ -93,20 +92,18 @@ def learn_combiner(
 
 
 def _member_for_new_ids(
-    parts: list[HeldOut], counts: np.ndarray, quantiles: np.ndarray, described: list[str]
+    parts: list[HeldOut], counts: np.ndarray, quantiles: np.ndarray
 ) -> NewIdBlend:
     """All the weight for the member that did best on hidden ids, and the spread that it needs.
 
-    On validation rows, a mix of members was no better. `described` are those that have features.
+    On validation rows, a mix of members was no better.
     """
     names = np.array(parts[0].outputs.names)
     columns = np.vstack([part.outputs.columns for part in parts])
     stars = np.concatenate([part.stars for part in parts])
     weights = np.concatenate([part.weights for part in parts])
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
-    # A member in a Pipeline saw no features of the hidden ids, but it will in use.
-    has_features = np.isin(names, described)
-    candidates = np.flatnonzero(has_features if has_features.any() else names != PROCESS)
+    candidates = np.flatnonzero(names != PROCESS)
     squares = np.square(columns[:, candidates] - stars[:, None])
     best = candidates[np.average(squares, axis=0, weights=weights).argmin()]
 

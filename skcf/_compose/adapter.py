@@ -20,7 +20,7 @@ from skcf._compose.lending import with_lent_features
 from skcf._compose.native import NativeMember, is_native
 from skcf._compose.nesting import needs_times
 from skcf._compose.stand_ins import through_stand_ins
-from skcf._compose.weights import call_with_weights
+from skcf._compose.weights import taught
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import GivenRows, TrainingSet, Update
@@ -40,8 +40,7 @@ class SklearnAdapter(Record):
         # A clone would still share any FrozenEstimator with the user.
         learner = copy.deepcopy(clone(with_lent_features(estimator, data.features)))
         rows = data.rows or _rows_of(data.ratings, estimator)
-        _teach(learner, "fit", rows, data.layout, workers)
-        return cls(learner, data.layout)
+        return cls(_taught(learner, "fit", rows, data.layout, workers), data.layout)
 
     def updated(self, update: Update, workers: Workers) -> "SklearnAdapter":
         if update.removal is not None:  # Only a new fit is sure to hold nothing of those ratings.
@@ -50,8 +49,7 @@ class SklearnAdapter(Record):
         assert update.new is not None
         learner = copy.deepcopy(self._lending(update.features))
         rows = update.rows or _rows_of(update.new, learner)
-        _teach(learner, "partial_fit", rows, self.layout, workers)
-        return replace(self, estimator=learner)
+        return replace(self, estimator=_taught(learner, "partial_fit", rows, self.layout, workers))
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         if (frozen := self._frozen_member) is not None:
@@ -117,13 +115,13 @@ def _rows_of(ratings: Ratings, estimator: Any) -> GivenRows:
     return GivenRows(*ids, ratings.values, ratings.times, weights=ratings.weights).select(order)
 
 
-def _teach(learner: Any, method: str, rows: GivenRows, layout: Layout, workers: Workers) -> None:
-    """Call `fit` or `partial_fit`, on copies that the learner may change or keep."""
+def _taught(learner: Any, method: str, rows: GivenRows, layout: Layout, workers: Workers) -> Any:
+    """The learner after `fit` or `partial_fit` on copies of the rows, which it may change."""
     times = rows.times if needs_times(learner) else None
     pairs = layout.frame(rows.users.raw, rows.items.raw, times)
     weights = None if rows.weights is None else rows.weights.copy()
     with _calling(workers):
-        call_with_weights(learner, method, pairs, rows.values.copy(), weights)
+        return taught(learner, method, pairs, rows.values.copy(), weights)
 
 
 @contextmanager

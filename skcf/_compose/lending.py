@@ -1,35 +1,37 @@
-"""Hand an owner's features to the skcf estimators inside a Pipeline, a search or an ensemble."""
+"""Hand an owner's features to the skcf estimators inside a Pipeline, a search or an ensemble.
+
+They get them as their `user_features` and `item_features`. Users give tables or names there, so a
+setting that is a `Features` record is always a lent one.
+"""
 
 import copy
 from dataclasses import replace
 from typing import Any
 
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import clone
 
 from skcf._base.described import DescribedEstimator
-from skcf._base.settings import FEATURE_SETTINGS, feature_settings, is_estimator
+from skcf._base.settings import FEATURE_SETTINGS, feature_settings
+from skcf._compose.rebuilding import rebuilt
 from skcf._features.table import NO_FEATURES, Features, SideFeatures, either
 
 
-def with_lent_features(value: Any, features: SideFeatures) -> Any:
-    """A shallow copy of an estimator, fitted or not, whose outermost skcf estimators have these.
+def with_lent_features(estimator: Any, features: SideFeatures) -> Any:
+    """A shallow copy of an estimator, fitted or not, whose outermost skcf estimators have these."""
+    if features == NO_FEATURES:
+        return estimator
+    return rebuilt(estimator, DescribedEstimator, lambda inner: _borrowing(inner, features))
 
-    Attributes are searched, and not parameters, as a search or an ensemble keeps what it has
-    fitted in attributes of its own.
-    """
-    if features == NO_FEATURES or isinstance(value, FrozenEstimator):
-        return value
-    if isinstance(value, DescribedEstimator):
-        return _borrowing(value, features)
-    if type(value) in (list, tuple):
-        return type(value)(with_lent_features(entry, features) for entry in value)
-    if type(value) is dict:
-        return {key: with_lent_features(entry, features) for key, entry in value.items()}
-    if not is_estimator(value):
-        return value
-    twin = copy.copy(value)
-    vars(twin).update(with_lent_features(vars(value), features))
-    return twin
+
+def without_lent_features(value: Any) -> Any:
+    """Unfitted estimators, or a dict of parameters with some, as they were before any lending."""
+
+    def returned(estimator: DescribedEstimator[Any]) -> Any:
+        settings = zip(FEATURE_SETTINGS, feature_settings(estimator), strict=True)
+        lent = [name for name, setting in settings if isinstance(setting, Features)]
+        return clone(estimator).set_params(**dict.fromkeys(lent))
+
+    return rebuilt(value, DescribedEstimator, returned)
 
 
 def _borrowing(estimator: DescribedEstimator[Any], features: SideFeatures) -> Any:

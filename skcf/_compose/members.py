@@ -9,7 +9,9 @@ from typing import Any
 
 from sklearn.base import clone
 
+from skcf._base.settings import FEATURE_SETTINGS
 from skcf._compose.adapter import SklearnAdapter
+from skcf._compose.lending import without_lent_features
 from skcf._compose.native import NativeMember, is_native
 from skcf._data.training import TrainingSet
 from skcf._utils.parallel import Workers
@@ -25,14 +27,29 @@ def fit_member(estimator: Any, data: TrainingSet, workers: Workers) -> Member:
 
 def fit_best_member(estimator: Any, data: TrainingSet, workers: Workers) -> Member:
     """Fit an estimator that `inner_copy` has made. Of a search, keep only the best candidate."""
-    if "refit" not in estimator.get_params(deep=False):
+    is_search = {"estimator", "refit"} <= estimator.get_params(deep=False).keys()
+    if not is_search:
         return fit_member(estimator, data, workers)
-    if not is_native(getattr(estimator, "estimator", None)):
+    if not is_native(estimator.estimator):
         member = SklearnAdapter.fit(estimator, data, workers)
-        best = getattr(member.estimator, "best_estimator_", member.estimator)
-        return replace(member, estimator=best)
-    # The search's own refit would make a second matrix. Any other value says how to choose.
-    search = clone(estimator).set_params(refit=False) if estimator.refit is True else estimator
-    best_params = SklearnAdapter.fit(search, data, workers).estimator.best_params_
-    best = clone(estimator.estimator).set_params(**clone(best_params, safe=False))
-    return NativeMember.fit(best, data, workers)
+        return replace(member, estimator=member.estimator.best_estimator_)
+    # The winner is fitted here, on the owner's matrix. The search's refit would make another.
+    search = SklearnAdapter.fit(clone(estimator).set_params(refit=False), data, workers).estimator
+    params = without_lent_features(_best_params(search, estimator.refit))
+    best = clone(estimator.estimator).set_params(**clone(params, safe=False))
+    # A candidate that set its features to None was scored without the owner's.
+    users, items = (
+        None if name in params and params[name] is None else features
+        for name, features in zip(FEATURE_SETTINGS, data.features, strict=True)
+    )
+    return NativeMember.fit(best, data._replace(features=(users, items)), workers)
+
+
+def _best_params(search: Any, refit: Any) -> dict[str, Any]:
+    """Those that a search would choose under this `refit`: True, a metric's name or a function."""
+    results = search.cv_results_
+    if callable(refit):
+        return results["params"][refit(results)]
+    if f"rank_test_{refit}" in results:
+        return results["params"][results[f"rank_test_{refit}"].argmin()]
+    return search.best_params_

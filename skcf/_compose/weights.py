@@ -1,86 +1,83 @@
 """Get `sample_weight` to every regressor inside another library's estimator that can take it."""
 
 import inspect
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator, is_regressor
-from sklearn.metrics import get_scorer
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.pipeline import Pipeline
 
 from skcf._base.settings import is_estimator, settings_in
+from skcf._compose.rebuilding import rebuilt
+
+_ENSEMBLES = StackingRegressor, VotingRegressor
 
 
-def call_with_weights(
-    estimator: Any, method: str, X: Any, y: np.ndarray, weights: np.ndarray | None
-) -> None:
-    """Call `fit` or `partial_fit` with the weights, whether or not anything has asked for them."""
-    learn = getattr(estimator, method)
-    if weights is None:
-        learn(X, y)
-    elif keyword := _weight_keyword(estimator, method):
-        with config_context(enable_metadata_routing=False):
-            learn(X, y, **{keyword: weights})
-    elif _takes_any_keyword(estimator, method) and _has_weighted_regressor(estimator, method):
-        # Only metadata routing can reach some members of an ensemble and pass over the others.
-        with config_context(enable_metadata_routing=True):
-            _request_weights(estimator, method)
-            learn(X, y, sample_weight=weights)
-    else:
-        learn(X, y)
+def taught(estimator: Any, method: str, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    """The estimator after its `fit` or `partial_fit`, with the weights wherever they are taken."""
+    keyword = None if weights is None else _weight_keyword(estimator, method)
+    if keyword is None:
+        getattr(estimator, method)(X, y)
+        return estimator
+    ensembles = [part for _, part in settings_in(estimator) if isinstance(part, _ENSEMBLES)]
+    for ensemble in ensembles:
+        _add_relays(ensemble)
+    # With routing on, only those that have asked for weights would get them.
+    with config_context(enable_metadata_routing=False):
+        getattr(estimator, method)(X, y, **{keyword: weights})
+    return _without_relays(estimator) if ensembles else estimator
+
+
+class _Relay(RegressorMixin, BaseEstimator):
+    """Stands in for a member during an ensemble's `fit`, which gives `sample_weight` to all."""
+
+    def __init__(self, member: Any) -> None:
+        self.member = member
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the member's parameters, under the names that a search knows."""
+        self.member.set_params(**params)
+        return self
+
+    def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        self.member_ = taught(self.member, "fit", X, y, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.member_.predict(X)
+
+
+def _add_relays(ensemble: Any) -> None:
+    """Put a relay before each member that would refuse the keyword `sample_weight`."""
+
+    def relayed(member: Any) -> Any:
+        needs_relay = is_estimator(member) and _weight_keyword(member, "fit") != "sample_weight"
+        return _Relay(member) if needs_relay else member
+
+    if getattr(ensemble, "cv", None) != "prefit":
+        ensemble.estimators = [(name, relayed(member)) for name, member in ensemble.estimators]
+    if isinstance(ensemble, StackingRegressor):
+        ensemble.final_estimator = relayed(ensemble.final_estimator)
+
+
+def _without_relays(estimator: Any) -> Any:
+    return rebuilt(
+        estimator, _Relay, lambda relay: _without_relays(getattr(relay, "member_", relay.member))
+    )
 
 
 def _weight_keyword(estimator: Any, method: str) -> str | None:
-    """The keyword that takes weights to all the regressors in this estimator, if there is one."""
+    """The keyword under which this method takes weights, if it does."""
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
         keyword = _weight_keyword(last, method)
         return keyword and f"{step}__{keyword}"
-    if _takes_weights(estimator, method):
+    parameters = inspect.signature(getattr(estimator, method)).parameters
+    if "sample_weight" in parameters or isinstance(estimator, _ENSEMBLES):
         return "sample_weight"
-    params = estimator.get_params(deep=False) if is_estimator(estimator) else {}
-    if "estimators" in params:  # An ensemble knows this one keyword, and gives it to all.
-        inner = [member for _, member in params["estimators"] if member != "drop"]
-        inner += filter(is_estimator, [params.get("final_estimator")])
-        is_taken = all(_weight_keyword(member, method) == "sample_weight" for member in inner)
-        return "sample_weight" if is_taken else None
     # Searches and target transformers hand their keywords on.
-    wrapped = params.get("estimator", params.get("regressor"))
-    if wrapped is None or not _takes_any_keyword(estimator, method):
-        return None
-    return _weight_keyword(wrapped, method)
-
-
-def _has_weighted_regressor(estimator: Any, method: str) -> bool:
-    return any(is_regressor(part) and _takes_weights(part, method) for part in _parts(estimator))
-
-
-def _request_weights(estimator: Any, method: str) -> None:
-    """Have weights routed to the regressors and scorers inside, and past the transformers."""
-    for part in _parts(estimator):
-        for name in method, "score":
-            if _takes_weights(part, name) and hasattr(part, f"set_{name}_request"):
-                getattr(part, f"set_{name}_request")(sample_weight=is_regressor(part))
-        if isinstance(scoring := part.get_params(deep=False).get("scoring"), str):
-            part.set_params(scoring=get_scorer(scoring).set_score_request(sample_weight=True))
-
-
-def _parts(estimator: Any) -> list[BaseEstimator]:
-    """The estimator and all those inside it."""
-    return [value for _, value in settings_in(estimator) if isinstance(value, BaseEstimator)]
-
-
-def _takes_weights(estimator: Any, method: str) -> bool:
-    return any(parameter.name == "sample_weight" for parameter in _parameters(estimator, method))
-
-
-def _takes_any_keyword(estimator: Any, method: str) -> bool:
-    return any(p.kind is p.VAR_KEYWORD for p in _parameters(estimator, method))
-
-
-def _parameters(estimator: Any, method: str) -> list[inspect.Parameter]:
-    """Those of a method; none if the estimator lacks it."""
-    if not hasattr(estimator, method):
-        return []
-    return list(inspect.signature(getattr(estimator, method)).parameters.values())
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return _weight_keyword(inner, method) if takes_any and hasattr(inner, method) else None

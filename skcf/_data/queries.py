@@ -63,9 +63,9 @@ def _aliased(ids: Ids, codes: np.ndarray, known: np.ndarray) -> Ids:
 
 
 def unused_id(known: np.ndarray) -> np.ndarray:
-    """A vocabulary of one id that is of the same type as the `known` ones, and follows them."""
-    (last,) = known[-1:].tolist()
-    return Ids.of(f"{last}\uffff" if isinstance(last, str) else last + 1, "").vocabulary
+    """A vocabulary of one id, of the `known` ones' type, that no real user or item will have."""
+    last = known[-1]
+    return np.array([f"{last}\uffff"], object) if isinstance(last, str) else np.array([-(2**63)])
 
 
 class Answers(NamedTuple):

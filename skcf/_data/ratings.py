@@ -119,8 +119,11 @@ class Ratings(Record):
         starts = starts_of(counts + count_codes(rows[is_added], len(users)))
         codes, low, high = joined(codes, columns), float(values.min()), float(values.max())
         merged = Ratings(users, items, starts, codes, values, times, low, high, weights)
-        n_replaced = np.count_nonzero(values[entries[is_held]] != self.values[places[is_held]])
-        return Merge(merged, entries, n_changed=int(is_added.sum() + 2 * n_replaced))
+        is_replaced = values[entries[is_held]] != self.values[places[is_held]]
+        if weights is not None:
+            earlier = 1.0 if self.weights is None else self.weights[places[is_held]]
+            is_replaced |= weights[entries[is_held]] != earlier
+        return Merge(merged, entries, n_changed=int(is_added.sum() + 2 * is_replaced.sum()))
 
     def entries_of(self, users: Ids, items: Ids) -> np.ndarray:
         """Where the ratings of these pairs are. Pairs that have none are left out."""

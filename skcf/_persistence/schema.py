@@ -82,9 +82,9 @@ def _is_plain(array: np.ndarray) -> bool:
 
 
 def _cannot_store(value: Any) -> TypeError:
-    if isinstance(value, SklearnAdapter):
-        value = value.estimator
     what = repr(value) if isinstance(value, float) else f"a {type(value).__name__}"
+    if isinstance(value, SklearnAdapter):
+        what = f"a {type(value.estimator).__name__} as a member"
     return TypeError(
         f"skcf.save cannot store {what}: only skcf's own estimators, with plain parameters or "
         "the usual splitters. For a search, put its best estimator in its place. "

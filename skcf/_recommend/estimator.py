@@ -350,7 +350,8 @@ class Recommender(
             events, n_changed = model.interest.events.merged(new, merged), len(new)
         interest = model.interest.updated(events, n_changed, update.touched(ITEM), workers)
         affinity = model.affinity
-        if affinity is not None and interest.n_changed_since_tables == 0:
+        has_new_tables = interest.n_changed_since_tables == 0
+        if affinity is not None and has_new_tables:
             affinity = Affinity.learn(merged, update.features)
         elif affinity is not None:
             affinity = affinity.updated(update)

@@ -9,12 +9,14 @@ import pytest
 import skops.io
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import VotingRegressor
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skcf
 from skcf import BaselineCF, BlendedCF
+from skcf.model_selection import PerUserKFold
 from tests.estimators import MAKERS, rmse
 from tests.tables import described_ratings
 
@@ -251,3 +253,41 @@ def test_bad_additions_are_refused_and_change_nothing(fitted):
     np.testing.assert_array_equal(fitted.predict(TABLE[IDS]), before)
     with pytest.raises(ValueError, match="fitted without item_features"):
         fit(MAKERS["bayes"]()).add_features(FILMS)
+
+
+def test_a_visitor_is_not_taken_for_the_next_user():
+    def visitors_list(features):
+        newcomer = features.set_axis([PEOPLE.index.max() + 1])
+        model = DESCRIBED["recommender"](user_features=pd.concat([PEOPLE, newcomer]))
+        return model.fit(TABLE[IDS], TABLE["rating"]).recommend_for([1, 2])
+
+    pd.testing.assert_frame_equal(visitors_list(PEOPLE[:1]), visitors_list(PEOPLE[1:2]))
+
+
+def test_a_wrapped_member_is_not_judged_without_its_features():
+    noise = pd.DataFrame({"noise": np.random.default_rng(0).random(len(FILMS))}, FILMS.index)
+    wrapped = make_pipeline(MAKERS["bayes"](item_features=FILMS))
+    members = [("noisy", MAKERS["bayes"](item_features=noise)), ("wrapped", wrapped)]
+    blend, rows = fit(skcf.BlendedCF(members, cv=2, random_state=0)), NEW["items"]
+    with pytest.warns(skcf.ColdStartWarning):
+        assert error(blend, rows) < 0.6
+
+
+def test_added_features_reach_members_that_a_search_chose():
+    grid, cv = {"bayes": [MAKERS["bayes"]()]}, PerUserKFold(2, random_state=0)
+    search = GridSearchCV(MAKERS["blend"](), grid, cv=cv)
+    model = fit(skcf.Recommender(search, item_features=OLD_FILMS)).add_features(FILMS)
+    assert error(model, NEW["items"]) < 0.5
+
+
+def test_a_candidate_without_features_is_fitted_without_them():
+    cv = PerUserKFold(2, random_state=0)
+    search = GridSearchCV(MAKERS["bayes"](item_features=FILMS), {"item_features": [None]}, cv=cv)
+    assert_same(fit(skcf.Recommender(search)), fit(MAKERS["bayes"]()))
+
+
+def test_added_features_reach_an_ensemble_s_members():
+    vote = VotingRegressor([("bayes", MAKERS["bayes"]())])
+    model = fit(skcf.Recommender(vote, item_features=OLD_FILMS)).add_features(FILMS)
+    assert_same(model.estimator_.named_estimators_["bayes"], model)
+    assert error(model, NEW["items"]) < 0.5

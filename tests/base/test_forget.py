@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
@@ -330,3 +331,12 @@ def test_an_arrow_dictionary_keeps_no_forgotten_id(named):
     table = pd.DataFrame({"user": ids, "age": np.arange(80.0)})
     model = HOLDERS["own"](table).fit(*named).forget(users=SECRET)
     assert SECRET.encode() not in pickle.dumps(model)
+
+
+def test_another_library_s_memory_is_left_alone(ratings):
+    class Forgetful(DummyRegressor):
+        def __init__(self, memory=3):
+            super().__init__()
+            self.memory = memory
+
+    assert 3 not in Recommender(Forgetful()).fit(*ratings).forget(users=3).users_

@@ -214,3 +214,10 @@ def test_a_blend_weighs_its_held_out_rows(ratings):
     blend = BlendedCF([("pearson", skcf.PearsonCF())], random_state=0)
     plain = blend.fit(X, y).predict(X).mean()
     assert blend.fit(X, y, np.where(y > 3, 10, 1)).predict(X).mean() > plain + 0.2
+
+
+def test_new_weights_count_towards_a_full_fit(ratings, queries):
+    model = MAKERS["uv"]().fit(*ratings).partial_fit(*ratings, WEIGHTS)
+    assert_array_equal(
+        model.predict(queries), MAKERS["uv"]().fit(*ratings, WEIGHTS).predict(queries)
+    )

@@ -1,15 +1,17 @@
 """A member is a value: nothing that a user does to another estimator changes its owner."""
 
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.ensemble import AdaBoostRegressor, StackingRegressor, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -139,8 +141,20 @@ ENSEMBLES = {
     "stack": (StackingRegressor(MIXED[:1], cv=CV), lambda fitted: fitted),
     "mixed vote": (VotingRegressor(MIXED), lambda fitted: fitted),
     "mixed stack": (StackingRegressor(MIXED, cv=CV), lambda fitted: fitted),
+    "other regressors": (
+        StackingRegressor(
+            [*MIXED, ("ada", AdaBoostRegressor(n_estimators=2))], KNeighborsRegressor()
+        ),
+        lambda fitted: fitted,
+    ),
+    "nested": (
+        VotingRegressor([("inner", make_pipeline(VotingRegressor(MIXED))), ("gone", "drop")]),
+        lambda fitted: fitted.named_estimators_["inner"][-1],
+    ),
     "in a search": (
-        GridSearchCV(VotingRegressor(MIXED), {}, cv=CV, scoring="r2"),
+        GridSearchCV(
+            VotingRegressor(MIXED), {"ridge__ridge__alpha": [1]}, cv=CV, scoring=["r2"], refit="r2"
+        ),
         lambda fitted: fitted,
     ),
     "in a pipeline": (
@@ -156,7 +170,16 @@ def test_weights_reach_the_members_of_an_ensemble(name, ratings):
     weights = np.random.default_rng(0).lognormal(size=len(y))
     ensemble = ensemble_of(Recommender(estimator).fit(X, y, weights).estimator_)
     found = ensemble.named_estimators_
+    assert b"Relay" not in pickle.dumps(ensemble)
     assert_allclose(found["baseline"].item_bias_, BaselineCF().fit(X, y, weights).item_bias_)
     if "ridge" in found:
         expected = one_hot_ridge().fit(X, y, ridge__sample_weight=weights)
         assert_allclose(found["ridge"][-1].coef_, expected[-1].coef_, atol=1e-6)
+
+
+def test_a_search_over_several_metrics_keeps_the_winner_of_its_refit(ratings):
+    scoring = {"right": "r2", "wrong": lambda model, X, y: -model.score(X, y)}
+    for refit, winner in ("right", 2), ("wrong", 1e9):
+        grid = {"user_shrinkage": [1e9, 2]}
+        search = GridSearchCV(BaselineCF(), grid, cv=CV, scoring=scoring, refit=refit)
+        assert Recommender(search).fit(*ratings).estimator_.user_shrinkage == winner
