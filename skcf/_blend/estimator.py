@@ -263,8 +263,8 @@ class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]
         fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
         trials = fold_workers.map(MemberFitter.hold_out, fitter, folds, "folds")
         if trials:
-            parts = [part for part, _ in trials]
-            combiner = learn_combiner(ratings, parts, boost, random, workers)
+            parts, described = [part for part, _ in trials], fitter.described_members()
+            combiner = learn_combiner(ratings, parts, boost, random, workers, described)
         else:
             combiner = average_of(tuple(estimators), ratings.stars)
         members, process = fitter.fit_all(trials[0][1] if trials else {})

@@ -102,6 +102,14 @@ class MemberFitter(Record):
             members[name], process = member.sharing(self.data.ratings), own or process
         return tuple(members.items()), process
 
+    def described_members(self) -> list[str]:
+        """The names of those that will have any features."""
+        return [
+            name
+            for name, estimator in self.estimators.items()
+            if self._has_features([estimator], USER) or self._has_features([estimator], ITEM)
+        ]
+
     def _try(self, name: str, estimator: Any, fold: Fold, cases: list[Queries]) -> Trial:
         data, seen, workers = self.data, cases[0].ratings, self.workers
         n_unseen = len(data.ratings) - len(seen)
@@ -137,9 +145,13 @@ class MemberFitter(Record):
         That is so inside another library's estimator, where a hidden id goes by an alias.
         """
         parts = [part for _, part in settings_in(estimator) if is_estimator(part)]
+        return self._has_features([part for part in parts if not is_native(part)], side)
+
+    def _has_features(self, estimators: list[Any], side: int) -> bool:
+        """Whether any of these will have features of the users (0) or items (1), at any depth."""
         return any(
             name == FEATURE_SETTINGS[side] and (value is not None or self.data.features[side])
-            for name, value in settings_in([part for part in parts if not is_native(part)])
+            for name, value in settings_in(estimators)
         )
 
     def _finish(

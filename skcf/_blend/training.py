@@ -33,8 +33,9 @@ def learn_combiner(
     boost: bool,
     random: np.random.Generator,
     workers: Workers,
+    described: list[str],
 ) -> Combiner:
-    """The weights, corrections and widths of intervals that the held-out ratings call for."""
+    """Weights, corrections and the widths of intervals. `described` members have features."""
 
     def correction(table: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> Trees | None:
         with workers.threads() as run:
@@ -73,7 +74,7 @@ def learn_combiner(
     new_ids: list[NewIdBlend | None] = [None, None]
     for side, counts in enumerate(ratings.counts):
         if hidden := [case for part in parts if (case := part.as_if_new[side])]:
-            new_ids[side] = _member_for_new_ids(hidden, counts, quantiles)
+            new_ids[side] = _member_for_new_ids(hidden, counts, quantiles, described)
     # A pair of two new ids gets both stretches. The wider is enough, so the other is undone.
     stretches = [1.0 if blend is None else blend.spread_stretch for blend in new_ids]
     return Combiner(
@@ -92,7 +93,7 @@ def learn_combiner(
 
 
 def _member_for_new_ids(
-    parts: list[HeldOut], counts: np.ndarray, quantiles: np.ndarray
+    parts: list[HeldOut], counts: np.ndarray, quantiles: np.ndarray, described: list[str]
 ) -> NewIdBlend:
     """All the weight for the member that did best on hidden ids, and the spread that it needs.
 
@@ -103,7 +104,9 @@ def _member_for_new_ids(
     stars = np.concatenate([part.stars for part in parts])
     weights = np.concatenate([part.weights for part in parts])
     spreads = np.concatenate([spread_of(part.outputs, part.profiles, part.users) for part in parts])
-    candidates = np.flatnonzero(names != PROCESS)
+    # The other id may be new too, and then only a member with features can say much.
+    has_features = np.isin(names, described)
+    candidates = np.flatnonzero(has_features if has_features.any() else names != PROCESS)
     squares = np.square(columns[:, candidates] - stars[:, None])
     best = candidates[np.average(squares, axis=0, weights=weights).argmin()]
 

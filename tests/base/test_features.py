@@ -291,3 +291,10 @@ def test_added_features_reach_an_ensemble_s_members():
     model = fit(skcf.Recommender(vote, item_features=OLD_FILMS)).add_features(FILMS)
     assert_same(model.estimator_.named_estimators_["bayes"], model)
     assert error(model, NEW["items"]) < 0.5
+
+
+def test_a_new_user_s_new_items_get_their_features_whoever_is_best_for_new_users():
+    members = [("plain", BaselineCF()), ("hasty", MAKERS["bayes"](max_iter=2))]
+    blend = fit(skcf.BlendedCF(members, cv=2, item_features=FILMS, random_state=0))
+    pairs = NEW["both"][IDS][:40]
+    np.testing.assert_allclose(blend.predict(pairs), blend.named_estimators_.hasty.predict(pairs))
