@@ -9,9 +9,8 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from skcf._data.sparse import pair_keys, starts_of
-from skcf._input.columns import Column, find_time_column, require_time_column
-from skcf._input.contents import peeking
-from skcf._input.layout import Layout, time_values
+from skcf._input.columns import Column, require_time_column
+from skcf._input.layout import Layout, time_values, usual_time_column
 from skcf._input.table import Table
 from skcf._input.times import read_moment, read_times
 from skcf._utils.checks import check_count, check_number, draw_seed
@@ -134,7 +133,7 @@ class LastNSplit(RatingSplitter):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the training and the test rows, once. `y` and `groups` are ignored."""
         table = Table(X)
-        time_col = _time_column(table, self.time_col)
+        time_col = _time_column(table, self.time_col, self.user_col, self.item_col)
         times = read_times(time_values(table, time_col))
         users, items = Layout.find(table, self.user_col, self.item_col, time_col).ids(table)
         is_test = np.empty(table.n_rows, bool)
@@ -249,10 +248,9 @@ class TimeSplit(RatingSplitter):
         return cutoffs
 
 
-def _time_column(table: Table, given: Column | None) -> int:
-    if given is None:
-        given = find_time_column(table.labels, peeking(table.first_values), range(table.width))
-    return require_time_column(table.labels, given)
+def _time_column(table: Table, given: Column | None, *ids: Column | None) -> int:
+    column = usual_time_column(table, (), *ids) if given is None else given
+    return require_time_column(table.labels, column)
 
 
 def _rows_of_whole_users(users: np.ndarray, cost: int = 1) -> Iterator[np.ndarray]:

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 NULLS = ("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "None", "NULL", "null", r"\N")
-# What shops and trackers write in place of a user who has not signed in.
-GUESTS = (*NULLS, "guest", "Guest", "GUEST", "anonymous", "Anonymous", "undefined", "(not set)")
+_SPREADSHEET_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#NUM!", "#NULL!", "#DIV/0!")
+NEVER_IDS = ("", "NULL", r"\N", "<NA>", *_SPREADSHEET_ERRORS)  # But None may be a title.
 LITERAL_QUOTE = "\x1e"  # It stands for a quote inside a value while a file is parsed.
 
 

@@ -11,17 +11,9 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from skcf._input.contents import Peek, peeking
+from skcf._input.contents import Peek, has_dates, peeking
 from skcf._input.dates import DATE
-from skcf._input.names import (
-    Role,
-    are_placeholders,
-    is_id_name,
-    kind_of_name,
-    names_basket,
-    names_item_detail,
-    usual_columns,
-)
+from skcf._input.names import Role, are_placeholders, is_id_name, kind_of_name, usual_columns
 from skcf._input.time_column import date_column, time_candidates
 
 Column = str | int
@@ -50,11 +42,9 @@ def find_column(names: Sequence[object], role: Role, given: Column | None = None
         found = [int(given) % len(names)] if -len(names) <= int(given) < len(names) else []
     else:
         raise TypeError(f"{role}_col must be a column name or position, got {given!r}.")
-    if len(found) > 1:
-        raise ValueError(_one_of(names, role, found))
     if given is not None and not found:
         raise ValueError(f"{role}_col={given!r} is not among the columns {_listed(names)}.")
-    return found[0] if found else None
+    return only_one(names, role, found)
 
 
 def require_time_column(names: Sequence[object], given: Column | None = None) -> int:
@@ -63,12 +53,11 @@ def require_time_column(names: Sequence[object], given: Column | None = None) ->
     return position
 
 
-def find_time_column(names: Sequence[object], contents: Peek, spare: Sequence[int]) -> int | None:
-    """Position of the time among the spare columns, or None if none of them holds times."""
-    found = time_candidates(names, contents, spare)
-    if len(found) > 1:
-        raise ValueError(_one_of(names, "time", found))
-    return found[0] if found else None
+def only_one(names: Sequence[object], role: Role, candidates: list[int]) -> int | None:
+    """The one candidate for a role, or None. Several are an error."""
+    if len(candidates) > 1:
+        raise ValueError(_one_of(names, role, candidates))
+    return candidates[0] if candidates else None
 
 
 def find_columns(
@@ -94,6 +83,7 @@ def find_columns(
     else:
         search.assign_time()
         search.assign_ids()
+        search.doubt_email()
         search.assign_rating()
     doubts |= {role: [] for role in _IDS if search.lacks(role)}
     if doubts:
@@ -166,26 +156,24 @@ class _Search:
 
     def is_dated(self, position: int) -> bool:
         """Whether a column holds dates or clock times, which are never guessed to be ids."""
-        contents = self.contents(position)
-        # In plain pairs, 20240311 is an id.
-        are_dates = contents.are_dates if len(self.names) > 2 else contents.are_written_dates
-        return are_dates or contents.are_clocks
+        return has_dates(self.names, self.contents, position) or self.contents(position).are_clocks
 
     def assign_in_order(self) -> None:
         """Without names the order is user, item, rating, time. The last two may be absent."""
         for role in filter(self.lacks, _IDS):
-            if any(map(self.is_dated, self.spare[:1])):
-                break  # The order is another one.
-            self.offer(role, self.spare[:1])
+            if self.spare and not self.is_dated(self.spare[0]):  # Else the order is another one.
+                self.found[role] = self.spare[0]
         undated = [at for at in self.spare if not self.is_dated(at)]
-        n_missing = sum(map(self.lacks, _IDS))
+        if missing_ids := list(filter(self.lacks, _IDS)):
+            if self.lacks("rating") and len(undated) > len(missing_ids):
+                self.doubts["rating"] = []
+            self.assign_time()
+            return
         is_unix_time = len(self.spare) == 1 and self.contents(self.spare[0]).are_times
-        if self.lacks("rating") and len(undated) > n_missing > 0:
-            self.doubts["rating"] = []
-        elif self.lacks("rating") and not (n_missing or is_unix_time):
+        if self.lacks("rating") and not is_unix_time:
             self.offer("rating", undated[:1])
         self.assign_time()
-        if self.lacks("time") and self.spare and not n_missing:
+        if self.lacks("time") and self.spare:
             texts = self.contents(self.spare[0]).filled
             if any(DATE.match(text) or _DIGITS.fullmatch(text) for text in texts):
                 self.found["time"] = self.spare[0]
@@ -201,7 +189,7 @@ class _Search:
         is_by_title = item is not None and self.given["item"] is None and kinds[item] == "title"
         if not (missing or is_by_title):
             return
-        left = [at for at in self.spare if kinds[at] is None]
+        left = [at for at in self.spare if kinds[at] in (None, "item detail")]
         left += [at for at in self.spare if kinds[at] == "id" and not contents(at).are_distinct]
         if len(names) == 2:
             taken = self.found.values()
@@ -227,17 +215,20 @@ class _Search:
 
     def may_be_user(self, position: int) -> bool:
         """Whether a leftover column holds users, rather than a detail of one person's items."""
-        name = self.names[position]
-        if names_item_detail(name):
+        if self.kinds[position] == "item detail":
             return False
-        if is_id_name(name) or names_basket(name) or len(self.names) == 2 or self.lacks("item"):
-            return True
-        if "item" in self.doubts or any(self.kinds[at] in ("item", "title") for at in self.spare):
-            return False  # As other columns describe the items, so may this one.
-        # An item has one album or director, but several users.
-        items = self.contents(self.found["item"]).texts
-        pairs = set(zip(self.contents(position).texts, items, strict=True))
-        return len(pairs) > len(set(items)) or len(items) <= 2  # Two rows cannot show it.
+        # Where other columns describe the items, so may this one.
+        has_others = any(self.kinds[at] in ("item", "title") for at in self.spare)
+        return is_id_name(self.names[position]) or not has_others
+
+    def doubt_email(self) -> None:
+        """An `email` may be a flag or a detail, so it does not beat a column named as an id."""
+        user = self.found.get("user") if self.given["user"] is None else None
+        if user is not None and "mail" in str(self.names[user]).lower():
+            unclaimed = [at for at in self.spare if self.kinds[at] in (None, "event", "id")]
+            are_addresses = "@" in "".join(self.contents(user).texts)
+            if rivals := [n for n in unclaimed if is_id_name(self.names[n]) or not are_addresses]:
+                self.doubts["user"] = sorted([user, *rivals])
 
     def assign_rating(self) -> None:
         """With no column named as the rating, this is a log, unless one may hold ratings."""

@@ -1,7 +1,7 @@
 """What the first values of a column say about it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -9,10 +9,13 @@ import numpy as np
 
 from skcf._input.cells import NULLS
 from skcf._input.dates import CLOCK, DATE, DIGIT_DATE
+from skcf._input.names import are_placeholders, hints_at_time
 from skcf._input.times import EARLIEST_STAMP
 
 _NULLS = frozenset(NULLS)
 _BASKET_SEPARATORS = (" | ", "|", "; ", ";", ", ", ",", " ")
+_FEWEST_BASKETS = 3  # One or two cells with a comma may well be titles or duets.
+_THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})*")
 
 
 class Contents:
@@ -80,17 +83,20 @@ class Contents:
 
     def basket_separator(self) -> str | None:
         """What stands between the items, if the cells hold lists of them, as in `7|12|55`."""
-        whole = "\n".join(self.filled)
-        for separator in (mark for mark in _BASKET_SEPARATORS if mark in whole):
-            baskets = [text.split(separator) for text in self.filled]
+        cells = set(self.filled)
+        for separator in _BASKET_SEPARATORS:
+            if sum(separator in cell for cell in cells) < _FEWEST_BASKETS:
+                continue
+            baskets = [cell.split(separator) for cell in cells]
             if len(set(map(len, baskets))) == 1:
                 continue  # A key of several parts, such as artist|track.
-            if whole.replace(separator, "").replace("\n", "").isdigit():
+            are_digits = "".join(cells).replace(separator, "").isdigit()
+            if are_digits and not all(map(_THOUSANDS.fullmatch, cells)):
                 return separator
-            # Unlike the parts of a title or a path, an item may come first or later.
+            # Unlike the parts of a title, a path or a number, an item may come first or later.
             later = {item for basket in baskets for item in basket[1:]}
             n_moved = sum(basket[0] in later for basket in baskets)
-            if separator != " " and 4 * n_moved > len(baskets):
+            if (are_digits or separator != " ") and 4 * n_moved > len(baskets):
                 return separator
         return None
 
@@ -102,6 +108,16 @@ Peek = Callable[[int], Contents]
 def peeking(first_values: Callable[[int], Iterable[Any]]) -> Peek:
     """Look at a column only when it is asked for, and only once."""
     return cache(lambda position: Contents(first_values(position)))
+
+
+def has_dates(names: Sequence[object], contents: Peek, position: int) -> bool:
+    """Whether a column holds dates. Bare digits count under a name that hints so, or no names."""
+    column = contents(position)
+    if column.are_written_dates or len(names) == 2:  # In plain pairs, 20240311 is an id.
+        return column.are_written_dates
+    if hints_at_time(names[position]):
+        return column.are_times
+    return column.are_dates and are_placeholders(names)
 
 
 def _number(text: str) -> float | None:

@@ -4,6 +4,7 @@ A vocabulary is a sorted array of distinct ids: int64, or objects for strings an
 A code is a position in it, and -1 stands for an unknown id.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,12 +13,15 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from skcf._input.cells import GUESTS
+from skcf._input.cells import NEVER_IDS, NULLS
 from skcf._input.table import without_arrow_dictionary
 from skcf._utils.checks import require
 from skcf._utils.parallel import blocks
 
 _FEW = 300
+# What shops and trackers write in place of a user who has not signed in.
+_GUESTS = {"guest", "anonymous", "undefined", "(not set)"}
+_GUESTS |= {mark.casefold() for mark in NULLS + NEVER_IDS}
 
 
 @dataclass(frozen=True)
@@ -99,19 +103,20 @@ def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
 
 
-def refuse_guests(users: Ids, known: np.ndarray | None = None) -> None:
-    """Raise if rows share a user id such as "NULL", also with the `known` users of a model."""
-    if not _holds_text(users.vocabulary):
-        return
-    codes = look_up(users.vocabulary, np.array(GUESTS, object))
-    for code in codes[codes >= 0]:
-        rows, mark = np.flatnonzero(users.codes == code), users.vocabulary[code]
-        if len(rows) > 1 or (known is not None and mark in known):
-            raise ValueError(
-                f"The user id in row {rows[0]} (counting from 0) is {mark!r}, which marks a "
-                "missing id, so all such rows would become one user. Drop them, or give each "
-                "guest an id of their own. If it is a real name, change it."
-            )
+def are_guests(users: Iterable[str]) -> np.ndarray:
+    """Which user ids stand for nobody in particular, whatever their case and padding."""
+    return np.array([user.strip().casefold() in _GUESTS for user in users], bool)
+
+
+def refuse_guests(users: Ids) -> None:
+    """Raise for a user id such as "NULL"."""
+    if _holds_text(users.vocabulary) and (is_guest := are_guests(users.vocabulary)).any():
+        row = is_guest[users.codes].argmax()
+        raise ValueError(
+            f"The user id in row {row} (counting from 0) is {users.raw[row]!r}, which marks a "
+            "missing id, so all such rows would become one user. Drop them, or give each "
+            "guest an id of their own. If it is a real name, change it."
+        )
 
 
 def known_code(vocabulary: np.ndarray, single_id: Any, role: str) -> int:
@@ -172,7 +177,7 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
     if is_array and column.dtype.kind in "UT":
         column = column.astype(object)
     # pandas would take True for 1, and cannot hash every object.
-    if kind not in (None, *_ONE_TYPE) and any(map(_fault, column)):
+    if kind not in (None, "string", "integer") and any(map(_fault, column)):
         _reject(column, role, first_row)
     # Among strings alone, older pandas would stop comparing at a NUL character.
     hashed = np.append(column, np.array(None)) if column.dtype == object else column
@@ -189,9 +194,6 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
             fits = min(integers) >= -(2**63) and max(integers) < 2**63
             return codes, np.array(integers, np.int64 if fits else object)
     _reject(column, role, first_row)
-
-
-_ONE_TYPE = ("string", "integer")
 
 
 def _fault(value: Any) -> str | None:

@@ -1,5 +1,6 @@
 """Where the ids and times are in the table given to `fit`, and in later ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,20 +10,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from skcf._input.columns import (
-    MOST_COLUMNS,
-    Column,
-    Given,
-    find_column,
-    find_columns,
-    find_time_column,
-)
+from skcf._input.columns import MOST_COLUMNS, Column, Given, find_column, find_columns, only_one
 from skcf._input.contents import peeking
 from skcf._input.dates import CLOCK, DTYPE, parse_clocks
 from skcf._input.ids import Ids
-from skcf._input.names import usual_columns
+from skcf._input.names import Role, kind_of_name, usual_columns
 from skcf._input.table import Table
-from skcf._input.time_column import date_column, time_candidates
+from skcf._input.time_column import date_column, is_event_time, time_candidates
 from skcf._input.times import labelled, read_times
 from skcf._utils.checks import require
 
@@ -121,7 +115,7 @@ class Layout:
             is_in_order = users in ([], [self.user]) and items in ([], [self.item])
             if is_in_order and by_position is not None:
                 return by_position
-            return find_time_column(table.names, peeking(table.first_values), range(table.width))
+            return usual_time_column(table)
         name = self.names[self.time]
         if name in table.names:
             return find_column(table.names, "time", name)
@@ -160,11 +154,9 @@ class Layout:
                 if self.names is None and table.width == self.width and by_name != by_position:
                     return _better_known(table, fitted, by_name, by_position)
                 return by_name
-        validate_data(fitted, nw.to_native(table.data, pass_through=True), **_NAMES_AND_WIDTH)
+        X = nw.to_native(table.data, pass_through=True)
+        validate_data(fitted, X, reset=False, skip_check_array=True)
         return self.user, self.item
-
-
-_NAMES_AND_WIDTH = {"reset": False, "skip_check_array": True}
 
 
 def _n_known(table: Table, fitted: Any, user: int, item: int) -> int:
@@ -215,26 +207,36 @@ def time_values(table: Table, position: int) -> Any:
 
 def usual_time_column(
     table: Table,
-    features: list[str],
+    features: Sequence[str] = (),
     user_col: Column | None = None,
     item_col: Column | None = None,
 ) -> int | None:
-    """Position of the time, for a Recommender that was not told. None if there are no times.
+    """Position of the time, for a Recommender or a splitter that was not told. None if none.
 
     A column that is named among the `features`, or given for an id, is not the time.
     """
     if table.width <= 2:
         return None
     labels = table.labels
-    ids = [
-        None if user_col is None else find_column(labels, "user", user_col),
-        None if item_col is None else find_column(labels, "item", item_col),
-    ]
+    given: dict[Role, Column | None] = {"user": user_col, "item": item_col}
+    ids = [find_column(labels, role, x) for role, x in given.items() if x is not None]
     spare = [at for at, label in enumerate(labels) if at not in ids and str(label) not in features]
+
+    def is_time(position: int) -> bool:
+        if kind_of_name(labels[position]) == "time":
+            return True
+        try:
+            found = find_columns(labels, {**given, "time": position}, table.first_values)
+        except ValueError:
+            return False  # The dates cannot be judged without ids, and the caller asks for more.
+        columns = {role: table.column(at) for role, at in found.items()}
+        return is_event_time(columns, {role: labels[at] for role, at in found.items()})
+
+    candidates = time_candidates(labels, peeking(table.first_values), spare)
     try:
-        position = find_time_column(labels, peeking(table.first_values), spare)
+        position = only_one(labels, "time", list(filter(is_time, candidates)))
         if position is not None:
             read_times(time_values(table, position))
     except ValueError as error:
-        raise ValueError(f"{error} For lists that ignore time, set time_col=False.") from None
+        raise ValueError(f"{error} A Recommender ignores time with time_col=False.") from None
     return position

@@ -50,7 +50,7 @@ _USUAL_NAMES: dict[Role, list[set[str]]] = {
         | _suffixed("play click view listen purchase", "count"),
     ],
 }
-# Columns that are never guessed to hold users or items.
+# Columns that are never guessed to hold users or, but for an "item detail", items.
 _KINDS: dict[str, str] = {
     "row number": r"|index|level0|indexlevel0|unnamed\d+|rownames?",
     "id": "id",
@@ -61,6 +61,8 @@ _KINDS: dict[str, str] = {
     "detail": r".*(price|comment|description)s?|(review)?text|review|summary|notes?|year|genres?"
     r"|category|tags?|age|gender|country|currency|amount|total|discount|revenue|cost"
     r"|(late|service|delivery)?fees?",
+    "item detail": "(album|director|brand|publisher|vendor|category|genre|playlist|platform|device)"
+    "(id|name|title)?",
 }
 
 
@@ -95,31 +97,10 @@ def is_id_name(name: object) -> bool:
     return _has(r"(?<!pa)(?<!val)id$", name)
 
 
-def names_basket(name: object) -> bool:
-    """Whether a column groups one person's events, and so can stand for the user."""
-    baskets = "order|purchase|transaction|invoice|sale|session|basket|cart|receipt|ticket|visit"
-    return _has(rf"^({baskets})(id|no|number)?$", name)
-
-
-def names_item_detail(name: object) -> bool:
-    """Whether a column says who made an item, or where it belongs or was used."""
-    details = "album|director|brand|publisher|vendor|category|genre|playlist|platform|device"
-    return _has(rf"^({details})(id|name|title)?$", name)
-
-
-def names_other_date(name: object) -> bool:
-    """Whether any dates in a column describe the user or the item, and not the event."""
-    return _has("birth|^dob$|release|signup|regist|join|since|expir", name)
-
-
-def names_duration(name: object) -> bool:
-    return _has("duration|length", name)
-
-
 def hints_at_time(name: object) -> bool:
-    """Whether large numbers in a column, such as `event_ts`, are likely to be Unix times."""
+    """Whether numbers in a column, such as `event_ts`, are likely to be times."""
     ends_like_one = re.search(r"[\W_](?i:ts|at)$|[a-z](Ts|At)$", str(name)) is not None
-    return ends_like_one or _has("(date|time|stamp|epoch|unix)(ms|utc)?$", name)
+    return ends_like_one or _has("(date|day|time|stamp|epoch|unix)(ms|utc)?$", name)
 
 
 def _has(pattern: str, name: object) -> bool:

@@ -24,21 +24,17 @@ def without_arrow_dictionary(values: Any) -> Any:
     NumPy would fill in a dictionary's nulls, and pandas has no type for a `string_view`.
     """
     arrow_type = getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)
-    if hasattr(arrow_type, "index_type") or _is_string_view(arrow_type):
+    if hasattr(arrow_type, "index_type") or str(arrow_type) == "string_view":
         values = values.array if isinstance(values, pd.Series | pd.Index) else values
         values = values.__arrow_array__()
     arrow_type = getattr(values, "type", None)
     if hasattr(arrow_type, "index_type"):
-        if _is_string_view(values.type.value_type):
+        if str(values.type.value_type) == "string_view":
             return np.array(values.to_pylist(), object)  # Arrow cannot decode this one.
         return values.cast(values.type.value_type).to_numpy(zero_copy_only=False)
-    if _is_string_view(arrow_type):
+    if str(arrow_type) == "string_view":
         return values.cast("large_string").to_numpy(zero_copy_only=False)
     return values
-
-
-def _is_string_view(arrow_type: Any) -> bool:
-    return arrow_type is not None and str(arrow_type) == "string_view"
 
 
 def _as_frame(X: Any) -> Any:

@@ -3,34 +3,68 @@
 If the date and the time of day are in two columns, the one with the clock times stands for both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from skcf._input.contents import Contents, Peek
-from skcf._input.names import (
-    are_placeholders,
-    hints_at_time,
-    is_id_name,
-    kind_of_name,
-    names_duration,
-    names_other_date,
-    usual_columns,
-)
+import numpy as np
+import pandas as pd
+
+from skcf._input.cells import NULLS, distinct_texts
+from skcf._input.contents import Contents, Peek, has_dates
+from skcf._input.names import Role, are_placeholders, is_id_name, kind_of_name, usual_columns
+
+_FEWEST_REPEATS = 5  # In fewer rows, an id may keep its date by chance, or within one order.
 
 
 def time_candidates(names: Sequence[object], contents: Peek, spare: Sequence[int]) -> list[int]:
     """Those of the spare columns that have an equal claim to be the time."""
     named = [at for at in spare if kind_of_name(names[at]) == "time" and not contents(at).are_words]
-    dates = _date_candidates(names, contents, spare)
-    if not dates:
-        return _best_named(names, named)  # Empty, or clock times alone: reading them will say so.
-    named_clocks = [at for at in named if contents(at).are_clocks] if len(dates) == 1 else []
 
     def with_clock(date: int) -> int:
-        following = [date + 1] if date + 1 in spare and not names_duration(names[date + 1]) else []
-        clocks = (at for at in (*named_clocks, *following) if contents(at).are_clocks)
+        # Only a name tells clock times from durations, such as 12:30 under `played`.
+        twin = str(names[date]).lower().replace("date", "time")
+        twins = [at for at in spare if str(names[at]).lower() == twin]
+        partners = [date + 1] if are_placeholders(names) else named + twins
+        clocks = (at for at in partners if at in spare and contents(at).are_clocks)
         return next((at for at in clocks if date_column(names, contents, at) == date), date)
 
-    return [with_clock(date) for date in dates]
+    dates = _date_candidates(names, contents, spare)
+    # Without dates, a named column is empty or holds clock times alone: reading it will say so.
+    return [with_clock(date) for date in dates] or _best_named(names, named)
+
+
+def is_event_time(columns: Any, names: Mapping[Role, object]) -> bool:
+    """Whether the dates that were found say when each row happened, judged on whole columns.
+
+    Under an unusual name they may describe the item or the user, or a rare event such as a return.
+    `columns` and `names` hold the user, the item, the time and any date, by role.
+    """
+    if kind_of_name(names["time"]) == "time":
+        return True
+    day: Role = "date" if "date" in names else "time"
+    dates, distinct = pd.factorize(pd.Series(columns[day]))
+    is_filled = (dates >= 0) & ~np.isin(dates, np.flatnonzero(distinct.isin(NULLS)))
+
+    def is_constant_within(role: Role) -> bool:
+        ids = distinct_texts(pd.Series(columns[role], name=role))[1]
+        dates_of_ids = pd.Series(dates[is_filled]).groupby(ids[is_filled])
+        n_repeats = is_filled.sum() - dates_of_ids.ngroups
+        return n_repeats >= _FEWEST_REPEATS and dates_of_ids.min().equals(dates_of_ids.max())
+
+    if is_filled.mean() < 0.5:
+        return False
+    if len(distinct) == 1:  # One day's log shows nothing.
+        return True
+    if is_constant_within("item"):
+        return False
+    is_by_user = is_constant_within("user")
+    if is_by_user and kind_of_name(names["user"]) != "user":
+        raise ValueError(
+            f"Each {names['user']!r} has one {names[day]!r}. If that is when a basket or a "
+            f"session happened, set time_col={names['time']!r}. "
+            "If not, drop that column or, in read_ratings, set time_col=False."
+        )
+    return not is_by_user
 
 
 def date_column(names: Sequence[object], contents: Peek, clock: int) -> int | None:
@@ -59,18 +93,9 @@ def _date_candidates(names: Sequence[object], contents: Peek, spare: Sequence[in
         dated = [at for at in named if contents(at).are_times]
         # A `time` of small numbers may be the hour or a counter, so it only rivals a `date`.
         usual = sorted({*_best_named(names, named), *_best_named(names, dated)})
-    return usual or [at for at in spare if _holds_times(names[at], contents, at)]
-
-
-def _holds_times(name: object, contents: Peek, position: int) -> bool:
-    """Whether a column without a usual name may say when each row happened."""
-    if kind_of_name(name) in ("user", "item", "title") or names_other_date(name):
-        return False
-    if hints_at_time(name):
-        return contents(position).are_times
-    if is_id_name(name) or kind_of_name(name):  # An order's number may start with its date.
-        return contents(position).are_written_dates
-    return contents(position).are_dates
+    others = (at for at in spare if kind_of_name(names[at]) not in ("user", "item", "title"))
+    others = (at for at in others if not is_id_name(names[at]))
+    return usual or [at for at in others if has_dates(names, contents, at)]
 
 
 def _best_named(names: Sequence[object], positions: list[int]) -> list[int]:

@@ -113,7 +113,5 @@ def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
         matrix = matrix.droplevel(0, axis=1)  # As pivot_table leaves it.
     matrix = _without_margins(matrix)
     is_sparse = all(getattr(dtype, "fill_value", None) == 0 for dtype in matrix.dtypes)
-    return matrix.sparse.to_coo() if is_sparse else matrix.to_numpy(), [
-        matrix.index,
-        matrix.columns,
-    ]
+    cells = matrix.sparse.to_coo() if is_sparse else matrix.to_numpy()
+    return cells, [matrix.index, matrix.columns]

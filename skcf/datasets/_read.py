@@ -19,6 +19,7 @@ from skcf._input.cells import refuse
 from skcf._input.columns import Column, Given
 from skcf._input.dates import parse_clocks
 from skcf._input.names import Role
+from skcf._input.time_column import is_event_time
 from skcf._input.times import EARLIEST_STAMP
 from skcf._utils.checks import check_option
 from skcf.datasets import _files, _formats
@@ -64,7 +65,7 @@ def read_ratings(
         Name or position of the column. By default, the one with a usual name such as
         ``userId`` or ``movie_id``. Without a header the order is user, item, rating, time.
     rating_col, time_col : str, int or False, optional
-        Likewise. The only column of dates is the time, too. False leaves the column out.
+        Likewise. The only column of event dates is the time. False leaves the column out.
     count_col : str, int or False, optional
         A column of quantities or plays. By default, one with such a name, if no rating is named.
     unrated : number, str or list of them, optional
@@ -108,7 +109,7 @@ def read_ratings(
     --------
     >>> from io import BytesIO
     >>> from skcf.datasets import read_ratings
-    >>> read_ratings(BytesIO(b"Film;RatingScale;User\\n007;4,5;u100\\n12;3;u99\\n"))
+    >>> read_ratings(BytesIO(b"Film;Stars;User\\n007;4,5;u100\\n12;3;u99\\n"))
        user item  rating
     0  u100  007     4.5
     1   u99   12     3.0
@@ -165,6 +166,9 @@ def read_ratings(
         if raw.empty:
             return raw
         columns["user"] = _on_lines(columns["user"], raw.index)
+        is_guessed = time_col is None and isinstance(labels.get("time"), str)  # Not by its place.
+        if is_guessed and not is_event_time(raw, labels):
+            raw = raw.drop(columns="time")
         for role in (role for role in given if role in raw and role not in columns):
             advice = ' If that means no rating, set unrated to it ("" for an empty cell).'
             advice *= role == measure

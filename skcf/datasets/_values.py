@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._input.cells import GUESTS, NULLS, cleaned, convert_text, distinct_texts, refuse
+from skcf._input.cells import NEVER_IDS, NULLS, cleaned, convert_text, distinct_texts, refuse
+from skcf._input.ids import are_guests
 
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|average|mean", re.IGNORECASE)
 
@@ -14,9 +15,6 @@ _NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 _PLAIN_INTEGER = r"0|-?[1-9][0-9]{0,18}"
 _WHOLE_NUMBER = r"[-+]?[0-9]{1,19}(?:\.0+)?"
 _ROUNDED_BY_A_SPREADSHEET = r"\d[.,]\d+[eE]\+\d\d"
-_SPREADSHEET_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#NUM!", "#NULL!", "#DIV/0!")
-# Unlike NA or None, these are nobody's name and no item's title.
-_NEVER_IDS = ("", "NULL", r"\N", "<NA>", *_SPREADSHEET_ERRORS)
 _DROP = 'Correct it, or set missing_ids="drop" to remove such rows.'
 _SPACED_THOUSANDS = "-?[1-9][0-9]{0,2}(?:[ \u202f\u2009'\u2019][0-9]{3})+(?:[.,][0-9]*)?"
 
@@ -65,11 +63,13 @@ def to_ids(column: pd.Series, id_dtype: type | None, drops_missing: bool) -> pd.
             "looks like a row of totals. Remove the row or, if it is an id, set id_dtype=str.",
         )
     texts, codes = distinct_texts(column)
-    is_missing, lines = _marks_missing_id(texts, codes), column.index
+    is_missing, lines = _marks_missing_id(texts), column.index
     if is_missing.any():
         if not drops_missing:
             refuse(texts, texts == "", f"is missing. {_DROP}")
-            refuse(texts, texts.isin(_SPREADSHEET_ERRORS), f"was lost by a spreadsheet. {_DROP}")
+            refuse(
+                texts, is_missing & texts.str.startswith("#"), f"was lost by a spreadsheet. {_DROP}"
+            )
             refuse(texts, is_missing, f"marks a missing id. {_DROP}")
         is_kept = ~is_missing[codes]
         new_codes = np.cumsum(~is_missing) - 1
@@ -77,18 +77,14 @@ def to_ids(column: pd.Series, id_dtype: type | None, drops_missing: bool) -> pd.
     return _text_to_ids(texts, id_dtype).take(codes).set_axis(lines)
 
 
-def _marks_missing_id(texts: pd.Series, codes: np.ndarray) -> np.ndarray:
-    """Which of a column's distinct texts stand for no id. `codes` gives the text of each row."""
-    is_missing = texts.isin(_NEVER_IDS).to_numpy()
-    is_mark = texts.isin(GUESTS if texts.name == "user id" else NULLS).to_numpy()
-    if not is_mark.any():
-        return is_missing
-    others = texts[~is_missing & ~is_mark]
-    if len(others) and others.str.fullmatch(_WHOLE_NUMBER).all():
-        return is_missing | is_mark
+def _marks_missing_id(texts: pd.Series) -> np.ndarray:
+    """Which of a column's distinct texts stand for no id."""
     if texts.name == "user id":
-        return is_missing | (is_mark & (np.bincount(codes) > 1))  # Guests must not merge.
-    return is_missing  # Among titles, None may be one.
+        return are_guests(texts.tolist())
+    is_mark = texts.isin(NULLS + NEVER_IDS).to_numpy()
+    if is_mark.any() and not is_mark.all() and texts[~is_mark].str.fullmatch(_WHOLE_NUMBER).all():
+        return is_mark
+    return texts.isin(NEVER_IDS).to_numpy()  # Among titles, None may be one.
 
 
 def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:

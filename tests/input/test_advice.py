@@ -111,6 +111,7 @@ def written_times(**options):
 
 U_I_R = "user,item,rating\n"
 U_I_T = "user,item,date\n"
+SESSIONS = "visit,item,on\n" + "".join(f"{u},{i},2025-03-0{u}\n" for u in (1, 2) for i in range(4))
 NUMBERED = pd.DataFrame({"a1": [1], "b1": [2], "c1": [3], "d1": [4]})
 STARS = [1, 2, 3, 4, 5] * 40 + [999]
 CASES = {
@@ -143,7 +144,14 @@ CASES = {
         {"item_col": 2, "rating_col": False},
         [(1, 700100, T("2025-03-01 08:02:10.120"))],
     ),
-    "no basket": Case(file("user,item\n1,7|8\n2,7\n"), {"item_col": 1}, [(1, "7|8"), (2, "7")]),
+    "no basket": Case(
+        file("user,item\n1,7|8\n2,7|9\n3,7|8|9\n"),
+        {"item_col": 1},
+        [(1, "7|8"), (2, "7|9"), (3, "7|8|9")],
+    ),
+    "email or id": Case(
+        file("session_id,item,email\n7,2,a@example.com\n"), {"user_col": "session_id"}, [(7, 2)]
+    ),
     # Times
     "two dates": Case(
         file("user,item,out,back\n1,2,2025-03-01,2025-03-09\n"),
@@ -152,6 +160,12 @@ CASES = {
     ),
     "neither date": Case(
         file("user,item,out,back\n1,2,2025-03-01,2025-03-09\n"), {"time_col": False}, [(1, 2)]
+    ),
+    "time of a session": Case(
+        lambda **options: file(SESSIONS)(**options)[-1], {"time_col": "on"}, (2, 3, T("2025-03-02"))
+    ),
+    "date of an account": Case(
+        lambda **options: file(SESSIONS)(**options)[-1], {"time_col": False}, (2, 3)
     ),
     "unnamed time": Case(partial(later_rows, [(1, 1, 9), (1, 2, 3)]), {"time_col": 2}, [0]),
     "unreadable time": Case(
@@ -254,7 +268,9 @@ def error_of(case):
 def test_following_the_advice_gives_the_right_result(case):
     message = error_of(case)
     for option, value in case.advised.items():
-        assert option in message
+        # An option that is also a plain word, such as rows or header, must be shown as an option.
+        named = rf"\b{option}\b" if "_" in option else rf"\b{option}=|\b([Ss]et|with) {option}\b"
+        assert re.search(named, message)
         if value is False or str(value).startswith("%"):  # Nobody could guess these.
             assert f"{option}={value}" in message.replace('"', "")
     assert case.call(**case.advised) == case.expected

@@ -4,6 +4,7 @@ import re
 from io import BytesIO, StringIO
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -84,7 +85,7 @@ def test_a_doubtful_log_is_refused(name, options, message):
         "when,item\n2025-03-01,a\n2025-03-01,b\n",
         "hour,item,rating\n08:15,a,1\n09:30,a,2\n",
         "day,item,rating\n20250301,a,1\n20250302,a,2\n",
-        "film,Regisseur,rating\nUp,Docter,1\nSoul,Docter,2\nHeat,Mann,3\n",
+        "film,director,rating\nUp,Docter,1\nSoul,Docter,2\nHeat,Mann,3\n",
         "track,album\na,x\nb,x\nc,y\n",
         "track_id,album_id,date\n1,7,2025-03-01\n2,7,2025-03-02\n",
     ],
@@ -116,15 +117,15 @@ def test_users_that_are_no_dates_or_details(text, users):
         ("seen", "2025-03-01 08:15", "2025-03-01 08:15"),
         ("day", "20250301", "2025-03-01"),
         ("event_ts", "1740816900", "2025-03-01 08:15"),
-        ("Datum,Uhrzeit", "13.03.2025,8:15", "2025-03-13 08:15"),
+        ("Ship Date,Ship Time", "13.03.2025,8:15", "2025-03-13 08:15"),
+        ("date,played", "2025-03-01,12:30", "2025-03-01"),
+        ("date,watch_time", "2025-03-01,12:30", "2025-03-01"),
         ("Time,note,Date", "8:15 PM,x,1 Mar 2025", "2025-03-01 20:15"),
         ("Date,Ship Date,Time", "2025-03-01,2025-03-09,12:15 AM", "2025-03-01 00:15"),
         ("date,duration", "2025-03-01,3:45", "2025-03-01"),
         ("date,hour", "2025-03-01 08:15,08:15", "2025-03-01 08:15"),
         ("date,time", "2025-03-01,Weekend", "2025-03-01"),
         ("order_date,shipped", "2025-03-01,2025-03-09", "2025-03-01"),
-        ("birth_date,seen", "1980-01-01,2025-03-01", "2025-03-01"),
-        ("release_date", "1995-01-01", None),
         ("order_id", "2025030101", None),
     ],
 )
@@ -183,7 +184,9 @@ def test_guests_are_refused_or_dropped(name, users, id_dtype):
     assert log["time"].dt.day.tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("mark", ["", "NA", "NULL", "nan", "None", "Guest"])
+@pytest.mark.parametrize(
+    "mark", ["", "NA", "NULL", "nan", "None", "#N/A", "Null", "ANONYMOUS", "Guest "]
+)
 def test_guests_never_become_one_user(mark):
     pairs = [("ann", "a"), (mark, "b"), (mark, "c")]
     with pytest.raises(ValueError, match=r"row 1 .* all such rows would become one user"):
@@ -211,12 +214,13 @@ def test_missing_ids_are_dropped_from_every_format():
 @pytest.mark.parametrize(
     ("cells", "items"),
     [
-        (["7|12", "12", "9|7|12"], ["12", "7", "9"]),
-        (["tea, jam", "jam, bun, tea", "bun"], ["bun", "jam", "tea"]),
+        (["7|12", "12", "9|7|12", "9|7"], ["12", "7", "9"]),
+        (["101,205", "205,310,101", "310", "310,205"], ["101", "205", "310"]),
+        (["tea, jam", "jam, bun, tea", "bun", "bun, jam"], ["bun", "jam", "tea"]),
     ],
 )
 def test_the_line_that_splits_baskets_works(cells, items):
-    scope = {"table": pd.DataFrame({"customer": [1, 2, 3], "products": cells})}
+    scope = {"table": pd.DataFrame({"customer": [1, 2, 3, 4], "products": cells})}
     with pytest.raises(ValueError, match="several items each") as error:
         Recommender().fit(scope["table"])
     exec(re.search(r"own row: (.*)\. If", str(error.value))[1], scope)
@@ -224,7 +228,15 @@ def test_the_line_that_splits_baskets_works(cells, items):
 
 
 @pytest.mark.parametrize(
-    "items", [["Matrix, The", "Up", "Fly, The"], ["a|b", "b|a", "c|a"], ["x|y|z", "x|y", "w"]]
+    "items",
+    [
+        ["Matrix, The", "Up", "Fly, The", "Birds, The"],
+        ["a|b", "b|a", "c|a"],
+        ["x|y|z", "x|y", "x|z", "w"],
+        ["Corrina, Corrina", "Heat", "Up"],
+        ["12,345", "999", "1,002", "7,310", "1,200,450"],
+        ["Drake", "Future, Drake", "Drake, Rihanna", "Adele"],
+    ],
 )
 def test_titles_keys_and_paths_are_not_baskets(items):
     assert Recommender().fit(list(enumerate(items))).items_.tolist() == sorted(items)
@@ -242,3 +254,97 @@ def test_arrow_dates_are_found():
     log = pd.DataFrame({"user": [1, 2], "item": [3, 4], "time": pd.to_datetime(days.tolist())})
     assert_same_lists(model, log)
     assert BaselineCF().fit(pa.table({"on": days, "a": [1, 2], "b": [3, 4]}), [1, 2]).users_[0] == 1
+
+
+def made_up_log():
+    """Pairs, a date for each row, and dates that depend on the item or the user, or are rare."""
+    random = np.random.default_rng(0)
+    pairs = pd.DataFrame({"user": random.integers(0, 30, 400), "item": random.integers(0, 40, 400)})
+    days = pd.Series(pd.date_range("2020-01-01", periods=400))
+    others = {
+        "published": days[pairs["item"]].mask(lambda dates: dates == days[3]).to_numpy(),
+        "last_login": days[pairs["user"]].to_numpy(),
+        "cancelled_at": days.where(days.index % 10 == 0),
+    }
+    return pairs, days, others
+
+
+@pytest.mark.parametrize("name", ["published", "last_login", "cancelled_at"])
+def test_dates_of_items_users_or_rare_events_are_not_the_time(name):
+    pairs, days, others = made_up_log()
+    log = pairs.assign(**{name: others[name]})
+    text = log.to_csv(index=False)
+    expected = Recommender().fit(pairs).recommend()
+    for table in log, pl.from_pandas(log), pd.read_csv(StringIO(text)):
+        assert_frame_equal(Recommender().fit(table).recommend(), expected)
+    assert_frame_equal(read(text), pairs)
+    assert_frame_equal(read_ratings(BytesIO(log.to_parquet())), pairs)
+    for splitter in TimeSplit(), LastNSplit():
+        with pytest.raises(ValueError, match="Set time_col"):
+            next(splitter.split(log))
+    assert next(TimeSplit().split(log.assign(seen=days)))[1].tolist() == list(range(320, 400))
+
+
+def test_an_unnamed_date_of_the_item_is_not_the_time():
+    pairs, _, others = made_up_log()
+    rows = list(zip(pairs["user"], pairs["item"], others["published"], strict=True))
+    assert_frame_equal(Recommender().fit(rows).recommend(), Recommender().fit(pairs).recommend())
+
+
+def test_dates_are_judged_beyond_the_first_rows():
+    pairs, days, others = made_up_log()
+    log = pairs.assign(seen=days.mask(days.index < 200, others["last_login"]))
+    assert read(log.to_csv(index=False))["time"].tolist() == log["seen"].tolist()
+    assert next(TimeSplit().split(log))[1].tolist() == list(range(320, 400))
+
+
+def test_one_date_for_each_session_is_a_question():
+    pairs, _, others = made_up_log()
+    log = pairs.assign(started=others["last_login"]).rename(columns={"user": "session_id"})
+    for call in Recommender().fit, lambda X: next(TimeSplit().split(X)):
+        with pytest.raises(ValueError, match="set time_col='started'"):
+            call(log)
+
+
+def test_digits_are_dates_only_under_the_name_of_a_time():
+    pairs, days, _ = made_up_log()
+    batches = pairs.assign(batch=20240301 + pairs.index % 35)
+    assert_frame_equal(Recommender().fit(batches).recommend(), Recommender().fit(pairs).recommend())
+    log = pd.DataFrame({"student": 20190101 + pairs["user"] % 20, "item": pairs["item"]})
+    for table in log, log.assign(rating=1):
+        with pytest.raises(ValueError, match="Set time_col"):
+            next(TimeSplit().split(table))
+        assert BaselineCF().fit(table, pairs["item"]).users_[0] == 20190101
+    _, latest = next(LastNSplit(user_col="student").split(log.assign(seen=days)))
+    assert latest.tolist() == log.drop_duplicates("student", keep="last").index.tolist()
+
+
+def test_a_duration_is_not_a_clock_time():
+    log = read(
+        "user,item,date,watch_time\n1,2,2024-02-01,12:30\n1,3,2024-02-01,45:30\n2,3,2024-02-01,3:30\n"
+    )
+    assert log["time"].tolist() == [T("2024-02-01")] * 3
+
+
+@pytest.mark.parametrize("name", ["account", "login", "player", "student", "subscriber"])
+def test_a_table_that_is_sorted_by_user(name):
+    table = pd.DataFrame({name: np.repeat([1, 2], 150), "movieId": [*range(150)] * 2, "rating": 4})
+    assert BaselineCF().fit(table, table["rating"]).users_.tolist() == [1, 2]
+    assert read(table.to_csv(index=False))["user"].tolist() == table[name].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "emails"),
+    [("session_id", [0, 1]), ("account", [0, 1]), ("order_id", ["a@example.com", "b@example.com"])],
+)
+def test_an_email_does_not_beat_an_id(name, emails):
+    log = pd.DataFrame({name: [7, 8], "item": [1, 2], "email": emails})
+    with pytest.raises(ValueError, match=f"'{name}', 'email'.* user_col"):
+        Recommender().fit(log)
+    assert Recommender(user_col=name).fit(log).users_.tolist() == [7, 8]
+
+
+def test_a_guest_in_each_part_is_dropped(tmp_path):
+    for n, user in enumerate(["ann", "ben"]):
+        pd.DataFrame({"user": [user, "NA"], "item": n}).to_parquet(tmp_path / f"part-{n}.parquet")
+    assert read_ratings(tmp_path, missing_ids="drop")["user"].tolist() == ["ann", "ben"]
