@@ -2,13 +2,9 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 
-import numpy as np
-
-_NEARLY_ALL = 0.9  # Real columns have a few stray cells, such as "?". They become gaps.
+_MOST_STRAYS = 0.1  # Bare numbers may have a few stray cells, such as "unknown". They become gaps.
 _MOST_UNITS = 5  # More different words after the numbers are names, such as those of streets.
-_YEARS = 1800, 2100  # Other bare whole numbers may be codes.
 
 # Only a currency may come first, as "SKU 12" and "Season 2" are names.
 _AMOUNT = re.compile(
@@ -18,9 +14,22 @@ _AMOUNT = re.compile(
     re.VERBOSE,
 )
 _ENGLISH = re.compile(r"-?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d+)?([eE].*)?")
+_POINT = re.compile(r"-?(\d*|[1-9]\d{0,2}(,\d\d)*([,'\s]\d{3})+)(\.\d+)?")
+_COMMA = re.compile(r"-?((\d+|[1-9]\d{0,2}([.'\s]\d{3})+)(,\d+)?|\d+\.\d\d?)")
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_FRACTION = re.compile(r"-?\d+\.(\d\d?|\d{4,})")  # Its dot cannot mark thousands.
-_DURATION = re.compile(r"\d+(:\d\d){1,2}|(\d+ ?(days?|h|hr|hour|m|min|minute|s|sec)s? ?){2,}")
+_DURATION = re.compile(r"\d+(:\d\d){1,2}|(\d+ ?(days?|h|hr|hour|m|min|minute|s|sec)s? ?)+")
+_YEAR = re.compile(r"(1[89]\d\d|20\d\d|2100)(\.0+)?")
+CODES = re.compile(r"[-+]?\d+(\.0+)?|[1-9]\d\d(,[1-9]\d\d)+")  # a postcode, or tags as in "101,205"
+
+_CONVERSIONS = {
+    _COMMA: "If a half is written 0,5, use:\n{x} = pd.to_numeric({x}.replace("
+    r"r'[^\d.,-]|\.(\d\d\d)', r'\1', regex=True).replace(',', '.', regex=True), errors='coerce')",
+    _POINT: "If a half is written 0.5, use:\n{x} = pd.to_numeric({x}.replace("
+    r"r'[^\d.-]', '', regex=True), errors='coerce')",
+    # pandas wants hours before "3:45", and knows "m" but not "mins".
+    _DURATION: "If they are durations, use:\n{x} = pd.to_timedelta({x}.replace("
+    r"[r'^(\d+:\d+)$', r'([hms])[a-z]+'], [r'0:\1', r'\1'], regex=True), errors='coerce')",
+}
 
 
 def is_amount(text: str) -> bool:
@@ -28,38 +37,42 @@ def is_amount(text: str) -> bool:
     return bool(_AMOUNT.fullmatch(text) or _DURATION.fullmatch(text))
 
 
-def usual_unit(cells: list[object]) -> str:
-    """The currency or unit that most of the amounts among these cells have, or "" for none."""
-    matches = (_AMOUNT.fullmatch(cell.strip()) for cell in cells if isinstance(cell, str))
-    units = Counter(map(_unit, filter(None, matches)))
+def usual_unit(texts: list[str]) -> str:
+    """The currency or unit that most of the amounts among these texts have, or "" for none."""
+    units = Counter(map(_unit, filter(None, map(_AMOUNT.fullmatch, texts))))
     return max(units, key=units.__getitem__, default="")
 
 
-def read_amounts(name: str, texts: list[str], is_expected: bool) -> np.ndarray | None:
-    """The number in each text, or None for codes and categories. Other notations are refused."""
-    if any(map(_FRACTION.fullmatch, texts)):  # The usual column, which NumPy reads far faster.
-        with suppress(ValueError):
-            return np.array(texts, np.float64)
-    amounts = {text: match for text in texts if (match := _AMOUNT.fullmatch(text))}
-    durations = [text for text in texts if text not in amounts and _DURATION.fullmatch(text)]
-    counts = Counter([text for text in texts if text in amounts] + durations)
-    units = Counter(_unit(amounts[text]) for text in texts if text in amounts)
-    unit, n_in_unit = units.most_common(1)[0] if units else ("", 0)
-    numbers = [amount["number"] for amount in amounts.values()]
-    if not is_expected and not unit and 2 * n_in_unit >= counts.total() and _are_codes(numbers):
-        return None
-    n_needed = _NEARLY_ALL * (counts.total() if is_expected else len(texts))
-    if n_in_unit >= n_needed and _are_english(numbers, unit):
-        values = {text: _value(amount) for text, amount in amounts.items() if _unit(amount) == unit}
-        return np.array([values.get(text, np.nan) for text in texts])
-    mostly_recur = 2 * sum(count for count in counts.values() if count > 1) > counts.total()
-    if not is_expected and (mostly_recur or len(units) > _MOST_UNITS):
-        return None
-    has_one_unit = n_in_unit >= _NEARLY_ALL * units.total()
+def are_categories(texts: list[str], unit: str) -> bool:
+    """Whether texts that look like amounts are codes, or else are not plain and look like names."""
+    numbers = _numbers(texts, unit)
+    amounts = [text for text in texts if text in numbers or is_amount(text)]
+    are_whole = all(map(CODES.fullmatch, numbers)) and 2 * len(numbers) >= len(set(amounts))
+    if are_whole and not all(map(_YEAR.fullmatch, numbers)):
+        return True
+    if _are_plain(texts, numbers, unit):
+        return False
+    mostly_recur = 2 * sum(n for n in Counter(amounts).values() if n > 1) > len(amounts)
+    return mostly_recur or len({usual_unit([text]) for text in set(amounts)}) > _MOST_UNITS
+
+
+def read_amounts(name: str, texts: list[str], unit: str, has_decimals: bool) -> dict[str, float]:
+    """The value of each text. `has_decimals` says that its dots are known to mark no thousands."""
+    numbers = _numbers(texts, unit)
+    if _are_plain(texts, numbers, unit, has_decimals):
+        return {text: float(number.replace(",", "")) for text, number in numbers.items()}
+    misfits = {}
+    for notation in _CONVERSIONS:
+        parts = {text: text for text in texts} if notation is _DURATION else numbers
+        misfits[notation] = [text for text in texts if not notation.fullmatch(parts.get(text, "?"))]
+    lines = [line for notation, line in _CONVERSIONS.items() if not misfits[notation]]
+    odd = min(misfits.values(), key=len)
+    advice = "\n".join(lines).format(x=f"table[{name!r}]") or (
+        f"Otherwise convert them to numbers in one unit, or to None. The odd cell is {odd[0]!r}."
+    )
     raise ValueError(
-        f"The feature {name!r} has amounts, such as {list(counts)[:3]}, that are not all plain "
-        "English numbers in one unit. If they are names, convert it with astype('category'). "
-        + _conversion(f"table[{name!r}]", durations, has_one_unit)
+        f"The feature {name!r} has amounts, such as {texts[:3]}, that are not all plain English "
+        f"numbers in one unit. If they are names, convert it with astype('category'). {advice}\n"
     )
 
 
@@ -69,38 +82,20 @@ def _unit(amount: re.Match[str]) -> str:
     return unit.removesuffix("s") if len(unit) > 2 else unit
 
 
-def _value(amount: re.Match[str]) -> float:
-    number = float(amount["number"].replace(",", ""))
-    return -number if amount["sign"] == "-" else number
+def _numbers(texts: list[str], unit: str) -> dict[str, str]:
+    """For each text that is an amount in this unit, its number as it is written."""
+    amounts = filter(None, map(_AMOUNT.fullmatch, set(texts)))
+    return {a[0]: a["sign"].strip("+") + a["number"] for a in amounts if _unit(a) == unit}
 
 
-def _are_codes(numbers: list[str]) -> bool:
-    """Whether these are whole numbers, as postcodes are, and not all years."""
-    are_whole = all(re.fullmatch(r"-?\d+(\.0+)?", number) for number in numbers)
-    return are_whole and not all(_YEARS[0] <= float(number) <= _YEARS[1] for number in numbers)
-
-
-def _are_english(numbers: list[str], unit: str) -> bool:
-    """Whether nothing points to a decimal comma, as "4,50" does, or "1.200" beside "950"."""
-    dotted = [number for number in numbers if "." in number]
+def _are_plain(
+    texts: list[str], numbers: dict[str, str], unit: str, has_decimals: bool = False
+) -> bool:
+    """Whether the texts are English numbers, unlike "4,50", "1.200 €" or "1.200" beside "950"."""
+    if sum(text not in numbers for text in texts) > (0 if unit else _MOST_STRAYS * len(texts)):
+        return False
+    dotted = [number for number in numbers.values() if "." in number]
     may_be_thousands = bool(dotted) and all(map(_DOTTED_THOUSANDS.fullmatch, dotted))
-    are_bare_fractions = not unit and dotted == numbers
-    return all(map(_ENGLISH.fullmatch, numbers)) and (are_bare_fractions or not may_be_thousands)
-
-
-def _conversion(column: str, durations: list[str], has_one_unit: bool) -> str:
-    """How to convert a column that was refused, with lines of pandas."""
-    if durations:
-        # pandas wants hours before "3:45", and knows "m" but not "mins".
-        edit = r"r'^(\d+:\d+)$', r'0:\1'" if ":" in durations[0] else r"r'([hms])[a-z]+', r'\1'"
-        text = f"{column}.str.replace({edit}, regex=True)"
-        return f"If they are durations, use:\n{column} = pd.to_timedelta({text}, errors='coerce')\n"
-    if not has_one_unit:
-        return "Otherwise convert them to numbers in one unit."
-    comma = rf"{column}.str.replace(r'[^\d.,-]|\.(\d{{3}})', r'\1', regex=True)"
-    point = rf"{column}.str.replace(r'[^\d.-]', '', regex=True)"
-    return (
-        "If a half is written 0,5, use:\n"
-        f"{column} = pd.to_numeric({comma}.str.replace(',', '.'), errors='coerce')\n"
-        f"If it is written 0.5, use:\n{column} = pd.to_numeric({point}, errors='coerce')\n"
-    )
+    are_bare_fractions = not unit and len(dotted) == len(numbers)
+    is_clear = has_decimals or are_bare_fractions or not may_be_thousands
+    return is_clear and all(map(_ENGLISH.fullmatch, numbers.values()))

@@ -1,5 +1,7 @@
 """The two kinds of feature column, and how a column of a user's table becomes one."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -9,9 +11,10 @@ import pandas as pd
 from pandas.arrays import SparseArray
 from scipy import sparse
 
-from skcf._features.amounts import is_amount, read_amounts, usual_unit
+from skcf._features.amounts import are_categories, is_amount, read_amounts, usual_unit
 from skcf._features.dates import is_date, read_dates, seconds_of_dates
 from skcf._features.tags import BAR, COLLECTIONS, find_separator, parse_list, weighted_tags
+from skcf._input.cells import NULLS
 from skcf._input.columns import SAMPLE_ROWS
 from skcf._input.ids import look_up, require_vocabulary
 from skcf._utils.checks import require, require_array
@@ -19,6 +22,7 @@ from skcf._utils.records import Record
 
 _TEXT = "string", "mixed", "mixed-integer"
 _NUMERIC = "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"
+_FRACTION = re.compile(r"-?\d+\.(\d\d?|\d{4,})")  # Its dot cannot mark thousands.
 
 
 class Numbers(Record):
@@ -119,7 +123,7 @@ def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) 
     is_filled = cells.notna().to_numpy()
     filled = cells[is_filled]
     width = 1 if like is None else like.values.shape[1]
-    numbers = _read_numbers(name, filled, like is not None) if len(filled) else np.empty((0, width))
+    numbers = _read_numbers(name, filled, like) if len(filled) else np.empty((0, width))
     if numbers is None and like is None:
         return _read_tags(name, cells, find_separator(filled.tolist()))
     if numbers is None or (like is not None and numbers.shape[1] != width):
@@ -130,7 +134,7 @@ def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) 
         raise ValueError(f"The feature {name!r} is infinite for {culprit!r}. Use NaN for a gap.")
     values = np.full((len(cells), numbers.shape[1]), np.nan, numbers.dtype)
     values[is_filled] = numbers
-    unit = usual_unit(filled.iloc[:SAMPLE_ROWS].tolist())
+    unit = usual_unit(_sample(filled)) if numbers.shape[1] == 1 and cells.dtype == object else ""
     if like is None:
         return Numbers(name, values, unit)
     if like.unit and unit not in ("", like.unit):
@@ -141,14 +145,14 @@ def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) 
     return replace(like, values=values)
 
 
-def _read_numbers(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:
+def _read_numbers(name: str, filled: pd.Series, like: Numbers | None) -> np.ndarray | None:
     kind, first = pd.api.types.infer_dtype(filled), filled.iloc[:SAMPLE_ROWS]
     if isinstance(first.iloc[0], list | tuple | np.ndarray):
-        return _read_embeddings(name, filled, is_expected)
+        return _read_embeddings(name, filled, is_expected=like is not None)
     if kind in _NUMERIC or isinstance(first.iloc[0], Decimal):
         return filled.to_numpy(np.float64)[:, None]
     if kind in _TEXT and not isinstance(first.iloc[0], COLLECTIONS):
-        numbers = _from_text(name, filled.tolist(), is_expected)
+        numbers = _from_text(name, filled, like)
         return None if numbers is None else numbers[:, None]
     if kind.startswith("timedelta"):
         return pd.to_timedelta(filled).dt.total_seconds().to_numpy(np.float64)[:, None]
@@ -157,18 +161,35 @@ def _read_numbers(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray
     return seconds_of_dates(filled)[:, None] if kind.startswith("date") else None
 
 
-def _from_text(name: str, cells: list[Any], is_expected: bool) -> np.ndarray | None:
-    """Dates or amounts, if half of an even sample are such. That spares parsing every title."""
-    sample = [str(cell).strip() for cell in cells[:: len(cells) // SAMPLE_ROWS + 1]]
-    if 2 * sum(map(is_amount, sample)) >= len(sample):
-        return read_amounts(name, [str(cell).strip() for cell in cells], is_expected)
-    if 2 * sum(map(is_date, sample)) >= len(sample):
-        return read_dates(name, [str(cell).strip() for cell in cells])
-    return None
+def _from_text(name: str, cells: pd.Series, like: Numbers | None) -> np.ndarray | None:
+    """Dates or amounts, if half of a sample are such. That spares parsing every title."""
+    sample, texts = _sample(cells), [str(cell).strip() for cell in cells.tolist()]
+    if 2 * sum(map(is_amount, sample)) < len(sample):
+        return read_dates(name, texts) if 2 * sum(map(is_date, sample)) >= len(sample) else None
+    if any(map(_FRACTION.fullmatch, sample)):  # The usual column, which NumPy reads far faster.
+        with suppress(ValueError):
+            return np.array(texts, np.float64)
+    filled, unit = list(filter(_is_filled, texts)), usual_unit(sample)
+    if like is None and (not sample or are_categories(filled, unit)):
+        return None
+    if like is not None and not like.unit and not unit:  # A word among bare numbers is a gap.
+        filled = list(filter(is_amount, filled))
+    has_decimals = like is not None and like.unit == unit and bool((like.values % 1 > 0).any())
+    values = read_amounts(name, filled, unit, has_decimals)
+    return np.array([values.get(text, np.nan) for text in texts])
+
+
+def _sample(cells: pd.Series) -> list[str]:
+    spread = cells.iloc[:: len(cells) // SAMPLE_ROWS + 1].tolist()
+    return [text for cell in spread if _is_filled(text := str(cell).strip())]
+
+
+def _is_filled(text: str) -> bool:
+    return text not in NULLS and any(map(str.isalnum, text))
 
 
 def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:
-    """Lists of fractions, of flags, or of integers that mostly repeat. Other lists are tags."""
+    """Lists of fractions, flags, or integers that are signed or mostly repeat. Others are tags."""
     if not all(isinstance(cell, list | tuple | np.ndarray) for cell in filled.tolist()):
         return None
     sizes = np.fromiter(map(len, filled.tolist()), int)
@@ -178,13 +199,14 @@ def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndar
     is_even = (sizes[sizes > 0] == len(sample[0])).all()
     has_fractions = any((cell % 1 > 0).any() for cell in sample if np.isfinite(cell).all())
     has_repeats = 2 * sum(len(set(cell)) < len(cell) for cell in sample) > len(sample)
-    are_flags = set(np.concatenate(sample).tolist()) <= {0, 1}
+    entries = set(np.concatenate(sample).tolist())
+    may_be_codes = min(entries) >= 0 and max(entries) > 1 and not has_fractions and not has_repeats
     if has_fractions and not is_even:
         raise ValueError(
             f"The embeddings in the feature {name!r} have from {sizes[sizes > 0].min()} to "
             f"{sizes.max()} numbers. Give them one length, and use None for a gap."
         )
-    if not (is_even and (is_expected or has_fractions or has_repeats or are_flags)):
+    if not is_even or (may_be_codes and not is_expected):
         return None
     numbers = np.full((len(filled), len(sample[0])), np.nan, np.float32)
     numbers[sizes > 0] = np.array(filled[sizes > 0].tolist(), np.float32)

@@ -9,7 +9,7 @@ import pandas as pd
 from skcf._input.dates import parse_uniform_iso
 
 _DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d|[A-Za-z]+ \d\d?,? \d{4}")
-_DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)")
+_DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/. ])(\d\d?|[A-Za-z]{3,9})\2(\d{4}|\d\d)")
 
 
 def is_date(text: str) -> bool:
@@ -21,21 +21,31 @@ def read_dates(name: str, texts: list[str]) -> np.ndarray:
     if (uniform := parse_uniform_iso(pd.Series(texts, dtype=object))) is not None:
         return seconds_of_dates(uniform)
     dates = [match for text in dict.fromkeys(texts) if (match := _DAY_AND_MONTH.match(text))]
-    unclear = [date for date in dates if int(date[1]) != int(date[3])]
+    unclear = [date for date in dates if date[3].isdigit() and int(date[1]) != int(date[3])]
     fits_month_first = all(int(date[1]) <= 12 for date in unclear)
     fits_day_first = all(int(date[3]) <= 12 for date in unclear)
+    if short := [date for date in dates if len(date[4]) == 2]:
+        raise _refusal(name, short[0], "have no full year")
     if unclear and fits_month_first == fits_day_first:
-        text, mark, year = unclear[0].group(0, 2, 4)
-        pattern = mark.join(["%d", "%m", "%Y" if len(year) == 4 else "%y"])
-        raise ValueError(
-            f"The feature {name!r} has dates, such as {text!r}, that do not show one order of day "
-            "and month. Write them all alike, and use this, with %d and %m swapped if the month "
-            f"comes first:\ntable[{name!r}] = pd.to_datetime(table[{name!r}], format={pattern!r}, "
-            "exact=False, errors='coerce')\n"
-        )
+        raise _refusal(name, unclear[0], "do not show one order of day and month")
     if not fits_month_first:  # pandas puts the month first wherever it can.
         texts = [_DAY_AND_MONTH.sub(r"\3\2\1\2\4", text) for text in texts]
     return seconds_of_dates(pd.Series(texts, dtype=object))
+
+
+def _refusal(name: str, date: re.Match[str], problem: str) -> ValueError:
+    month = "%m" if date[3].isdigit() else "%b" if len(date[3]) == 3 else "%B"
+    year = "%Y" if len(date[4]) == 4 else "%y"
+    clock = re.sub(
+        r"\d+:\d+", "%H:%M", re.sub(r"\d+:\d+:\d+", "%H:%M:%S", date.string[date.end() :])
+    )
+    x, pattern = f"table[{name!r}]", date[2].join(["%d", month, year]) + clock
+    return ValueError(
+        f"The feature {name!r} has dates, such as {date.string!r}, that {problem}. Write them all "
+        "alike, and use this, with %d and %m swapped if the month comes first:\n"
+        f"{x} = pd.to_datetime({x}, format={pattern!r})\nIf none can be in the future, add:\n"
+        f"{x} = {x}.mask({x} > pd.Timestamp.now(), {x} - pd.DateOffset(years=100))\n"
+    )
 
 
 def seconds_of_dates(dates: pd.Series) -> np.ndarray:

@@ -41,8 +41,8 @@ def check_key(
     Row numbers, also sorted or filtered, match integer ids by chance, and describe the wrong ones.
     """
     is_unnamed = keys.name is None or kind_of_name(keys.name) == "row number"
-    may_count_rows = is_unnamed and keys.name != id_name and keys.dtype.kind in "iu"
-    if not may_count_rows and (like is not None or _count_rated(keys, rated) > 0):
+    may_be_row_numbers = is_unnamed and keys.name != id_name and keys.dtype.kind in "iu"
+    if not may_be_row_numbers and (like is not None or _count_rated(keys, rated) > 0):
         return
     n_matched = _count_rated(keys, rated)
     n_expected = max(n_matched, _FEWEST_MATCHES) if n_matched else min(len(frame), len(rated))
@@ -50,18 +50,24 @@ def check_key(
     for label, column in frame.items():
         if str(label) in features or not _is_like_ids(column, rated):
             continue
-        share = _count_rated(column, rated) / n_expected
-        # A later table's ids may all be new, so any extra column could hold them.
-        is_suspect = share >= 0.5 or (may_count_rows and (is_id_name(label) or like is not None))
-        could_be_ids = share >= 1 or (is_suspect and column.is_unique)
-        if could_be_ids and list(map(str, column)) != list(map(str, keys)):
+        # A column named as ids, or an extra one in a later table, may hold only new ids.
+        may_be_new_ids = may_be_row_numbers and (is_id_name(label) or like is not None)
+        if not may_be_new_ids and 2 * _count_rated(column, rated) < n_expected:
+            continue
+        if list(map(str, column)) != list(map(str, keys)) and _tells_rows_apart(column, frame):
             is_taken = isinstance(keys, pd.Series) and keys.name == id_name
             table = f"table.drop(columns={id_name!r})" if is_taken else "table"
             if_index = f" If they are in the index, pass table.rename_axis({id_name!r})."
             raise ValueError(
                 f"The ids seem to be in the column {label!r}. If so, pass {table}.set_index("
-                f"{label!r}).rename_axis({id_name!r}).{if_index if may_count_rows else ''}"
+                f"{label!r}).rename_axis({id_name!r}).{if_index if may_be_row_numbers else ''}"
             )
+
+
+def _tells_rows_apart(column: pd.Series, frame: pd.DataFrame) -> bool:
+    """Whether nearly all of the first distinct rows have a value of their own, unlike a stock."""
+    rows = frame.head(1000).astype(str).drop_duplicates()  # As text, lists can be compared.
+    return column.head(1000).astype(str).nunique() >= 0.9 * len(rows)
 
 
 def _is_like_ids(column: pd.Series, rated: np.ndarray) -> bool:

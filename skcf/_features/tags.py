@@ -1,6 +1,8 @@
 """The tags in a cell: a collection, a collection that was written out, or separated text."""
 
 import ast
+import json
+import re
 from collections import Counter
 from contextlib import suppress
 from numbers import Number
@@ -9,36 +11,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skcf._features.amounts import CODES, is_amount
+
 COLLECTIONS = list, tuple, set, frozenset, np.ndarray, dict
 BAR = "|"  # It separates tags in any column.
 
 _SEPARATORS = BAR, ";", ">", ","  # The earlier ones are less often inside a tag.
 _RECURRING = 0.6  # Above a half, which "Matrix, The" can reach by its second part.
+_QUOTED = "'[^']*'" + '|"[^"]*"'
 
 
 def parse_list(cell: Any) -> Any:
     """The list or dict that a CSV file has turned into text, or else the cell as it is."""
-    if isinstance(cell, str) and cell[:1] + cell[-1:] in ("[]", "{}"):
-        with suppress(SyntaxError, TypeError, ValueError):  # It may be a title, such as "[REC]".
-            return ast.literal_eval(cell)
-    return cell
+    if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}"):
+        return cell
+    if not re.match(rf"\[({_QUOTED})\s+({_QUOTED})", cell):  # Python would join NumPy's ['a' 'b'].
+        for parse in ast.literal_eval, json.loads:
+            with suppress(SyntaxError, TypeError, ValueError):
+                return parse(cell)
+    return [entry.strip("'\"") for entry in re.findall(rf"\s*({_QUOTED}|[^,]+)", cell[1:-1])]
 
 
 def find_separator(cells: list[Any]) -> str:
     """The sign that cuts a column's texts into parts that recur, as tags do and prose does not."""
     texts = Counter(cell for cell in cells if isinstance(cell, str))
-    everything = "".join(texts)
-    for separator in (sign for sign in _SEPARATORS if sign in everything):
+    for separator in _SEPARATORS:
+        if all(is_amount(t) and not CODES.fullmatch(t) for t in texts if separator in t):
+            continue  # It is in no text, or only in amounts such as "4,50".
         parts = Counter(map(str.strip, separator.join(texts).split(separator)))
-        # Pairs that recur whole, such as an author's "Smith, John", are categories.
-        are_pairs = separator == "," and all(text.count(",") <= 1 for text in texts)
-        if _recur(parts) and not (are_pairs and _recur(texts)):
+        if sum(count for count in parts.values() if count > 1) > _RECURRING * parts.total():
             return separator
     return BAR
-
-
-def _recur(uses: Counter[str]) -> bool:
-    return sum(count for count in uses.values() if count > 1) > _RECURRING * uses.total()
 
 
 def weighted_tags(cell: Any, separator: str) -> dict[str, Any]:
@@ -51,7 +54,8 @@ def weighted_tags(cell: Any, separator: str) -> dict[str, Any]:
     tags = cell if isinstance(cell, COLLECTIONS) else [cell]
     # Arrow hands over a map as a list of pairs, and polars as a list of small dicts.
     if all(isinstance(tag, tuple | list) and len(tag) == 2 for tag in tags):
-        return _weights({_as_text(key): value for key, value in tags})
+        by_key = {_as_text(key): value for key, value in tags}
+        return _weights(by_key) if len(by_key) == len(tags) else {f"{a}={b}": 1 for a, b in tags}
     if all(isinstance(tag, dict) and list(tag) == ["key", "value"] for tag in tags):
         return _weights({tag["key"]: tag["value"] for tag in tags})
     return {text: 1 for tag in tags if (text := _as_text(tag))}

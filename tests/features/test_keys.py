@@ -87,3 +87,9 @@ def test_ids_of_another_type_are_converted_as_advised():
         fit(table)
     right = table.astype({"item": int})
     np.testing.assert_array_equal(fit(right).predict(NEW), fit(TABLE).predict(NEW))
+
+
+def test_a_stock_that_covers_the_rated_ids_is_not_taken_for_them():
+    table = pd.DataFrame({"stock": np.arange(300) % 50, "x": np.resize(PRICES, 300)})
+    expected = fit(table.rename_axis("item")).predict(NEW)
+    np.testing.assert_array_equal(fit(table).predict(NEW), expected)

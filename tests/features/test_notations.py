@@ -29,6 +29,7 @@ TAGS = [[f"c{n // 9}", f"m{n // 4}", f"s{n % 5}"] for n in LEVELS]
 NUMBERED = [[101 + n // 9, 205 + n // 4, 307 + n % 5] for n in LEVELS.tolist()]
 WEIGHTS = [{tags[0]: 0.5, tags[1]: 2.0} for tags in TAGS]
 VECTORS = (LEVELS[:, None] / [8, -4]).tolist()
+SIGNED = list(np.int8(LEVELS[:, None] * [1, -1] + [1, -1]))
 PAIRS = pd.DataFrame([(u, i) for u in range(12) for i in range(N)], columns=["user", "item"])
 TRAIN = PAIRS[PAIRS["item"] < N_RATED]
 RATINGS = 1 + LEVELS[TRAIN["item"]] / 9 + RANDOM.normal(0, 0.2, len(TRAIN))
@@ -71,21 +72,39 @@ SAME = {
     "kilograms": (written("{} kg", LEVELS), LEVELS),
     "percentages": (written("{}%", LEVELS), LEVELS),
     "plurals": ([f"{n} day{'s' * int(n != 1)}" for n in LEVELS], LEVELS),
-    "a word for a gap": (with_cell(written("${}"), "Free"), with_cell(PRICES, np.nan)),
-    "a stray unit": (
-        with_cell(written("{} kg", LEVELS), "500 g"),
-        with_cell(LEVELS.tolist(), np.nan),
+    **{
+        f"{mark!r} for a gap": (with_cell(written("${}"), mark, 32), with_cell(PRICES, np.nan, 32))
+        for mark in ("?", "-", "N/A")
+    },
+    "a stray among fractions": (with_cell(written("{}"), "tbd"), with_cell(PRICES, np.nan)),
+    "a stray among years": (
+        with_cell(written("{}", 1950 + LEVELS), "1990s"),
+        with_cell(1950 + LEVELS, np.nan),
     ),
+    "up to three decimals": (written("{} kg", 1 + LEVELS / 8), 1 + LEVELS / 8),
     "day first": (DAYS.strftime("%d/%m/%Y"), DAYS),
     "day first, with a time": (DAYS.strftime("%d.%m.%Y %H:%M"), DAYS),
     "month names": (DAYS.strftime("%b %d, %Y"), DAYS),
     "ISO": (DAYS.strftime("%Y-%m-%dT%H:%M:%SZ"), DAYS),
-    "month first": (DAYS.strftime("%m/%d/%y"), DAYS),
+    "month first": (DAYS.strftime("%m/%d/%Y"), DAYS),
     "before 1677": ([datetime.date(1400 + n, 1, 1) for n in LEVELS], 365.25 * LEVELS),
     "before 1677, as text": ([f"{1400 + n}-01-01" for n in LEVELS], 365.25 * LEVELS),
     "before 1677, day first": ([f"13/01/{1400 + n}" for n in LEVELS], 365.25 * LEVELS),
     **{f"tags with {s!r}": ([s.join(t) for t in TAGS], TAGS) for s in (", ", ";", " > ")},
     "numbered tags": ([", ".join(map(str, tags)) for tags in NUMBERED], NUMBERED),
+    "numbered tags, unspaced": ([",".join(map(str, tags)) for tags in NUMBERED], NUMBERED),
+    "two tags": (
+        [f"a{n // 9}, b{n % 2}" for n in LEVELS],
+        [[f"a{n // 9}", f"b{n % 2}"] for n in LEVELS],
+    ),
+    "NumPy lists": ([str(np.array(tags)) for tags in TAGS], TAGS),
+    "Postgres lists": (["{" + ",".join(tags) + "}" for tags in TAGS], TAGS),
+    "unquoted lists": (["[" + ", ".join(tags) + "]" for tags in TAGS], TAGS),
+    "pairs with one key": (
+        [[["a", tag] for tag in tags] for tags in TAGS],
+        [{"a": tags} for tags in TAGS],
+    ),
+    "signed integers": (SIGNED, [vector.astype(float) + 0.5 for vector in SIGNED]),
     "a repeated number": (with_cell(NUMBERED, [7, 7, 8]), with_cell(NUMBERED, [7, 8])),
     "Python lists": (list(map(str, TAGS)), TAGS),
     "JSON lists": (list(map(json.dumps, TAGS)), TAGS),
@@ -196,13 +215,14 @@ REFUSED = {
     "decimal commas": (written("{:.2f}", marks=".,"), 0, PRICES),
     "either mark": (EITHER_MARK, 0, PRICES),
     "French": (written("{:,.2f}\xa0EUR", marks="\u202f,"), 0, PRICES),
-    "Swiss": (written("CHF {:,.2f}", marks="'."), 1, PRICES),
+    "Swiss": (written("CHF {:,.2f}", marks="'."), 0, PRICES),
     "three decimals": (written("{:.3f} kg", 1 + LEVELS / 8), 1, 1 + LEVELS / 8),
-    "many words": (
-        [f"${x}" if n % 6 or n > 24 else "On request" for n, x in enumerate(PRICES)],
-        1,
-        [x if n % 6 or n > 24 else np.nan for n, x in enumerate(PRICES)],
+    "euros and a gap": (
+        with_cell(written("{:,.2f} €", marks=".,"), "?"),
+        0,
+        with_cell(PRICES, np.nan),
     ),
+    "text beside numbers": (with_cell(written("{:.2f}", marks=".,"), 7), 0, with_cell(PRICES, 7)),
     "hours and minutes": ([f"{n // 6}h {n % 6}0m" for n in LEVELS], 0, MINUTES),
     "hours in words": (
         [f"{n // 6} hrs {n % 6}0 mins".removeprefix("0 hrs ") for n in LEVELS],
@@ -212,7 +232,9 @@ REFUSED = {
     "minutes and seconds": ([f"{n // 6}:{n % 6}0" for n in LEVELS], 0, MINUTES / 60),
     "clocks": ([f"{n // 6}:{n % 6}0:00".removeprefix("0:") for n in LEVELS], 0, MINUTES),
     "early days": (EARLY_DAYS.strftime("%d/%m/%Y"), 0, EARLY_DAYS),
-    "short years": (EARLY_DAYS.strftime("%d.%m.%y %H:%M"), 0, EARLY_DAYS),
+    "short years": (DAYS.strftime("%d.%m.%y %H:%M"), 0, DAYS),
+    "short years, full months": (DAYS.strftime("%d %B %y"), 0, DAYS),
+    "short years, named months": (DAYS.strftime("%d-%b-%y"), 0, DAYS),
 }
 
 
@@ -241,16 +263,51 @@ def test_mixed_units_are_refused_unless_they_are_declared_names(cells):
 
 
 @pytest.mark.parametrize(
-    "values",
+    ("cells", "odd"),
     [
-        ["64 GB", "512 GB", "1 TB", "2 TB"],
-        ["4,50", "5,50", "6,50", "7,50"],
-        ["Smith, Jo", "Smith, Al", "Brown, Jo", "Brown, Al"],
+        (written("{} g", WHOLE), "1.5 kg"),
+        (written("${}"), "Free"),
+        (written("${}"), "2 for $5"),
+        (written("{} kg", marks=".,"), "500 g"),
+        (written("{} €", marks=".,"), "1,200.50 €"),
+        ([f"{n // 6}h {n % 6}0m" for n in LEVELS], "95"),
     ],
 )
-def test_values_that_recur_stay_categories(values):
-    cells = np.array(values)[LEVELS // 9]
-    assert_teaches_like(catalogue(cells), pd.Categorical(cells))
+def test_a_cell_that_no_conversion_fits_is_named(cells, odd):
+    message = refusal(fit, catalogue(with_cell(cells, odd)))
+    assert f"The odd cell is {odd!r}" in message
+    assert "pd.to_" not in message
+
+
+@pytest.mark.parametrize("ends", [(9, 18, 27), (16, 33, 35)], ids=["balanced", "rare"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["64GB", "512GB", "1TB", "2TB"],
+        ["2D", "3D", "IMAX", "IMAX"],
+        ["$1.99", "$2.99", "Free", "Free"],
+        ["4,50", "5,50", "6,50", "7,50"],
+        ["$", "$$", "$$$", "$$$$"],
+    ],
+)
+def test_values_that_recur_stay_categories(values, ends):
+    cells = np.array(values)[np.digitize(LEVELS, ends)]
+    row = pd.DataFrame({"item": [99], "x": values[-1:]})
+    model, declared = (fit(catalogue(x)).add_features(row) for x in (cells, pd.Categorical(cells)))
+    pairs = [*NEW, (0, 99)]
+    np.testing.assert_array_equal(model.predict(pairs), declared.predict(pairs))
+
+
+def test_declared_categories_stay_whole():
+    names = np.array(["Smith, Jo", "Smith, Al", "Brown, Jo", "Brown, Al"])[LEVELS // 9]
+    assert_teaches_like(catalogue(pd.Categorical(names)), [[name] for name in names])
+
+
+def test_short_years_are_refused_with_the_lines_that_keep_them_in_the_past():
+    table = catalogue([f"13/02/{55 + n}" for n in LEVELS])
+    message = refusal(fit, table)
+    converted = advised(advised(table, message), message, choice=1)
+    assert converted["x"].dt.year.tolist() == (1955 + LEVELS).tolist()
 
 
 def test_dates_in_two_orders_are_refused():
@@ -271,6 +328,13 @@ def test_an_unclear_later_row_is_refused_with_the_line_that_converts_it(first, l
     model.add_features(advised(row, refusal(model.add_features, row)))
     model.add_features(pd.DataFrame({"item": [98], "x": [meant]}))
     assert model.predict([(0, 99)]) == model.predict([(0, 98)])
+
+
+def test_a_stray_cell_among_later_bare_numbers_is_a_gap():
+    model = fit(catalogue(written("{}")))
+    model.add_features(pd.DataFrame({"item": [96, 97], "x": ["900.5", "tbd"]}))
+    model.add_features(pd.DataFrame({"item": [98, 99], "x": [900.5, None]}))
+    assert model.predict([(0, 96), (0, 97)]).tolist() == model.predict([(0, 98), (0, 99)]).tolist()
 
 
 def test_a_later_table_has_its_own_order_of_day_and_month():
