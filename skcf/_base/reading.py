@@ -79,7 +79,7 @@ class Reader(NamedTuple):
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             rows, table = rows.select(kept), table.select(kept)
-        refuse_guests(rows.users)
+        refuse_guests(rows.users, None if held is None else held.users)
         return rows, table
 
     def _matrix(self, rows: GivenRows, last_number: float) -> Ratings:

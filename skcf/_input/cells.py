@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 NULLS = ("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "None", "NULL", "null", r"\N")
 _SPREADSHEET_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#NUM!", "#NULL!", "#DIV/0!")
 NEVER_IDS = ("", "NULL", r"\N", "<NA>", *_SPREADSHEET_ERRORS)  # But None may be a title.
+# What shops and trackers write in place of a user who has not signed in, in each usual case.
+_GUEST_MARKS = (*NULLS, *NEVER_IDS, "guest", "anonymous", "undefined", "(not set)")
+GUESTS = sorted({case(x) for x in _GUEST_MARKS for case in (str, str.lower, str.upper, str.title)})
 LITERAL_QUOTE = "\x1e"  # It stands for a quote inside a value while a file is parsed.
 
 

@@ -4,7 +4,6 @@ A vocabulary is a sorted array of distinct ids: int64, or objects for strings an
 A code is a position in it, and -1 stands for an unknown id.
 """
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
@@ -13,15 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from skcf._input.cells import NEVER_IDS, NULLS
+from skcf._input.cells import GUESTS
 from skcf._input.table import without_arrow_dictionary
 from skcf._utils.checks import require
 from skcf._utils.parallel import blocks
 
 _FEW = 300
-# What shops and trackers write in place of a user who has not signed in.
-_GUESTS = {"guest", "anonymous", "undefined", "(not set)"}
-_GUESTS |= {mark.casefold() for mark in NULLS + NEVER_IDS}
 
 
 @dataclass(frozen=True)
@@ -103,20 +99,19 @@ def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
 
 
-def are_guests(users: Iterable[str]) -> np.ndarray:
-    """Which user ids stand for nobody in particular, whatever their case and padding."""
-    return np.array([user.strip().casefold() in _GUESTS for user in users], bool)
-
-
-def refuse_guests(users: Ids) -> None:
-    """Raise for a user id such as "NULL"."""
-    if _holds_text(users.vocabulary) and (is_guest := are_guests(users.vocabulary)).any():
-        row = is_guest[users.codes].argmax()
-        raise ValueError(
-            f"The user id in row {row} (counting from 0) is {users.raw[row]!r}, which marks a "
-            "missing id, so all such rows would become one user. Drop them, or give each "
-            "guest an id of their own. If it is a real name, change it."
-        )
+def refuse_guests(users: Ids, known: np.ndarray | None = None) -> None:
+    """Raise if rows share a user id such as "NULL", also with the `known` users of a model."""
+    if not _holds_text(users.vocabulary):
+        return
+    codes = look_up(users.vocabulary, np.array(GUESTS, object))
+    for code in codes[codes >= 0]:
+        rows, mark = np.flatnonzero(users.codes == code), users.vocabulary[code]
+        if len(rows) > 1 or (known is not None and mark in known):
+            raise ValueError(
+                f"The user id in row {rows[0]} (counting from 0) is {mark!r}, which marks a "
+                "missing id, so all such rows would become one user. Drop them, or give each "
+                "guest an id of their own. If it is a real name, change it."
+            )
 
 
 def known_code(vocabulary: np.ndarray, single_id: Any, role: str) -> int:

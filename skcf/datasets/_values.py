@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._input.cells import NEVER_IDS, NULLS, cleaned, convert_text, distinct_texts, refuse
-from skcf._input.ids import are_guests
+from skcf._input.cells import (
+    GUESTS,
+    NEVER_IDS,
+    NULLS,
+    cleaned,
+    convert_text,
+    distinct_texts,
+    refuse,
+)
 
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|average|mean", re.IGNORECASE)
 
@@ -63,7 +70,7 @@ def to_ids(column: pd.Series, id_dtype: type | None, drops_missing: bool) -> pd.
             "looks like a row of totals. Remove the row or, if it is an id, set id_dtype=str.",
         )
     texts, codes = distinct_texts(column)
-    is_missing, lines = _marks_missing_id(texts), column.index
+    is_missing, lines = _marks_missing_id(texts, codes), column.index
     if is_missing.any():
         if not drops_missing:
             refuse(texts, texts == "", f"is missing. {_DROP}")
@@ -77,14 +84,15 @@ def to_ids(column: pd.Series, id_dtype: type | None, drops_missing: bool) -> pd.
     return _text_to_ids(texts, id_dtype).take(codes).set_axis(lines)
 
 
-def _marks_missing_id(texts: pd.Series) -> np.ndarray:
-    """Which of a column's distinct texts stand for no id."""
-    if texts.name == "user id":
-        return are_guests(texts.tolist())
-    is_mark = texts.isin(NULLS + NEVER_IDS).to_numpy()
+def _marks_missing_id(texts: pd.Series, codes: np.ndarray) -> np.ndarray:
+    """Which of a column's distinct texts stand for no id. `codes` gives the text of each row."""
+    are_users = texts.name == "user id"
+    is_mark = texts.isin(GUESTS if are_users else NULLS + NEVER_IDS).to_numpy()
     if is_mark.any() and not is_mark.all() and texts[~is_mark].str.fullmatch(_WHOLE_NUMBER).all():
         return is_mark
-    return texts.isin(NEVER_IDS).to_numpy()  # Among titles, None may be one.
+    # Among text, None may be a title. And one row alone merges nobody, so Nan may be a name.
+    is_shared_by_guests = are_users & is_mark & (np.bincount(codes) > 1)
+    return texts.isin(NEVER_IDS).to_numpy() | is_shared_by_guests
 
 
 def _text_to_ids(texts: pd.Series, id_dtype: type | None) -> pd.Series:

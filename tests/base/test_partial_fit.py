@@ -252,7 +252,7 @@ def test_changes_are_still_counted_after_loading(ratings, queries, tmp_path):
 
 
 def test_guests_do_not_merge_one_row_at_a_time():
-    model = MAKERS["baseline"]().fit([("ann", "tea"), ("ben", "jam")], [5, 2])
+    model = MAKERS["baseline"]().fit([("ann", "tea"), ("NULL", "jam")], [5, 2])
     with pytest.raises(ValueError, match="marks a missing id"):
         model.partial_fit([("NULL", "tea")], [1])
 

@@ -60,9 +60,9 @@ def test_samples_give_the_same_table(name, first_time):
 
 def test_text_samples():
     assert rows(read_ratings(INPUTS / "text-ids.csv")) == [
-        ("NA1", "007", 4),
-        ("true", "7", 3),
-        ("inf", "034545104X", 5),
+        ("NA", "007", 4),
+        ("null", "7", 3),
+        ("nan", "034545104X", 5),
     ]
     assert rows(read_ratings(INPUTS / "windows-1252.csv", encoding="cp1252")) == [
         ("Zoé", "Les Misérables", 9),

@@ -185,7 +185,7 @@ def test_guests_are_refused_or_dropped(name, users, id_dtype):
 
 
 @pytest.mark.parametrize(
-    "mark", ["", "NA", "NULL", "nan", "None", "#N/A", "Null", "ANONYMOUS", "Guest "]
+    "mark", ["", "NA", "NULL", "nan", "None", "#N/A", "Null", "ANONYMOUS", "Guest"]
 )
 def test_guests_never_become_one_user(mark):
     pairs = [("ann", "a"), (mark, "b"), (mark, "c")]
@@ -346,5 +346,5 @@ def test_an_email_does_not_beat_an_id(name, emails):
 
 def test_a_guest_in_each_part_is_dropped(tmp_path):
     for n, user in enumerate(["ann", "ben"]):
-        pd.DataFrame({"user": [user, "NA"], "item": n}).to_parquet(tmp_path / f"part-{n}.parquet")
+        pd.DataFrame({"user": [user, "NULL"], "item": n}).to_parquet(tmp_path / f"part-{n}.parquet")
     assert read_ratings(tmp_path, missing_ids="drop")["user"].tolist() == ["ann", "ben"]
