@@ -245,9 +245,10 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         ids = layout.ids(table, self)
         times = layout.seconds(table, model.ratings.times) if with_times else None
         queries = Queries.encode(model.ratings, *ids, times)
-        codes = queries.users, queries.items
-        features = features_of_unknown(table, layout, ids, codes, model.features)
-        queries = queries._replace(features=features)
+        if any(model.features):
+            codes = queries.users, queries.items
+            features = features_of_unknown(table, layout, ids, codes, model.features)
+            queries = queries._replace(features=features)
         warn_if_mostly_unknown(queries)
         return model.answer(queries, self._workers(), detail)
 

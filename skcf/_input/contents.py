@@ -83,6 +83,8 @@ class Contents:
 
     def basket_separator(self) -> str | None:
         """What stands between the items, if the cells hold lists of them, as in `7|12|55`."""
+        if self._are_digits:
+            return None
         cells = set(self.filled)
         for separator in _BASKET_SEPARATORS:
             if sum(separator in cell for cell in cells) < _FEWEST_BASKETS:
