@@ -7,6 +7,7 @@ seen it, and a new id gets the average.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cholesky, lapack
 from scipy.optimize import nnls
 
 from skcf._features.encoding import Encoded, Encoding
@@ -131,11 +132,14 @@ def _slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float) ->
     margin = 1 + _MARGIN / np.sqrt(n_targets * np.bincount(groups)[groups])
     variances = np.full(width, _FIRST_VARIANCE)
     for _ in range(_ROUNDS):
-        covariance = np.linalg.inv(products + np.diag(1 / variances))
-        slopes = covariance @ moments
+        # The covariance is `root.T @ root`. Its root takes a third of the work of an inverse.
+        lower = cholesky(products + np.diag(1 / variances), lower=True, check_finite=False)
+        root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+        slopes = root.T @ (root @ moments)
         noise = max(totals.sum() - np.sum(slopes * moments), 1e-3 * totals.sum()) / n_rows
         squares = np.square(slopes).sum(axis=1) / noise
-        known = np.maximum(1 - covariance.diagonal() / variances, 1e-9)  # how well each is fixed
+        uncertainty = np.einsum("ij,ij->j", root, root)
+        known = np.maximum(1 - uncertainty / variances, 1e-9)  # how well each is fixed
         shared = (np.bincount(groups, squares) / np.bincount(groups, known).clip(1e-9))[groups]
         pull = _GROUP_PULL / n_targets
         variances = ((squares + pull * shared) / (known + pull) / margin).clip(1e-9, 1e3)

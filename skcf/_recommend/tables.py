@@ -239,7 +239,7 @@ def _head_weights(matrix: Matrix, head: np.ndarray, run: Run) -> np.ndarray:
     by_user = restricted(
         with_values(matrix.by_user, ones), places_among(head, matrix.n_items), size
     )
-    by_item, gram = transposed(by_user, size), np.empty((size, size))
+    by_item, gram = transposed(by_user, size), np.empty((size, size), np.float32)
 
     def count(part: slice) -> None:
         wanted = np.tile(np.arange(size, dtype=np.uint32), (len(head[part]), 1))
@@ -248,11 +248,12 @@ def _head_weights(matrix: Matrix, head: np.ndarray, run: Run) -> np.ndarray:
     n_terms = lengths(by_item) * _typical_length(by_user) + size
     run(partial(count, part) for part in sweep_chunks(n_terms * _SECONDS_PER_TERM))
     gram[np.diag_indices(size)] += len(ones) ** 0.5
-    upper = lapack.dpotri(lapack.dpotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
+    # That ridge keeps the condition number near √events at worst, so float32 will do.
+    upper = lapack.spotri(lapack.spotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
     weights = aligned_zeros(size, strips(size))
     weights[:, :size] = upper.T
     weights[:, :size] += weights[:, :size].T.copy()
-    weights[:, :size] /= -upper.diagonal().astype(np.float32)
+    weights[:, :size] /= -upper.diagonal()
     weights[np.diag_indices(size)] = 0
     return weights
 
