@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from skcf._base.settings import is_estimator
 
 
-def rebuilt(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+def rebuilt(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], Any]) -> Any:
     """A shallow copy with `change(part)` in place of each outermost part of this kind.
 
     Attributes are searched, and not parameters, as a search or an ensemble keeps what it has

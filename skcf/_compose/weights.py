@@ -1,5 +1,6 @@
 """Get `sample_weight` to every regressor inside another library's estimator that can take it."""
 
+import copy
 import inspect
 from typing import Any, Self
 
@@ -17,54 +18,67 @@ _ENSEMBLES = StackingRegressor, VotingRegressor
 
 def taught(estimator: Any, method: str, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
     """The estimator after its `fit` or `partial_fit`, with the weights wherever they are taken."""
-    keyword = None if weights is None else _weight_keyword(estimator, method)
-    if keyword is None:
+    has_ensembles = any(isinstance(part, _ENSEMBLES) for _, part in settings_in(estimator))
+    if weights is None or not has_ensembles:
+        return _call(estimator, method, X, y, weights)
+    relayed = rebuilt(estimator, _ENSEMBLES, _Relay)
+    return _without_relays(_call(relayed, method, X, y, weights))
+
+
+def _call(estimator: Any, method: str, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    """Call the method, with any weights if it has a keyword for them. Return the estimator."""
+    if weights is None or (keyword := _weight_keyword(estimator, method)) is None:
         getattr(estimator, method)(X, y)
         return estimator
-    ensembles = [part for _, part in settings_in(estimator) if isinstance(part, _ENSEMBLES)]
-    for ensemble in ensembles:
-        _add_relays(ensemble)
     # With routing on, only those that have asked for weights would get them.
     with config_context(enable_metadata_routing=False):
         getattr(estimator, method)(X, y, **{keyword: weights})
-    return _without_relays(estimator) if ensembles else estimator
+    return estimator
 
 
 class _Relay(RegressorMixin, BaseEstimator):
-    """Stands in for a member during an ensemble's `fit`, which gives `sample_weight` to all."""
+    """Stands in for an ensemble, or for a member of one, during a weighted fit.
 
-    def __init__(self, member: Any) -> None:
-        self.member = member
+    An ensemble gives the keyword `sample_weight` to all of its members, and some would refuse it.
+    They get their relays only at `fit`, as a search may have replaced them by then.
+    """
+
+    def __init__(self, inner: Any) -> None:
+        self.inner = inner
 
     def set_params(self, **params: Any) -> Self:
-        """Set the member's parameters, under the names that a search knows."""
-        self.member.set_params(**params)
+        """Set the inner estimator's parameters, under the names that a search knows."""
+        self.inner.set_params(**params)
         return self
 
     def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
-        self.member_ = taught(self.member, "fit", X, y, sample_weight)
+        if isinstance(self.inner, _ENSEMBLES):
+            self.inner_ = _call(_with_relayed_members(self.inner), "fit", X, y, sample_weight)
+        else:
+            self.inner_ = taught(self.inner, "fit", X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.member_.predict(X)
+        return self.inner_.predict(X)
 
 
-def _add_relays(ensemble: Any) -> None:
-    """Put a relay before each member that would refuse the keyword `sample_weight`."""
+def _with_relayed_members(ensemble: Any) -> Any:
+    """A copy with a relay before each estimator that it will fit."""
 
     def relayed(member: Any) -> Any:
-        needs_relay = is_estimator(member) and _weight_keyword(member, "fit") != "sample_weight"
-        return _Relay(member) if needs_relay else member
+        return _Relay(member) if is_estimator(member) else member
 
+    twin = copy.copy(ensemble)
     if getattr(ensemble, "cv", None) != "prefit":
-        ensemble.estimators = [(name, relayed(member)) for name, member in ensemble.estimators]
+        twin.estimators = [(name, relayed(member)) for name, member in ensemble.estimators]
     if isinstance(ensemble, StackingRegressor):
-        ensemble.final_estimator = relayed(ensemble.final_estimator)
+        twin.final_estimator = relayed(ensemble.final_estimator)
+    return twin
 
 
 def _without_relays(estimator: Any) -> Any:
     return rebuilt(
-        estimator, _Relay, lambda relay: _without_relays(getattr(relay, "member_", relay.member))
+        estimator, _Relay, lambda relay: _without_relays(getattr(relay, "inner_", relay.inner))
     )
 
 

@@ -39,10 +39,13 @@ def _refusal(name: str, date: re.Match[str], problem: str) -> ValueError:
     clock = re.sub(
         r"\d+:\d+", "%H:%M", re.sub(r"\d+:\d+:\d+", "%H:%M:%S", date.string[date.end() :])
     )
+    if re.search("[AP]M", clock):
+        clock = re.sub("[AP]M", "%p", clock).replace("%H", "%I")
     x, pattern = f"table[{name!r}]", date[2].join(["%d", month, year]) + clock
     return ValueError(
-        f"The feature {name!r} has dates, such as {date.string!r}, that {problem}. Write them all "
-        "alike, and use this, with %d and %m swapped if the month comes first:\n"
+        f"The feature {name!r} has dates, such as {date.string!r}, that {problem}. If they are "
+        "names, convert it with astype('category'). Otherwise write them all alike, put the day, "
+        "month and year of this format in their order, and use:\n"
         f"{x} = pd.to_datetime({x}, format={pattern!r})\nIf none can be in the future, add:\n"
         f"{x} = {x}.mask({x} > pd.Timestamp.now(), {x} - pd.DateOffset(years=100))\n"
     )

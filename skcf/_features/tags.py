@@ -25,11 +25,15 @@ def parse_list(cell: Any) -> Any:
     """The list or dict that a CSV file has turned into text, or else the cell as it is."""
     if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}"):
         return cell
+    if "." in cell:
+        with suppress(ValueError):  # An embedding keeps its order in braces too, and may hold nan.
+            return [float(number) for number in cell[1:-1].split(",")]
     if not re.match(rf"\[({_QUOTED})\s+({_QUOTED})", cell):  # Python would join NumPy's ['a' 'b'].
         for parse in ast.literal_eval, json.loads:
             with suppress(SyntaxError, TypeError, ValueError):
                 return parse(cell)
-    return [entry.strip("'\"") for entry in re.findall(rf"\s*({_QUOTED}|[^,]+)", cell[1:-1])]
+    entries = re.findall(rf"\s*({_QUOTED}|[^,]+)", cell[1:-1])
+    return [entry.strip("'\"") for entry in entries]
 
 
 def find_separator(cells: list[Any]) -> str:

@@ -217,9 +217,14 @@ class _Search:
         """Whether a leftover column holds users, rather than a detail of one person's items."""
         if self.kinds[position] == "item detail":
             return False
-        # Where other columns describe the items, so may this one.
-        has_others = any(self.kinds[at] in ("item", "title") for at in self.spare)
-        return is_id_name(self.names[position]) or not has_others
+        items = self.doubts.get("item") or [self.found.get("item", len(self.names))]
+        # A user comes before the item, and a detail after it.
+        if position < items[0] or len(self.names) == 2 or is_id_name(self.names[position]):
+            return True
+        # Else the rows must show it: an item has one studio or author, but several users.
+        texts = self.contents(items[0]).texts
+        pairs = set(zip(self.contents(position).texts, texts, strict=True))
+        return len(pairs) > len(set(texts)) or len(texts) <= 2  # Two rows cannot show it.
 
     def doubt_email(self) -> None:
         """An `email` may be a flag or a detail, so it does not beat a column named as an id."""

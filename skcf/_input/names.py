@@ -61,7 +61,7 @@ _KINDS: dict[str, str] = {
     "detail": r".*(price|comment|description)s?|(review)?text|review|summary|notes?|year|genres?"
     r"|category|tags?|age|gender|country|currency|amount|total|discount|revenue|cost"
     r"|(late|service|delivery)?fees?",
-    "item detail": "(album|director|brand|publisher|vendor|category|genre|playlist|platform|device)"
+    "item detail": "(album|director|brand|publisher|vendor|category|genre|platform)"
     "(id|name|title)?",
 }
 
@@ -99,8 +99,13 @@ def is_id_name(name: object) -> bool:
 
 def hints_at_time(name: object) -> bool:
     """Whether numbers in a column, such as `event_ts`, are likely to be times."""
-    ends_like_one = re.search(r"[\W_](?i:ts|at)$|[a-z](Ts|At)$", str(name)) is not None
-    return ends_like_one or _has("(date|day|time|stamp|epoch|unix)(ms|utc)?$", name)
+    has_the_word = re.search(r"(^|[\W_])(?i:date|dt|ts|at)($|[\W_])|[a-z](Ts|At)$", str(name))
+    return bool(has_the_word) or _has("(date|day|time|stamp|epoch|unix)(ms|utc)?$", name)
+
+
+def names_other_date(name: object) -> bool:
+    """Whether any dates in a column describe the user, the item or the file, and not the event."""
+    return _has("birth|^dob$|release|publish|signup|regist|joined|login|expir|export", name)
 
 
 def _has(pattern: str, name: object) -> bool:

@@ -11,7 +11,14 @@ import pandas as pd
 
 from skcf._input.cells import NULLS, distinct_texts
 from skcf._input.contents import Contents, Peek, has_dates
-from skcf._input.names import Role, are_placeholders, is_id_name, kind_of_name, usual_columns
+from skcf._input.names import (
+    Role,
+    are_placeholders,
+    is_id_name,
+    kind_of_name,
+    names_other_date,
+    usual_columns,
+)
 
 _FEWEST_REPEATS = 5  # In fewer rows, an id may keep its date by chance, or within one order.
 
@@ -57,14 +64,13 @@ def is_event_time(columns: Any, names: Mapping[Role, object]) -> bool:
         return True
     if is_constant_within("item"):
         return False
-    is_by_user = is_constant_within("user")
-    if is_by_user and kind_of_name(names["user"]) != "user":
+    if is_constant_within("user"):
         raise ValueError(
             f"Each {names['user']!r} has one {names[day]!r}. If that is when a basket or a "
             f"session happened, set time_col={names['time']!r}. "
             "If not, drop that column or, in read_ratings, set time_col=False."
         )
-    return not is_by_user
+    return True
 
 
 def date_column(names: Sequence[object], contents: Peek, clock: int) -> int | None:
@@ -94,7 +100,7 @@ def _date_candidates(names: Sequence[object], contents: Peek, spare: Sequence[in
         # A `time` of small numbers may be the hour or a counter, so it only rivals a `date`.
         usual = sorted({*_best_named(names, named), *_best_named(names, dated)})
     others = (at for at in spare if kind_of_name(names[at]) not in ("user", "item", "title"))
-    others = (at for at in others if not is_id_name(names[at]))
+    others = (at for at in others if not is_id_name(names[at]) and not names_other_date(names[at]))
     return usual or [at for at in others if has_dates(names, contents, at)]
 
 

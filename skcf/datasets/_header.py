@@ -77,11 +77,6 @@ def _best_separator(samples: dict[str, list[_Row]]) -> str:
         top = _named_row(rows, {}) if sep != " " else None
         if top and any(len(row.cells) > 1 for row in rows[rows.index(top) + 1 :]):
             return sep
-        widths = {len(row.cells) for row in rows}
-        first_cells = "".join(row.cells[0] for row in rows)
-        is_first = not any(other in first_cells for other in _SEPARATORS)
-        if sep != " " and is_first and len(widths) == 1 < min(widths):
-            return sep  # It comes first in each row and splits all evenly, as in `1,7|12|55`.
     splits = {sep: sum(len(row.cells) > 1 for row in rows) for sep, rows in samples.items()}
     ratings = {s: sum(_looks_like_rating(row.cells) for row in rows) for s, rows in samples.items()}
     # In a list of pairs, a few titles such as "Toy Story 2" would vote for the space.
@@ -89,8 +84,22 @@ def _best_separator(samples: dict[str, list[_Row]]) -> str:
     for votes in ratings | ({" ": 0} if are_pairs else {}), splits:
         for sep, count in votes.items():
             if 2 * count > max(votes.values()):
-                return sep
+                return sep if _is_even(samples[sep]) else _outer_separator(samples) or sep
     return ","
+
+
+def _is_even(rows: list[_Row]) -> bool:
+    return len({len(row.cells) for row in rows}) == 1
+
+
+def _outer_separator(samples: dict[str, list[_Row]]) -> str | None:
+    """The separator that comes first in each row and splits all evenly, as in `1,7|12|55`."""
+    for sep, rows in samples.items():
+        if sep != " " and _is_even(rows) and len(rows[0].cells) > 1:
+            first_cells = "".join(row.cells[0] for row in rows)
+            if not any(other in first_cells for other in _SEPARATORS):
+                return sep
+    return None
 
 
 def _looks_like_rating(cells: Sequence[str]) -> bool:

@@ -183,3 +183,10 @@ def test_a_search_over_several_metrics_keeps_the_winner_of_its_refit(ratings):
         grid = {"user_shrinkage": [1e9, 2]}
         search = GridSearchCV(BaselineCF(), grid, cv=CV, scoring=scoring, refit=refit)
         assert Recommender(search).fit(*ratings).estimator_.user_shrinkage == winner
+
+
+def test_weights_knock_out_no_member_that_a_search_tries(ratings):
+    vote = VotingRegressor([("baseline", BaselineCF()), ("other", BaselineCF())])
+    search = GridSearchCV(vote, {"other": [SlopeOneCF(), one_hot_ridge()]}, cv=CV)
+    blend = BlendedCF([("search", search)], cv=2).fit(*ratings, 1 + np.arange(1500) % 3)
+    assert (blend.named_estimators_.search.cv_results_["mean_test_score"] > 0.1).all()

@@ -13,6 +13,7 @@ import pytest
 import sklearn
 
 import skcf
+from skcf._features.columns import read_column
 from tests.base.test_features import reloaded
 from tests.estimators import MAKERS
 
@@ -351,3 +352,9 @@ def test_a_later_table_in_another_unit_is_refused(ratings):
         model.add_features(pd.DataFrame({"item": [72], "weight": ["500 g"]}))
     model.add_features(pd.DataFrame({"item": [72], "weight": ["0.5 kg"]}))
     assert model.predict([(1, 70)]) == model.predict([(1, 72)]) != model.predict([(1, 71)])
+
+
+@pytest.mark.parametrize("text", ["{0.7,0.1,0.3}", "[0.7, nan, 0.3]"])
+def test_a_written_embedding_keeps_its_order(text):
+    values = read_column("picture", pd.Series([text])).values
+    assert values[0, [0, 2]].tolist() == pytest.approx([0.7, 0.3])

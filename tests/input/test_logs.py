@@ -86,6 +86,7 @@ def test_a_doubtful_log_is_refused(name, options, message):
         "hour,item,rating\n08:15,a,1\n09:30,a,2\n",
         "day,item,rating\n20250301,a,1\n20250302,a,2\n",
         "film,director,rating\nUp,Docter,1\nSoul,Docter,2\nHeat,Mann,3\n",
+        "title,studio,rating\nAlien,Fox,4\nUp,Pixar,5\nCars,Pixar,3\nHeat,WB,4\n",
         "track,album\na,x\nb,x\nc,y\n",
         "track_id,album_id,date\n1,7,2025-03-01\n2,7,2025-03-02\n",
     ],
@@ -348,3 +349,29 @@ def test_a_guest_in_each_part_is_dropped(tmp_path):
     for n, user in enumerate(["ann", "ben"]):
         pd.DataFrame({"user": [user, "NULL"], "item": n}).to_parquet(tmp_path / f"part-{n}.parquet")
     assert read_ratings(tmp_path, missing_ids="drop")["user"].tolist() == ["ann", "ben"]
+
+
+@pytest.mark.parametrize(
+    "header", ["playlist_id,track_id,note", "device_id,item_id,note", "order,sku,title"]
+)
+def test_a_leftover_column_before_the_item_is_the_user(header):
+    assert read(f"{header}\n7,1,a\n7,2,b\n8,3,c\n")["user"].tolist() == [7, 7, 8]
+
+
+@pytest.mark.parametrize(("user", "sep"), [("auth0|a", ","), ("Smith, J", "\t")])
+def test_a_sign_in_every_user_id_is_no_separator(user, sep):
+    text = "".join(f"{user}{n}{sep}1{n}{sep}4\n" for n in range(3))
+    assert read(text).to_numpy().tolist() == [[f"{user}{n}", 10 + n, 4] for n in range(3)]
+
+
+def test_dates_that_never_repeat_are_judged_by_their_names():
+    rows = "1,5,1980-01-02,1995-03-04\n2,6,1990-05-06,2001-07-08\n"
+    assert list(read("user,item,birth_date,release_date\n" + rows)) == ["user", "item"]
+    assert read("user,item,date_key\n1,5,20240311\n")["time"].tolist() == [T("2024-03-11")]
+
+
+def test_one_order_for_each_customer_is_a_question():
+    log = pd.DataFrame({"customer_id": np.repeat(range(4), 3), "item": [1, 2, 3] * 4})
+    log["placed"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(log["customer_id"], "D")
+    with pytest.raises(ValueError, match="set time_col='placed'"):
+        Recommender().fit(log)

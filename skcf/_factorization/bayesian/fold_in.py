@@ -61,7 +61,7 @@ def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
         # New rows come first, and twice: the second time, their noise and each other are known.
         for draft, rows, fitter in newcomers * 2:
             draft.factors[rows], draft.noise[rows] = fitter.fit(draft.noise[rows])
-        # A changed rating moves its user and its item, and each move offsets the other's best fit.
+        # A changed rating moves its user and its item, and each move shifts the other's best fit.
         n_pairs = len(pairs[USER].codes)
         has_changes = abs(len(update.merged) - len(before.ratings)) < n_pairs
         for _ in range(_MOST_ROUNDS if has_changes else 1):
