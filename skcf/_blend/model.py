@@ -1,6 +1,7 @@
 """A fitted blend: members, least-squares weights, corrections and the widths of intervals."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -22,7 +23,7 @@ from skcf._factorization.bayesian.posterior import Posterior
 from skcf._kernels.sessions import N_RESIDUALS, NEVER, SECONDS_SINCE, SECONDS_UNTIL
 from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Workers, blocks, results_of
-from skcf._utils.records import Record
+from skcf._utils.records import NEVER_SAVED, Record
 
 _LEAST_SPREAD = 1e-6
 _DAY = 86_400
@@ -153,6 +154,8 @@ class BlendModel(Model):
     members: Members
     combiner: Combiner
     process: FactorProcess | None = None
+    # An update works these out beside the members, on a thread that would be idle.
+    ready_profiles: RatingProfiles | None = field(default=None, metadata=NEVER_SAVED)
 
     def __post_init__(self) -> None:
         require(self.members, "members")
@@ -177,7 +180,7 @@ class BlendModel(Model):
 
     @cached_property
     def profiles(self) -> RatingProfiles:
-        return RatingProfiles(self.ratings, self.combiner.stars)
+        return self.ready_profiles or RatingProfiles(self.ratings, self.combiner.stars)
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         (stars, spreads), combiner = np.empty((2, len(queries.users))), self.combiner
@@ -204,13 +207,18 @@ class BlendModel(Model):
             return member, self.process.updated(update, cast(NativeMember, member).model, workers)
 
         # The last of the default members takes longest, so it starts first.
-        tasks = [partial(updated_member, *named) for named in reversed(self.members)]
+        tasks: list[Callable[[], Any]] = [
+            *(partial(updated_member, *named) for named in reversed(self.members)),
+            partial(RatingProfiles, update.merged, self.combiner.stars),
+        ]
         with workers.threads() as run:
-            results = results_of(tasks, run)[::-1]
+            profiles, *results = reversed(results_of(tasks, run))
         names = [name for name, _ in self.members]
         members = tuple(zip(names, [member for member, _ in results], strict=True))
         process = next((process for _, process in results if process is not None), None)
-        return replace(self, ratings=update.merged, members=members, process=process)
+        return replace(
+            self, ratings=update.merged, members=members, process=process, ready_profiles=profiles
+        )
 
     def in_ratings(self, stars: np.ndarray, spreads: np.ndarray) -> Answers:
         scale = self.combiner.stars

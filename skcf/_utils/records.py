@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self, dataclass_transform
 
-NEVER_SAVED = {"is_saved": False}  # the metadata of a field that is set only during one call
+NEVER_SAVED = {"is_saved": False}  # the metadata of a field that is None once loaded or unpickled
 
 
 class LazyProperty(cached_property[Any]):
@@ -23,7 +23,8 @@ class Record:
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}  # type: ignore[arg-type]
+        saved = [own for own in fields(self) if own.metadata != NEVER_SAVED]  # type: ignore[arg-type]
+        return {own.name: getattr(self, own.name) for own in saved}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """It never changes, so copies of an estimator can share it."""
