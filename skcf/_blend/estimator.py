@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from skcf._base.described import DescribedEstimator
 from skcf._base.incremental import IncrementalEstimator
+from skcf._base.settings import is_estimator
 from skcf._blend.fitting import MemberFitter
 from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member
@@ -148,7 +149,7 @@ class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]
         params = super().get_params(deep=False)
         for name, member in self._named_members(with_dropped=True).items() if deep else ():
             params[name] = member
-            if hasattr(member, "get_params") and not isinstance(member, type):
+            if is_estimator(member):
                 params.update({f"{name}__{k}": v for k, v in member.get_params().items()})
         return params
 

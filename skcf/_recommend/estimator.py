@@ -14,7 +14,7 @@ from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
 from skcf._base.model import Fitted
 from skcf._base.reading import Reader
-from skcf._base.settings import feature_settings, splits_in_order
+from skcf._base.settings import FEATURE_SETTINGS, feature_settings, splits_in_order
 from skcf._compose.members import fit_best_member
 from skcf._compose.nesting import (
     check_regressor,
@@ -307,7 +307,7 @@ class Recommender(
     def _template(self, layout: Layout) -> Any:
         """An unfitted rating model. Features that we took over from it come with the ratings."""
         template = inner_copy(self._rating_model(), layout)
-        for name in "user_features", "item_features":
+        for name in FEATURE_SETTINGS:
             if getattr(self, name) is None and (path := given_features(template, name)[0]):
                 template.set_params(**{path: None})
         return template
