@@ -1,9 +1,11 @@
 """Work on a real local cluster gives the local results."""
 
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import joblib
@@ -23,12 +25,38 @@ from tests.tables import described_ratings
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
+LOCAL = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
+
+@contextmanager
+def two_workers():
+    """A client of a new cluster, whose workers stay dead if they die.
+
+    Dask's own restarts cannot be waited for: it gives up on a worker that dies while it starts.
+    """
+    with LocalCluster(n_workers=0, **LOCAL) as cluster, Client(cluster) as client:
+        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address]
+        command += ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
+        workers = [subprocess.Popen(command, cwd=Path(__file__).parents[2]) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=120)
+            yield client
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with two_workers() as client:
+        yield client
+
+
+@pytest.fixture
+def own_client():
+    """For a test that ends workers."""
+    with two_workers() as client:
         yield client
 
 
@@ -112,13 +140,12 @@ def test_each_worker_receives_the_model_once(client, ratings, tmp_path):
     assert sorted(map(int, arrivals)) == sorted(client.run(os.getpid).values())
 
 
-def test_a_worker_may_die(client, ratings, tmp_path):
+def test_a_worker_may_die(own_client, ratings, tmp_path):
     model = travelling_model(ratings, tmp_path)
     expected = model.recommend()
     (tmp_path / "crash").touch()
-    assert_frame_equal(on_cluster(client, model.recommend), expected, check_exact=True)
+    assert_frame_equal(on_cluster(own_client, model.recommend), expected, check_exact=True)
     assert not (tmp_path / "crash").exists()
-    client.wait_for_workers(2)
 
 
 def square_or_die(folder, number):
@@ -139,14 +166,14 @@ def wait_for(condition):
     raise TimeoutError
 
 
-def test_a_worker_may_die_with_the_only_copy_of_the_model(client, tmp_path):
+def test_a_worker_may_die_with_the_only_copy_of_the_model(own_client, tmp_path):
     def holders():
-        return [held for key, held in client.who_has().items() if "Path" in str(key)]
+        return [held for key, held in own_client.who_has().items() if "Path" in str(key)]
 
     def drop_spare_copies_and_kill():
         wait_for((tmp_path / "waiting").exists)
         try:
-            wait_for(lambda: client.amm.run_once() or list(map(len, holders())) == [1])
+            wait_for(lambda: own_client.amm.run_once() or list(map(len, holders())) == [1])
             return list(holders()[0])
         finally:
             (tmp_path / "die").touch()
@@ -156,7 +183,6 @@ def test_a_worker_may_die_with_the_only_copy_of_the_model(client, tmp_path):
         squares = Workers().map(square_or_die, tmp_path, range(8), "squares")
     assert last_holders.result() == [(tmp_path / "waiting").read_text()]
     assert squares == [number**2 for number in range(8)]
-    client.wait_for_workers(2)
 
 
 class Fragile:
@@ -175,13 +201,12 @@ def negate(_, number):
     return -number
 
 
-def test_a_worker_may_die_while_it_receives_the_model(client, tmp_path):
+def test_a_worker_may_die_while_it_receives_the_model(own_client, tmp_path):
     (tmp_path / "crash").touch()
     with joblib.parallel_config(backend="dask"):
         found = Workers().map(negate, Fragile(tmp_path / "crash"), [1, 2, 3], "negatives")
     assert found == [-1, -2, -3]
     assert not (tmp_path / "crash").exists()
-    client.wait_for_workers(2)
 
 
 def test_an_error_on_a_worker_is_raised_as_it_is(client):
@@ -189,12 +214,12 @@ def test_an_error_on_a_worker_is_raised_as_it_is(client):
         Workers().map(divmod, 1, [1, 0, 2], "quotients")
 
 
-def die(*_):
-    os._exit(1)
+def die_on_zero(_, number):
+    return number or os._exit(1)
 
 
-def test_work_that_ends_every_worker_is_given_up(client, monkeypatch):
+def test_work_that_ends_every_worker_is_given_up(own_client, monkeypatch):
     monkeypatch.setattr("skcf._utils.parallel._CLUSTER_ATTEMPTS", 2)
     with joblib.parallel_config(backend="dask"), pytest.raises(RuntimeError, match="memory limits"):
-        Workers().map(die, "model", [0, 1], "deaths")
-    client.wait_for_workers(2)
+        Workers().map(die_on_zero, "model", [0, 1], "deaths")
+    assert own_client.nthreads() == {}
