@@ -96,6 +96,9 @@ class LastNSplit(RatingSplitter):
     same pair at a later time, such as a repeat purchase, is a new event. A user with no more than
     `n` events stays wholly in the training part. Of equal times, the later row counts as later.
 
+    A user's test rows may lie long before the end of the log. So a list that you export for this
+    split should come from `recommend(at="last_event")`: a plain `recommend()` is for that end.
+
     Parameters
     ----------
     n : int, default=1

@@ -20,8 +20,9 @@ LAYERS = [
     {"_neighbors"},
     {"_factorization"},
     {"_blend"},
+    {"metrics"},
     {"_recommend"},
-    {"metrics", "_persistence"},
+    {"_persistence"},
     {"__init__"},
 ]
 LAYER_OF = {part: number for number, parts in enumerate(LAYERS) for part in parts}

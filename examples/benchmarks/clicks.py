@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from events import ndcgs
 from protocol import IDS, argument_parser, record, timed
 from scale import gigabytes, in_new_process
 from scipy import sparse
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from skcf import Recommender
 from skcf.datasets import from_matrix, make_ratings, read_ratings
+from skcf.metrics import evaluate_lists
 
 K = 20
 # Users, items and events.
@@ -54,7 +54,8 @@ def race(name, train, test):
     for label, make_lists in ("implicit ALS", implicit_als), ("Recommender()", ours):
         make_lists(train[:3000])
         seconds, lists = timed(make_lists, train)
-        figures = {f"{name}, NDCG@{K}": f"{ndcgs(lists, test, K).mean():.4f}"}
+        report = evaluate_lists(lists, test[IDS], k=K, train=train[IDS])
+        figures = {f"{name}, NDCG@{K}": f"{report['ndcg']['all', K, 'model']:.4f}"}
         record("clicks", label, figures | {f"{name}, s": f"{seconds:.1f}"})
 
 

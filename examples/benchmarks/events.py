@@ -1,10 +1,11 @@
-"""Lists from events in time, beside a trending chart. The protocols use nothing from the model."""
+"""Lists from events in time, beside a trending chart."""
 
-import numpy as np
 import pandas as pd
 from protocol import IDS, argument_parser, load, record
 
 from skcf import Recommender
+from skcf.metrics import evaluate_lists
+from skcf.model_selection import LastNSplit
 
 COLUMNS = [*IDS, "time"]
 HELD_OUT = {"100K": 5, "latest-small": 5, "MovieTweetings": 1, "Beauty": 1}
@@ -27,32 +28,10 @@ def events_of(data, name):
     return table.sample(frac=1, random_state=0).sort_values("time", kind="stable")
 
 
-def ndcgs(lists, test, k=10):
-    """For each user with a row in `test`."""
-    discounts = 1 / np.log2(np.arange(k) + 2)
-    hits = lists.merge(test[IDS].drop_duplicates())
-    gains = pd.Series(discounts[hits["rank"] - 1]).groupby(hits["user"]).sum()
-    counts = test.groupby("user")["item"].nunique()
-    return (
-        gains.reindex(counts.index, fill_value=0) / np.cumsum(discounts)[counts.clip(upper=k) - 1]
-    )
-
-
-def trending(train, moments, k=10):
-    """Unseen items by their count up to each user's moment, halved every 2.5% of the events."""
-    codes, items = pd.factorize(train["item"], sort=True)
-    weights = 2 ** (np.arange(len(train)) / (0.025 * len(train)))
-    seen = pd.Series(codes).groupby(train["user"].to_numpy()).agg(list)
-    counts, n_counted, rows = np.zeros(len(items)), 0, []
-    for moment, users in moments.groupby(moments):
-        known = slice(n_counted, n_counted := train["time"].searchsorted(moment, "right"))
-        np.add.at(counts, codes[known], weights[known])
-        chart = np.argsort(-counts, kind="stable")
-        for user in users.index:
-            top = chart[: k + len(seen[user])]
-            top = top[~np.isin(top, seen[user])][:k]
-            rows += [(user, item, rank) for rank, item in enumerate(items[top], 1)]
-    return pd.DataFrame(rows, columns=[*IDS, "rank"])
+def ndcgs(model, test, **options):
+    """Each user's NDCG@10, with a column for each kind of list."""
+    by_user = evaluate_lists(model, test[COLUMNS], per_user=True, **options)
+    return by_user.pivot(index="user", columns="lists", values="ndcg")
 
 
 def cut_offs(table):
@@ -65,14 +44,16 @@ def cut_offs(table):
 
 def after_cut_offs(table, n_jobs, least_like=None):
     """With `least_like`, the model gets the ratings, and only likes are hits."""
-    found = {"Trending": [], "Recommender()": []}
+    found = []
     for train, test in cut_offs(table):
-        test = test if least_like is None else test[test["rating"] >= least_like]
-        y = None if least_like is None else train["rating"]
-        model, users = Recommender(n_jobs=n_jobs).fit(train[COLUMNS], y), test["user"].unique()
-        found["Recommender()"].append(ndcgs(model.recommend(users), test))
-        found["Trending"].append(ndcgs(trending(train, pd.Series(np.inf, users)), test))
-    return {name: pd.concat(parts) for name, parts in found.items()}
+        model, options = Recommender(n_jobs=n_jobs), {"at": test["time"].min()}
+        if least_like is None:
+            model.fit(train[COLUMNS])
+        else:
+            model.fit(train[COLUMNS], train["rating"])
+            options |= {"y": test["rating"], "threshold": least_like}
+        found.append(ndcgs(model, test, **options))
+    return pd.concat(found)
 
 
 def next_items(table, n_held, n_jobs):
@@ -80,38 +61,47 @@ def next_items(table, n_held, n_jobs):
     is_test = users.cumcount(ascending=False) < n_held
     is_test &= users["item"].transform("size") >= n_held + 2
     train, test = table[~is_test], table[is_test]
-    moments = test.groupby("user")["time"].min()
-    lists = Recommender(n_jobs=n_jobs).fit(train[COLUMNS]).recommend(moments.index, at=moments)
-    return {"Trending": ndcgs(trending(train, moments), test), "Recommender()": ndcgs(lists, test)}
+    return ndcgs(Recommender(n_jobs=n_jobs).fit(train[COLUMNS]), test)
+
+
+def at_each_moment(table, n_jobs):
+    """Each user's last event is held out, and the lists are made for three moments."""
+    train, test = (table[COLUMNS].iloc[rows] for rows in next(LastNSplit(1).split(table[COLUMNS])))
+    model = Recommender(n_jobs=n_jobs).fit(train)
+    lists = {
+        "the test row": model,
+        '`at="last_event"`': model.recommend(at="last_event"),
+        "the end of the log": model.recommend(),
+    }
+    return ndcgs(lists, test)[list(lists)].mean().round(4).to_dict()
 
 
 def after_a_new_day(table, n_jobs):
     """At each cut-off, the last day's events come late: never, by `partial_fit`, or in a refit."""
-    found = {"without the day": [], "partial_fit": [], "refit": []}
+    found = []
     for train, test in cut_offs(table):
         is_late, users = train["time"] > train["time"].max() - DAY, test["user"].unique()
         model = Recommender(n_jobs=n_jobs).fit(train[~is_late][COLUMNS])
-        found["without the day"].append(ndcgs(model.recommend(users), test))
-        model.partial_fit(train[is_late][COLUMNS])
-        found["partial_fit"].append(ndcgs(model.recommend(users), test))
-        found["refit"].append(ndcgs(model.fit(train[COLUMNS]).recommend(users), test))
-    return {name: round(float(pd.concat(parts).mean()), 4) for name, parts in found.items()}
+        lists = {"without the day": model.recommend(users)}
+        lists["partial_fit"] = model.partial_fit(train[is_late][COLUMNS]).recommend(users)
+        lists["refit"] = model.fit(train[COLUMNS]).recommend(users)
+        found.append(ndcgs(lists, test, train=train[COLUMNS])[list(lists)])
+    return pd.concat(found).mean().round(4).to_dict()
 
 
 def report(row, found):
-    gains = found["Recommender()"] - found["Trending"]
-    figures = {name: round(float(scores.mean()), 4) for name, scores in found.items()}
-    record(
-        "events",
-        row,
-        {"lists": len(gains), **figures, "error of the gain": round(float(gains.sem()), 4)},
-    )
+    figures = {
+        "Trending": found["trending"].mean(),
+        "Recommender()": found["model"].mean(),
+        "error of the gain": (found["model"] - found["trending"]).sem(),
+    }
+    record("events", row, {"lists": len(found), **pd.Series(figures).round(4)})
 
 
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
     parser.add_argument("--sets", nargs="+", default=list(HELD_OUT))
-    parser.add_argument("--parts", nargs="+", default=["cut-off", "next", "likes", "day"])
+    parser.add_argument("--parts", nargs="+", default=["cut-off", "next", "likes", "day", "moment"])
     parser.add_argument("--n-jobs", type=int, default=2)
     args = parser.parse_args()
     tables = {name: events_of(args.data, name) for name in args.sets}
@@ -126,5 +116,7 @@ if __name__ == "__main__":
             elif part == "likes":
                 found = after_cut_offs(table, args.n_jobs, 8 if name == "MovieTweetings" else 4)
                 report(f"Likes after a cut-off: {name}", found)
+            elif part == "moment":
+                record("moments", name, at_each_moment(table, args.n_jobs))
             else:
                 record("new_day", name, after_a_new_day(table, args.n_jobs))

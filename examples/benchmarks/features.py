@@ -23,6 +23,7 @@ from robustness import hold_out_ids
 
 import skcf
 from skcf.datasets import make_ratings
+from skcf.metrics import ranking_scorer
 
 NEW_IDS = [
     ("100K", "item"),
@@ -106,8 +107,8 @@ def lists(args):
         figures = {"random": len(liked) / len(users) / len(new)}
         for name, y in ("with ratings", train["rating"]), ("without ratings", None):
             model = skcf.Recommender(n_jobs=args.n_jobs, **features).fit(train[IDS], y)
-            top = model.recommend(users, candidates=new)
-            figures[name] = len(top.merge(liked)) / (10 * len(users))
+            scorer = ranking_scorer("precision", threshold=4, users=users, candidates=new)
+            figures[name] = scorer(model, test[IDS], test["rating"])
         record("new_item_lists", case.split(",")[0], figures)
 
 

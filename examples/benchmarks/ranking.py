@@ -6,39 +6,35 @@ from protocol import IDS, SPLITS, argument_parser, record, rmse, split
 from scipy import linalg, sparse
 
 from skcf import BayesianFactorization, BlendedCF, Recommender, SlopeOneCF, UVFactorization
-from skcf.metrics import ranking_scorer
-
-DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
+from skcf.metrics import evaluate_lists, ranking_scorer
 
 
-def peer_ndcgs(train, test, threshold):
-    """Computed on dense matrices, with nothing from skcf."""
-    liked = test[test["rating"] >= threshold]
-    users = pd.Index(pd.concat([train["user"], liked["user"]]).unique())
+def ease_lists(train, asked, threshold):
+    """The top ten of EASE on the liked ratings, from dense matrices and nothing of skcf's."""
+    users = pd.Index(np.union1d(train["user"], asked))
     items = pd.Index(train["item"].unique())
 
     def matrix(rows):
-        rows = rows[rows["item"].isin(items)]
         cells = users.get_indexer(rows["user"]), items.get_indexer(rows["item"])
         return sparse.csr_array((np.ones(len(rows), np.float32), cells), (len(users), len(items)))
 
-    n_liked = liked.groupby("user").size()
-    asked = users.get_indexer(n_liked.index)
     rated, likes = matrix(train), matrix(train[train["rating"] >= threshold])
-    relevant, is_seen = matrix(liked)[asked].toarray(), rated[asked].toarray() > 0
-
-    def ndcg(scores):
-        top = np.argsort(np.where(is_seen, np.inf, -scores), kind="stable")[:, :10]
-        gains = np.take_along_axis(relevant, top, axis=1) @ DISCOUNTS
-        return float(np.mean(gains / np.cumsum(DISCOUNTS)[np.minimum(n_liked, 10) - 1]))
-
     gram = (likes.T @ likes).toarray()
     gram[np.diag_indices(len(items))] += 300
     inverse = linalg.inv(gram, overwrite_a=True)
+    rows = users.get_indexer(asked)
     # The weight of an item on itself does not matter, as seen items are left out.
-    ease = likes[asked] @ (inverse / -inverse.diagonal())
-    popularity = rated.sum(axis=0)
-    return {"Popularity": ndcg(popularity), "EASE on likes": ndcg(ease + 1e-9 * popularity)}
+    scores = likes[rows] @ (inverse / -inverse.diagonal()) + 1e-9 * rated.sum(axis=0)
+    scores[rated[rows].nonzero()] = -np.inf
+    top = np.argsort(-scores, kind="stable")[:, :10]
+    return pd.DataFrame({"user": np.repeat(asked, 10), "item": items[top.ravel()]})
+
+
+def peer_ndcgs(train, test, threshold):
+    lists = ease_lists(train, np.unique(test["user"]), threshold)
+    report = evaluate_lists(lists, test[IDS], test["rating"], threshold=threshold, train=train[IDS])
+    ndcgs = report.loc["all", 10]["ndcg"]
+    return {"Popularity": ndcgs["popular"], "EASE on likes": ndcgs["model"]}
 
 
 def added_users(train, test, estimator):

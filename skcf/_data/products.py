@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skcf._data.sparse import kept, lengths, pair_keys, row_codes, select_rows, starts_of
+from skcf._data.sparse import holds_entries, kept, lengths, row_codes, select_rows, starts_of
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
@@ -56,8 +56,7 @@ def side_by_side(parts: Sequence[Rows]) -> Rows:
 
 def holds(rows: Rows, columns: np.ndarray) -> np.ndarray:
     """Whether each row has each of its row of `columns`."""
-    cells = pair_keys(row_codes(rows.starts), rows.columns)
-    return np.isin(pair_keys(np.arange(len(columns))[:, None], columns), cells)
+    return holds_entries(rows, as_rows(columns)).reshape(columns.shape)
 
 
 def stacked(parts: Sequence[Rows]) -> Rows:

@@ -6,7 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums
+from skcf._input.ids import Ids
+from skcf._kernels.lists import find_previous, mark_held
+from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums, sort_by_counting
 from skcf._utils.parallel import Workers, blocks, blocks_of_rows
 
 _ENTRIES_PER_THREAD = 2**17
@@ -108,6 +110,14 @@ def stable_order(codes: np.ndarray) -> np.ndarray:
     return np.sort(pair_keys(codes, np.arange(len(codes)))) & 0xFFFFFFFF
 
 
+def grouped(ids: Ids) -> tuple[np.ndarray, np.ndarray]:
+    """Where each id's rows start, and the row numbers by id. Each id's keep their order."""
+    starts = starts_of(count_codes(ids.codes, len(ids.vocabulary)))
+    order = np.empty(len(ids.codes), np.int64)
+    sort_by_counting(ids.codes.view(np.uint32), starts.copy(), order)
+    return starts, order
+
+
 def kept(rows: Rows, is_kept: np.ndarray) -> Rows:
     """The same rows, with only the marked entries."""
     (entries,) = is_kept.nonzero()
@@ -121,9 +131,19 @@ def row_codes(starts: np.ndarray) -> np.ndarray:
 
 def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The starts of some rows once set side by side, and where their entries now are."""
-    counts = starts[rows + 1] - starts[rows]
-    new_starts = starts_of(counts)
-    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], counts)
+    return entries_between(starts[rows], starts[rows + 1])
+
+
+def row_entries_or_none(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`row_entries`, where the row −1 of an unknown id is empty."""
+    return entries_between(starts[np.maximum(rows, 0)], starts[rows + 1])
+
+
+def entries_between(firsts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The starts of some ranges once set side by side, and all the numbers in those ranges."""
+    counts = stops - firsts
+    starts = starts_of(counts)
+    return starts, np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
 
 
 def find_cells(
@@ -136,6 +156,22 @@ def find_cells(
     wanted = pair_keys(ranks, columns)
     found = np.searchsorted(keys, wanted)
     return starts[rows] + found - near_starts[ranks], keys[found] == wanted
+
+
+def holds_entries(held: Rows, wanted: Rows) -> np.ndarray:
+    """Whether each entry of `wanted` is in the same row of `held`. Neither need be sorted."""
+    n_columns = int(max(held.columns.max(initial=0), wanted.columns.max(initial=0))) + 1
+    is_held = np.empty(len(wanted.columns), bool)
+    last_row = np.full(n_columns, -1, np.int32)
+    mark_held(held.starts, held.columns, wanted.starts, wanted.columns, last_row, is_held)
+    return is_held
+
+
+def previous_entries(starts: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each entry, the one before it that has the same row and column, or −1."""
+    previous = np.empty(len(columns), np.int32)
+    find_previous(starts, columns, np.full(int(columns.max(initial=0)) + 1, -1, np.int32), previous)
+    return previous
 
 
 def inserted(array: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -44,8 +44,11 @@ class Ids:
         found = np.concatenate(parts) if parts else np.empty(0, np.int64)
         # Blocks repeat each other's ids, and hashing first leaves far fewer to sort.
         repeats, distinct = _factorize(found, role, 0) if len(parts) > 1 else (slice(None), found)
-        vocabulary, places = np.unique(distinct, return_inverse=True)
-        positions = places.astype(np.int32)[repeats]
+        # The stable sort makes fewer comparisons, which are slow among Python objects.
+        order = np.argsort(distinct, kind="stable" if distinct.dtype == object else None)
+        places = np.empty(len(order), np.int32)
+        places[order] = np.arange(len(order))
+        vocabulary, positions = distinct[order], places[repeats]
         if not np.array_equal(found, vocabulary):
             for block in blocks(len(column)):
                 codes[block] = positions.take(codes[block])
@@ -61,6 +64,11 @@ class Ids:
         if column.ndim != 1:
             raise ValueError(f"Expected a flat list of {role} ids, got the shape {column.shape}.")
         return cls.read(column, role)
+
+    @classmethod
+    def each(cls, vocabulary: np.ndarray, role: str) -> "Ids":
+        """Every id of a vocabulary, once and in order."""
+        return cls(vocabulary, np.arange(len(vocabulary), dtype=np.int32), role)
 
     @property
     def raw(self) -> np.ndarray:
@@ -78,16 +86,27 @@ class Ids:
             return self.codes
         return look_up(vocabulary, self.vocabulary)[self.codes]
 
+    def rows_in(self, other: "Ids") -> np.ndarray:
+        """For each of these ids, a row of the `other` column that holds it, or −1."""
+        if len(other.codes) == 0:
+            return np.full(len(self.codes), -1)
+        rows = np.full(len(other.vocabulary) + 1, -1)
+        rows[other.codes] = np.arange(len(other.codes))
+        return rows[self.codes_in(other.vocabulary)]
+
     def added_to(self, vocabulary: np.ndarray) -> np.ndarray:
         """A fitted vocabulary, extended by this column's ids."""
         self.check_type(vocabulary)
         new = self.vocabulary[look_up(vocabulary, self.vocabulary) < 0]
         return np.sort(np.concatenate([vocabulary, new]), kind="stable") if len(new) else vocabulary
 
-    def check_type(self, vocabulary: np.ndarray) -> None:
-        if len(self.codes) and _holds_text(self.vocabulary) != _holds_text(vocabulary):
+    def check_type(self, vocabulary: np.ndarray, whose: str = "The model was fitted on") -> None:
+        """Raise if one has integers and the other strings. `whose` starts the message."""
+        if len(self.codes) == 0 or len(vocabulary) == 0:
+            return
+        if _holds_text(self.vocabulary) != _holds_text(vocabulary):
             raise ValueError(
-                f"The model was fitted on {self.role} ids that are {_describe(vocabulary)}, but "
+                f"{whose} {self.role} ids that are {_describe(vocabulary)}, but "
                 f"these are {_describe(self.vocabulary)}. Pass ids of the first kind. "
                 "Two files agree if both are read with read_ratings(path, id_dtype=str)."
             )
@@ -95,6 +114,10 @@ class Ids:
 
 def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """The codes of ids that are of the vocabulary's type."""
+    if vocabulary.dtype == object and len(ids) > max(_FEW, len(vocabulary) // 4):
+        # Hashing the whole vocabulary is quicker than so many searches among Python objects.
+        index = pd.Index(vocabulary, dtype=object)
+        return index.get_indexer(pd.Index(ids, dtype=object)).astype(np.int32)
     positions = vocabulary[:-1].searchsorted(ids)
     return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
 
@@ -176,7 +199,8 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
         _reject(column, role, first_row)
     # Among strings alone, older pandas would stop comparing at a NUL character.
     hashed = np.append(column, np.array(None)) if column.dtype == object else column
-    codes, distinct = pd.factorize(hashed)
+    # Arrow sorts text much faster than Python does, which then finds it in order.
+    codes, distinct = pd.factorize(hashed, sort=getattr(column.dtype, "storage", "") == "pyarrow")
     codes = codes[: len(column)]
     distinct = np.asarray(distinct)
     if codes.min() >= 0:

@@ -67,6 +67,11 @@ class Layout:
         user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
         return Ids.read(table.id_column(user), "user"), Ids.read(table.id_column(item), "item")
 
+    def ids_by_name(self, table: Table) -> tuple[Ids, Ids]:
+        """The users and items of any table: in columns named like ours, or else as usual."""
+        columns = self.id_names if set(self.id_names) <= set(table.names or ()) else ()
+        return Layout.find(table, *columns).ids(table)
+
     def times(self, table: Table) -> Any:
         """The time column, or None if there is none."""
         position = self._locate_time(table)

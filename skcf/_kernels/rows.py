@@ -32,6 +32,14 @@ def add_counts(codes: np.ndarray, counts: np.ndarray) -> None:
         counts[code] += 1
 
 
+@kernel(writes="free order")
+def sort_by_counting(codes: np.ndarray, free: np.ndarray, order: np.ndarray) -> None:
+    """The positions in order of their codes. `free` starts as each code's first place."""
+    for position in range(len(codes)):
+        order[np.uint64(free[codes[position]])] = position
+        free[codes[position]] += 1
+
+
 @kernel(writes="filling")
 def append_entries(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, filling: Rows

@@ -12,7 +12,6 @@ from sklearn.utils.metaestimators import available_if
 
 from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
-from skcf._base.model import Fitted
 from skcf._base.reading import Reader
 from skcf._base.settings import FEATURE_SETTINGS, feature_settings, splits_in_order
 from skcf._compose.members import fit_best_member
@@ -36,15 +35,16 @@ from skcf._input.table import Table
 from skcf._input.target import read_weights
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
+from skcf._recommend.judged import JudgedModel
 from skcf._recommend.newcomers import Affinity
 from skcf._recommend.ranker import CONTEXTS
 from skcf._recommend.ranking import RANKINGS, RankingModel
 from skcf._recommend.requests import read_request
-from skcf._recommend.scoring import mean_score
 from skcf._recommend.serving import Serving
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
+from skcf.metrics import ranking_scorer
 
 
 def _can_update(recommender: "Recommender") -> bool:
@@ -190,10 +190,11 @@ class Recommender(
         Parameters
         ----------
         X : table, array or list of shape (n_events, n_columns)
-            Held-out rows.
+            Held-out rows, with their times if the model uses times.
         y : array-like of shape (n_events,), optional
-            Their ratings. With them, only those above the training mean are relevant. `threshold`
-            plays no part, so that a search over it compares like with like.
+            Their ratings. With them, only those above the training mean are relevant, or above
+            their own if training had none. `threshold` plays no part, so that a search over it
+            compares like with like.
         sample_weight : array-like of shape (n_events,), optional
             Rows with the weight 0 are left out, and all others count alike.
 
@@ -201,7 +202,7 @@ class Recommender(
         -------
         float
         """
-        return mean_score(self, X, y, sample_weight, "ndcg", 10, None)
+        return ranking_scorer()(self, X, y, sample_weight)
 
     def recommend(
         self,
@@ -230,9 +231,10 @@ class Recommender(
             Leave out the items that the user already has.
         exclude : list of item ids, dict or table, optional
             Further items to leave out, given like `candidates`.
-        at : time, or Series or dict of times by user, optional
+        at : time, Series or dict of times by user, or "last_event", optional
             The moment that the lists are for. No trend is read from after it. By default, the
-            latest time held.
+            latest time held. With "last_event", each list is for just after the user's own last
+            event, and other users' events with that same time stamp count as later.
 
         Returns
         -------
@@ -295,14 +297,14 @@ class Recommender(
             x for role, s in settings if names_columns(s) for x in find_in_x(s, table.labels, role)
         ]
 
-    def _state_for(self, X: Any) -> Fitted[RankingModel]:
-        """The state as it would be if the ids in X had been described by its columns."""
+    def _list_model(self, X: Any) -> JudgedModel:
+        """This model for `skcf.metrics`, with the ids in X described by any of its columns."""
         state = self._state
-        if not any(held and held.in_x for held in state.model.features):
-            return state
-        table = Table(X)
-        ids = state.layout.ids(table, self)
-        return state.holding(with_columns_of(table, state.layout, ids, state.model.features))
+        if any(held and held.in_x for held in state.model.features):
+            table = Table(X)
+            ids = state.layout.ids(table, self)
+            state = state.holding(with_columns_of(table, state.layout, ids, state.model.features))
+        return JudgedModel(self, state.layout, state.model, self._workers())
 
     def _template(self, layout: Layout) -> Any:
         """An unfitted rating model. Features that we took over from it come with the ratings."""

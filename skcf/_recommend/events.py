@@ -11,7 +11,7 @@ from skcf._data.sparse import (
     lengths,
     pair_keys,
     row_codes,
-    row_entries,
+    row_entries_or_none,
     stable_order,
     starts_of,
 )
@@ -40,8 +40,7 @@ class Histories(NamedTuple):
         """These users' rows. That of user −1 is empty."""
 
         def select(rows: Rows, beside: np.ndarray | None) -> tuple[Rows, np.ndarray | None]:
-            starts, entries = row_entries(rows.starts, users[users >= 0])
-            starts = starts[starts_of(users >= 0)]
+            starts, entries = row_entries_or_none(rows.starts, users)
             selected = Rows(starts, rows.columns[entries], rows.values[entries])
             return selected, None if beside is None else beside[entries]
 

@@ -2,22 +2,21 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_expit
 
-from skcf._data.products import holds, largest_in, positive_rows, side_by_side
+from skcf._data.choice import Choice
+from skcf._data.products import as_rows, largest_in, positive_rows, side_by_side
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import select_rows
 from skcf._data.staleness import changed_share
 from skcf._input.ids import look_up
-from skcf._kernels.rows import Rows
 from skcf._recommend.events import Events, Histories
 from skcf._recommend.ranker import Ranker
 from skcf._recommend.signals import SHORTLIST, Profiles, Signals
 from skcf._recommend.tables import Matrix, Tables
 from skcf._recommend.training import learn_rankers
+from skcf._recommend.trends import Trends
 from skcf._utils.checks import require
 from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
@@ -32,23 +31,6 @@ def is_liked(values: np.ndarray, threshold: float | None, training: Ratings) -> 
     if threshold is not None:
         return values >= threshold
     return values >= training.low if training.are_all_equal else values > training.values.mean()
-
-
-class Choice(NamedTuple):
-    """Which items may be listed. The rows are one for each user who is asked about."""
-
-    exclude_seen: bool = True
-    allowed: np.ndarray | None = None  # for each item
-    candidates: Rows | None = None
-    excluded: Rows | None = None
-
-    @property
-    def is_filtered(self) -> bool:
-        return any(part is not None for part in (self.allowed, self.candidates, self.excluded))
-
-    def of(self, rows: np.ndarray) -> "Choice":
-        own = (part and select_rows(part, rows) for part in (self.candidates, self.excluded))
-        return Choice(self.exclude_seen, self.allowed, *own)
 
 
 class Interest(Record):
@@ -116,7 +98,8 @@ class Interest(Record):
     @cached_property
     def signals(self) -> Signals:
         matrix = Matrix(self.histories.items, self.events.n_items)
-        return Signals(self.histories, matrix, self.tables)
+        trends = Trends.of(self.histories, self.events.n_items)
+        return Signals(self.histories, matrix, self.tables, trends)
 
     def profiles(self, users: np.ndarray, moments: np.ndarray | None, choice: Choice) -> Profiles:
         return self.signals.profiles(self.histories.of(users), users, moments, choice.exclude_seen)
@@ -165,16 +148,13 @@ class Interest(Record):
         skipped = [profiles.seen, positive_rows(items, is_listed)]
         if choice.excluded is not None:
             skipped.append(choice.excluded)
-            is_listed = is_listed & ~holds(choice.excluded, items)
-        if choice.allowed is not None:
-            is_listed = is_listed & choice.allowed[items]
+        is_listed = is_listed & choice.allows(as_rows(items)).reshape(items.shape)
         if choice.candidates is None:
             more = self.signals.shortlist(profiles, size, side_by_side(skipped), choice.allowed)
         else:
-            is_listed = is_listed & holds(choice.candidates, items)
             arguments = self.events.n_items, size, side_by_side(skipped), choice.allowed
             others, sums = largest_in(choice.candidates, *arguments)
-            more = others, sums > 0
+            more = others, (sums > 0) & self.signals.have_appeared(others, profiles)
         return np.hstack([items, more[0]]), np.hstack([is_listed, more[1]])
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from skcf._data.choice import Choice
 from skcf._data.products import scaled
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import kept, lengths, row_codes
@@ -21,7 +22,6 @@ from skcf._features.feature_map import Described, FeatureMap
 from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
-from skcf._recommend.interest import Choice
 from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import require_array
 from skcf._utils.parallel import run_in_turn

@@ -8,13 +8,14 @@ from scipy.special import ndtr
 
 from skcf._base.model import Model
 from skcf._compose.members import Member
+from skcf._data.choice import Choice
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import lengths
 from skcf._data.visitor import Answerer, Visitor
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._recommend.events import Histories
-from skcf._recommend.interest import Choice, Interest, is_liked
+from skcf._recommend.interest import Interest, is_liked
 from skcf._recommend.newcomers import Affinity, NewItems, lifts
 from skcf._recommend.ranker import CONTEXTS
 from skcf._recommend.signals import BATCH, SHORTLIST, Profiles

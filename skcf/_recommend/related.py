@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from skcf._data.choice import Choice
+from skcf._data.moments import just_after
 from skcf._data.sparse import count_codes, lengths, residuals_by_row, select_rows
 from skcf._input.ids import Ids
-from skcf._recommend.interest import Choice
 from skcf._recommend.ranking import Audience, RankingModel
 from skcf._recommend.signals import SHORTLIST
 from skcf._utils.parallel import Workers
@@ -78,7 +79,7 @@ def likely_users(
         promise = activity * _closeness(model, item)
         users = np.sort(users[np.argsort(-promise[users], kind="stable")[:size]])
 
-    moments = None if trends is None else np.full(len(users), trends.times[-1])
+    moments = None if trends is None else np.full(len(users), trends.now)
     choice = Choice(exclude_seen, np.arange(len(model.catalogue)) == item)
     lists = model.top_items(Audience(ratings.users[users], users, moments), choice, 1, workers)
     users = users[lists.rows]
@@ -93,7 +94,7 @@ def _activity(model: RankingModel) -> np.ndarray:
     counts = lengths(histories.items).astype(np.float64)
     if trends is not None and histories.events is not None and histories.times is not None:
         lately = np.zeros(len(trends.times))
-        lately[np.argsort(histories.times)] = len(lately) - trends.clock(trends.times)
+        lately[np.argsort(histories.times)] = len(lately) - trends.clock(just_after(trends.times))
         lately = np.exp2(-lately / trends.half_lives["trend, 10%"])
         counts = np.add.reduceat(lately, histories.events.starts[:-1])
     return counts / counts.mean()

@@ -32,6 +32,9 @@ _HALF_LIVES = {"last": 1.5, "recent": 8}  # in the user's own events
 _N_LEADERS = 20  # of a shortlist, from which the second links start
 _RANK_OFFSET = 20
 _TYPICAL_HISTORY = 20
+# An item is late at a past moment if it had under this share of the events of a steady rate.
+# On validation rows, a half removed the gain from unforeseeable deals, and cost real logs nothing.
+_LATE_SHARE = 0.5
 
 
 class Profiles(NamedTuple):
@@ -52,7 +55,9 @@ class Profiles(NamedTuple):
 class Signals:
     """The tables in the form that queries need, with all that is counted and not learnt."""
 
-    def __init__(self, histories: Histories, matrix: Matrix, tables: Tables) -> None:
+    def __init__(
+        self, histories: Histories, matrix: Matrix, tables: Tables, trends: Trends | None
+    ) -> None:
         self.tables, self.n_items, self.n_users = tables, matrix.n_items, matrix.n_users
         self.counts = counts = matrix.item_counts
         user_discounts = matrix.user_counts**-0.5
@@ -64,9 +69,7 @@ class Signals:
         self.has_counts = histories.has_counts
         self.volumes = np.bincount(histories.items.columns, histories.items.values, self.n_items)
         self.chart = np.argsort(-self.volumes, kind="stable").astype(np.uint32)
-        self.trends = None
-        if histories.events is not None and histories.times is not None:
-            self.trends = Trends(histories.events, histories.times, self.n_items)
+        self.trends = trends
 
     def profiles(
         self,
@@ -114,8 +117,15 @@ class Signals:
         lists = [largest(*source, self.n_items, size, skipped, allowed) for source in sources]
         items, sums = (np.hstack(arrays) for arrays in zip(*lists, strict=True))
         votes = (sums > 0) / np.tile(_RANK_OFFSET + np.arange(size, dtype=np.float32), len(lists))
+        votes *= self.have_appeared(items, profiles)
         items, sums = largest_in(as_rows(items, votes), self.n_items, size)
         return items, sums > 0
+
+    def have_appeared(self, items: np.ndarray, profiles: Profiles) -> np.ndarray | bool:
+        """Whether each of a row of items for each user had an event before that user's moment."""
+        if self.trends is None or profiles.moments is None:
+            return True
+        return self.trends.have_appeared(items, profiles.moments)
 
     def charts(
         self, profiles: Profiles, length: int, allowed: np.ndarray | None = None
@@ -136,7 +146,13 @@ class Signals:
         signals = dict(zip(personal, squashed, strict=True))
         signals["in head"] = (self.places[items] < len(self.tables.head_weights)).astype(np.float32)
         if self.trends is not None and profiles.moments is not None:
-            signals |= self.trends.signals(items, profiles.moments)
+            trends = self.trends.signals(items, profiles.moments)
+            if profiles.moments.min() < self.trends.now:
+                elapsed = self.trends.share_elapsed(items, profiles.moments)
+                steady_volumes = elapsed * self.volumes[items]
+                is_late = np.expm1(trends["popularity"]) < _LATE_SHARE * steady_volumes
+                signals = _without_hindsight(signals, is_late, is_shortlisted)
+            signals |= trends
         else:
             signals["popularity"] = np.log(self.counts[items])
             if self.has_counts:
@@ -197,6 +213,23 @@ def _links_from(links: Rows, counts: np.ndarray) -> Rows:
     long, least = np.flatnonzero(lengths(links) > _MOST_LINKS), np.zeros(n_items, np.float32)
     least[long] = largest(as_rows(long[:, None]), links, n_items, _MOST_LINKS)[1][:, -1]
     return kept(links, links.values >= np.repeat(least, lengths(links)))
+
+
+def _without_hindsight(
+    signals: dict[str, np.ndarray], is_late: np.ndarray, is_shortlisted: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The signals from the item tables, with the shortlist's mean in place of a late item's.
+
+    Tables are learnt from the whole log. What they say of an item whose rush came after the
+    list's moment would give that rush away.
+    """
+    if not is_late.any():
+        return signals
+    from_tables = {name: x for name, x in signals.items() if not name.startswith("own")}
+    return signals | {
+        name: np.where(is_late, _typical(values, is_shortlisted), values)
+        for name, values in from_tables.items()
+    }
 
 
 def _interactions(

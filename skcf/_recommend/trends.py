@@ -7,9 +7,11 @@ import math
 
 import numpy as np
 
+from skcf._data.moments import just_after
 from skcf._data.sparse import pair_keys, row_codes, stable_order, starts_of
 from skcf._kernels.products import add_up_with_decay
 from skcf._kernels.rows import Rows
+from skcf._recommend.events import Histories
 
 # As shares of all events.
 HALF_LIVES = {"trend, 0.5%": 0.005, "trend, 2.5%": 0.025, "trend, 10%": 0.1, "popularity": np.inf}
@@ -25,9 +27,10 @@ class Trends:
     def __init__(self, events: Rows, times: np.ndarray, n_items: int) -> None:
         order = np.argsort(times)
         self.times, self.n_items = times[order], n_items
+        self.now = just_after(self.times[-1])  # the moment that sees every event
         shares = HALF_LIVES | _OF_RETURNS
         self.half_lives = {name: max(share * len(times), 1) for name, share in shares.items()}
-        clock, items = self.clock(self.times), events.columns[order].astype(np.int64)
+        clock, items = self.clock(just_after(self.times)), events.columns[order].astype(np.int64)
         by_item = stable_order(items)
         clock, items, order = clock[by_item], items[by_item], order[by_item]
         self.keys = np.append(-1, pair_keys(items, clock))  # Entry 0 stands for no event yet.
@@ -39,27 +42,45 @@ class Trends:
             sums = np.multiply(strengths, returns if name in _OF_RETURNS else 1, dtype=np.float64)
             add_up_with_decay(np.exp2(-waits / half_life) * is_same, sums)
             counts[1:] = sums
+        self.debuts = np.full(n_items, len(times) + 1)  # the clock just after each first event
+        self.debuts[items[~is_same]] = clock[~is_same]
         self._charts: dict[int, np.ndarray] = {}
 
+    @classmethod
+    def of(cls, histories: Histories, n_items: int) -> "Trends | None":
+        """None without times."""
+        if histories.events is None or histories.times is None:
+            return None
+        return cls(histories.events, histories.times, n_items)
+
     def clock(self, moments: np.ndarray) -> np.ndarray:
-        """The number of events up to each moment, and at it."""
-        return np.searchsorted(self.times, moments, "right")
+        """The number of events strictly before each moment."""
+        return np.searchsorted(self.times, moments, "left")
 
     def distance(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """The events between two moments, on a log scale from 0 for none to 1 for all.
+        """The events between a time and a later moment, on a log scale from none (0) to all (1).
 
         Past the latest event, they are taken to go on at their mean rate.
         """
         span = self.times[-1] - self.times[0]
         beyond = np.clip(later - np.maximum(earlier, self.times[-1]), 0, span) / (span or 1)
-        between = self.clock(later) - self.clock(earlier) + beyond * len(self.times)
+        within = np.maximum(self.clock(later) - self.clock(just_after(earlier)), 0)
+        between = within + beyond * len(self.times)
         return np.minimum(np.log1p(between) / np.log1p(len(self.times)), 1)
+
+    def have_appeared(self, items: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """For a row of items for each moment: whether each had an event before it."""
+        return self.debuts[items] <= self.clock(moments)[:, None]
+
+    def share_elapsed(self, items: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """For a row of items for each moment: how far that lies from their debut to the end."""
+        debuts = self.debuts[items]
+        return (self.clock(moments)[:, None] - debuts) / np.maximum(len(self.times) - debuts, 1)
 
     def signals(self, items: np.ndarray, moments: np.ndarray) -> dict[str, np.ndarray]:
         clock = self.clock(moments)[:, None]
         counts = self._counts(items, clock)
-        first = self.keys.take(self.starts[items], mode="clip") & 0xFFFFFFFF
-        ages = np.where(counts["popularity"] > 0, (clock - first) / len(self.times), 1)
+        ages = np.where(counts["popularity"] > 0, (clock - self.debuts[items]) / len(self.times), 1)
         ages = ages.astype(np.float32)
         return {name: np.log(1 + count) for name, count in counts.items()} | {
             "item age": 3 * ages,
@@ -77,7 +98,7 @@ class Trends:
         """All items, the most trending first."""
         if number not in self._charts:
             n_events = -(-number * len(self.times) // _N_CHARTS)
-            clock = self.clock(self.times[n_events - 1]) * (number > 0)
+            clock = self.clock(just_after(self.times[n_events - 1])) * (number > 0)
             counts = self._counts(np.arange(self.n_items), clock)
             mix = np.sum([share * counts[name] for name, share in _CHART_MIX.items()], axis=0)
             self._charts[number] = np.argsort(-mix, kind="stable").astype(np.uint32)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._compose.native import NativeMember
+from skcf._data.choice import Choice
 from skcf._data.products import as_rows, largest
 from skcf._data.queries import Queries
 from skcf._input.ids import Ids
-from skcf._recommend.interest import Choice
 from skcf._recommend.ranking import Audience, Lists, RankingModel
 from skcf._utils.parallel import Workers
 

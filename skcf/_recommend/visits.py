@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from skcf._base.cold_start import ColdStartWarning
+from skcf._data.choice import is_by_user
 from skcf._data.visitor import Visitor, unused_id
 from skcf._input.ids import Ids
 from skcf._input.target import read_target
 from skcf._kernels.rows import Rows
 from skcf._recommend.events import Histories, added_strengths
 from skcf._recommend.ranking import RankingModel, Visit
-from skcf._recommend.requests import Request, is_by_user, read_request
+from skcf._recommend.requests import Request, read_request
 
 
 def read_visit(

@@ -26,3 +26,15 @@ def serials(n_users=300, length=10):
     first, start = random.integers(100, size=n_users), random.integers(10**5, size=n_users)
     items, times = (first[users] + steps) % 100, start[users] + steps
     return pd.DataFrame({"user": users, "item": items, "time": times})
+
+
+def daily_deals(n_items=300, n_days=60, share=0.4, are_new=False, seed=0):
+    """Dates with no hours. Each day has a deal that nothing foretells, and the rest is chance."""
+    random = np.random.default_rng(seed)
+    users = np.arange(4800) // 8
+    days = random.integers(n_days, size=len(users))
+    deals = n_items + np.arange(n_days) if are_new else random.integers(n_items, size=n_days)
+    others = random.integers(n_items, size=len(users))
+    items = np.where(random.random(len(users)) < share, deals[days], others)
+    dates = pd.Timestamp("2025-01-01") + pd.to_timedelta(days, "D")
+    return pd.DataFrame({"user": users, "item": items, "time": dates})

@@ -85,7 +85,7 @@ def test_trends_count_only_the_past(log):
     signals = trends.signals(np.tile(np.arange(len(items)), (len(moments), 1)), moments)
     for name, share in HALF_LIVES.items():
         for moment, found in zip(moments, signals[name], strict=True):
-            past = codes[log["time"] <= moment]
+            past = codes[log["time"] < moment]
             weights = 0.5 ** (np.arange(len(past))[::-1] / (share * len(log)))
             assert_allclose(found, np.log1p(np.bincount(past, weights, len(items))), atol=1e-5)
 

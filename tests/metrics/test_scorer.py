@@ -1,4 +1,4 @@
-"""The ranking scorer, and the report on lists."""
+"""The ranking scorer, and the report on one model."""
 
 import numpy as np
 import pandas as pd
@@ -66,8 +66,8 @@ def fitted():
 
 def test_pairs_from_training_are_left_out(fitted):
     model, train, test = fitted
-    test = test[["user", "item"]]
-    both = pd.concat([train[["user", "item"]], test])
+    test = test.assign(time=train["time"].max() + 1)
+    both = pd.concat([train.assign(time=test["time"].max()), test])
     assert ranking_scorer("recall")(model, both) == ranking_scorer("recall")(model, test)
     assert model.score(both, sample_weight=np.arange(len(both)) < len(both) - 99) == model.score(
         test[:-99]

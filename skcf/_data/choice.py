@@ -1,0 +1,129 @@
+"""Which items may be listed for whom: `candidates` and `exclude`, from raw ids to codes."""
+
+from collections.abc import Callable, Mapping
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skcf._data.sparse import holds_entries, pair_keys, select_rows
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
+from skcf._input.table import Table
+from skcf._kernels.rows import Rows
+
+
+class Choice(NamedTuple):
+    """Which items may be listed. The rows are one for each user who is asked about."""
+
+    exclude_seen: bool = True
+    allowed: np.ndarray | None = None  # for each item
+    candidates: Rows | None = None
+    excluded: Rows | None = None
+
+    @property
+    def is_filtered(self) -> bool:
+        return any(part is not None for part in (self.allowed, self.candidates, self.excluded))
+
+    def of(self, rows: np.ndarray) -> "Choice":
+        """The choice of some of the users."""
+        candidates = self.candidates and select_rows(self.candidates, rows)
+        excluded = self.excluded and select_rows(self.excluded, rows)
+        return self._replace(candidates=candidates, excluded=excluded)
+
+    def allows(self, items: Rows) -> np.ndarray:
+        """Whether each entry passes the filters. What the users have seen plays no part."""
+        is_allowed = np.ones(len(items.columns), bool)
+        if self.allowed is not None:
+            is_allowed &= self.allowed[items.columns]
+        if self.candidates is not None:
+            is_allowed &= holds_entries(self.candidates, items)
+        if self.excluded is not None:
+            is_allowed &= ~holds_entries(self.excluded, items)
+        return is_allowed
+
+
+class GivenItems(NamedTuple):
+    """Raw item ids for everyone, or each with a user."""
+
+    users: Ids | None
+    items: Ids
+
+
+class Filters(NamedTuple):
+    """The arguments of `recommend` that rule items out, with their raw ids."""
+
+    candidates: GivenItems | None
+    exclude: GivenItems | None
+    exclude_seen: bool
+
+    @classmethod
+    def read(
+        cls, candidates: Any, exclude: Any, exclude_seen: bool, layout: Layout, users: np.ndarray
+    ) -> "Filters":
+        """The training data's `layout` names the columns of a table, and `users` are its ids."""
+        return cls(
+            None if candidates is None else _read_items(candidates, layout, users),
+            None if exclude is None else _read_items(exclude, layout, users),
+            exclude_seen,
+        )
+
+    def choice(self, asked: Ids, encode: Callable[[Ids], np.ndarray], n_items: int) -> Choice:
+        """For the users `asked` about. `encode` gives codes among `n_items`, or −1."""
+        allowed = candidates = excluded = None
+        if self.candidates is not None:
+            users, items = self.candidates.users, encode(self.candidates.items)
+            if users is None:
+                allowed = _mask(items, n_items)
+            else:
+                candidates = _by_user(asked, users, items)
+        if self.exclude is not None:
+            users, items = self.exclude.users, encode(self.exclude.items)
+            if users is None:
+                is_kept = ~_mask(items, n_items)
+                allowed = is_kept if allowed is None else allowed & is_kept
+            else:
+                excluded = _by_user(asked, users, items)
+        return Choice(self.exclude_seen, allowed, candidates, excluded)
+
+
+def is_by_user(given: Any) -> bool:
+    return isinstance(given, Mapping) or _is_table(given)
+
+
+def _read_items(given: Any, layout: Layout, known_users: np.ndarray) -> GivenItems:
+    """From a list of items for everyone, or a dict or a table of pairs."""
+    if isinstance(given, Mapping):
+        lists = [
+            [x] if isinstance(x, str) or not np.iterable(x) else list(x) for x in given.values()
+        ]
+        keys, items = Ids.of(given, "user"), Ids.of(chain.from_iterable(lists), "item")
+        users = Ids(keys.vocabulary, np.repeat(keys.codes, [len(x) for x in lists]), "user")
+    elif _is_table(given):
+        if len(given) == 0:
+            return _read_items({}, layout, known_users)
+        users, items = layout.ids_by_name(Table(given))
+    else:
+        return GivenItems(None, Ids.of(given, "item"))
+    users.check_type(known_users)
+    return GivenItems(users, items)
+
+
+def _is_table(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return len(given) > 0 and isinstance(given[0], list | tuple)
+    return len(getattr(given, "shape", ())) == 2
+
+
+def _mask(items: np.ndarray, n_items: int) -> np.ndarray:
+    mask = np.zeros(n_items, bool)
+    mask[items[items >= 0]] = True
+    return mask
+
+
+def _by_user(asked: Ids, owners: Ids, items: np.ndarray) -> Rows:
+    """A row of distinct items for each user who is asked about."""
+    cells = np.unique(pair_keys(owners.rows_in(asked), items))
+    cells = cells[cells >= 0]  # Negative if either is unknown.
+    starts = np.searchsorted(cells, pair_keys(np.arange(len(asked.codes) + 1), 0))
+    return Rows(starts, cells.astype(np.uint32), np.ones(len(cells), np.float32))

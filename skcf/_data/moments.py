@@ -1,0 +1,55 @@
+"""The moments that lists are for.
+
+A list sees other users' events from strictly before its moment, as one with the same time stamp
+may have come later: in a log of dates, by most of a day. The user's own events count up to the
+moment and at it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skcf._input.ids import Ids
+from skcf._input.times import read_moment, read_times
+
+
+def just_after(times: Any) -> Any:
+    """The earliest moments that see the events at these times."""
+    return np.nextafter(times, np.inf)
+
+
+def is_last_event(at: Any) -> bool:
+    return isinstance(at, str) and at == "last_event"
+
+
+def read_at(at: Any, asked: Ids, near: float) -> np.ndarray:
+    """The time that `at` gives each user, in seconds, or NaN. Numbers are read like `near`."""
+    times = np.full(len(asked.codes), np.nan)
+    if isinstance(at, Mapping | pd.Series):
+        users = Ids.of(at.keys(), "user")
+        if len(users.vocabulary) < len(users.codes):
+            raise ValueError(
+                "at= has several times for one user. Its index must be distinct users."
+            )
+        rows = users.rows_in(asked)
+        if (rows >= 0).any():
+            times[rows[rows >= 0]] = _seconds(pd.Series(at), near)[rows >= 0]
+        elif len(times):
+            raise ValueError("at= names none of these users. Its index must be their ids.")
+    elif np.ndim(at):
+        raise ValueError(
+            'at= takes one time, a Series or a dict of times by user, or "last_event".'
+        )
+    elif at is not None:
+        times[:] = _seconds(at, near)
+    return times
+
+
+def _seconds(at: Any, near: float) -> Any:
+    """One time or a Series of them, in seconds."""
+    try:
+        return read_times(at, near) if isinstance(at, pd.Series) else read_moment(at, near)
+    except ValueError as error:
+        raise ValueError(f'at= is neither "last_event" nor a time. {error}') from error

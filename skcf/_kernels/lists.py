@@ -1,0 +1,147 @@
+"""Rows of items as sets, and charts that are kept up to date as a log is replayed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import inlined_step, kernel, step
+from skcf._kernels.rows import Rows, row_of
+
+
+@kernel(writes="last_row out")
+def mark_held(
+    held_starts: np.ndarray,
+    held: np.ndarray,
+    wanted_starts: np.ndarray,
+    wanted: np.ndarray,
+    last_row: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Whether each `wanted` column is `held` in the same row. `last_row` starts at −1."""
+    for row in range(len(held_starts) - 1):
+        for column in held[held_starts[row] : held_starts[row + 1]]:
+            last_row[column] = row
+        for entry in range(wanted_starts[row], wanted_starts[row + 1]):
+            out[entry] = last_row[wanted[entry]] == row
+
+
+@kernel(writes="last_entry out")
+def find_previous(
+    starts: np.ndarray, columns: np.ndarray, last_entry: np.ndarray, out: np.ndarray
+) -> None:
+    """The entry before each one that has its row and column, or −1. `last_entry` starts at −1."""
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            column = columns[entry]
+            out[entry] = last_entry[column] if last_entry[column] >= starts[row] else -1
+            last_entry[column] = entry
+
+
+class Replay(NamedTuple):
+    """A log's events, oldest first, and the lists that are drawn up between them."""
+
+    items: np.ndarray
+    gains: np.ndarray  # what each event adds to its item's score
+    rows: np.ndarray  # of the lists, in the order in which they are drawn up
+    n_events: np.ndarray  # how many come before each of those
+
+
+class Keys(NamedTuple):
+    """Items are ranked by the user's own count, then by score, and then by lowest code."""
+
+    counts: np.ndarray
+    scores: np.ndarray
+
+
+class Top(NamedTuple):
+    """The best few items that have been offered."""
+
+    items: np.ndarray  # best first, with one spare place at the end
+    places: np.ndarray  # by item; the spare place for one that is not among them
+
+
+@kernel(writes="keys leaders top skipped_by out")
+def replay_chart(
+    replay: Replay,
+    favourites: Rows,
+    skipped: Rows,
+    candidates: Rows,
+    keys: Keys,
+    leaders: Top,
+    top: Top,
+    skipped_by: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill each row of `out` with its `favourites`, and then with the best items at its moment.
+
+    `candidates` has no rows if any item may be listed. Places that stay empty are not written.
+    """
+    n_replayed = n_leaders = 0
+    size = out.shape[1]
+    for turn in range(len(replay.rows)):
+        for event in range(n_replayed, replay.n_events[turn]):
+            if replay.gains[event] > 0:
+                keys.scores[replay.items[event]] += replay.gains[event]
+                n_leaders = _offer(leaders, n_leaders, replay.items[event], keys)
+        n_replayed = replay.n_events[turn]
+
+        row = replay.rows[turn]
+        for item in row_of(skipped, row)[0]:
+            skipped_by[item] = row
+        own_items, own_counts = row_of(favourites, row)
+        length = 0
+        for entry in range(len(own_items)):
+            keys.counts[own_items[entry]] += own_counts[entry]
+            length = _offer(top, length, own_items[entry], keys)
+
+        if len(candidates.starts) > 1:
+            for item in row_of(candidates, row)[0]:
+                if skipped_by[item] != row and keys.scores[item] > 0:
+                    length = _offer(top, length, item, keys)
+        else:
+            for item in leaders.items[:n_leaders]:
+                if length == size:
+                    break
+                if skipped_by[item] != row:
+                    length = _offer(top, length, item, keys)
+            if length < size and n_leaders == len(leaders.items) - 1:
+                length = _offer_all(top, length, keys, skipped_by, row)
+
+        for place in range(length):
+            out[row, place] = top.items[place]
+            top.places[top.items[place]] = size
+        for item in own_items:
+            keys.counts[item] = 0
+
+
+@step
+def _offer_all(top: Top, length: int, keys: Keys, skipped_by: np.ndarray, row: int) -> int:
+    """Search the whole catalogue, for the rare user who skips nearly all of the leaders."""
+    for item in range(len(skipped_by)):
+        if skipped_by[item] != row and keys.scores[item] > 0:
+            length = _offer(top, length, item, keys)
+    return length
+
+
+@inlined_step
+def _offer(top: Top, length: int, item: int, keys: Keys) -> int:
+    """Move an item up to its place among the `length` best, and return their new number."""
+    place = min(top.places[item], length)
+    is_added = place == length and length < len(top.items) - 1
+    while place > 0 and _beats(item, top.items[place - 1], keys):
+        overtaken = top.items[place - 1]
+        top.items[place] = overtaken
+        top.places[overtaken] = place
+        place -= 1
+    top.items[place] = item
+    top.places[item] = place
+    return length + is_added
+
+
+@inlined_step
+def _beats(item: int, other: int, keys: Keys) -> bool:
+    if keys.counts[item] != keys.counts[other]:
+        return keys.counts[item] > keys.counts[other]
+    if keys.scores[item] != keys.scores[other]:
+        return keys.scores[item] > keys.scores[other]
+    return item < other

@@ -1,0 +1,65 @@
+"""A fitted `Recommender` as `skcf.metrics` sees it: a training log and tables of lists."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from skcf._data.choice import Filters
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
+from skcf._input.table import Table
+from skcf._recommend.ranking import Audience, RankingModel
+from skcf._recommend.requests import make_request
+from skcf._utils.parallel import Workers
+from skcf.metrics._log import Log
+
+
+class JudgedModel(NamedTuple):
+    """See `skcf.metrics._models.ListModel` for what each method is for."""
+
+    recommender: Any
+    layout: Layout
+    model: RankingModel
+    workers: Workers
+
+    @property
+    def uses_times(self) -> bool:
+        return self.model.interest.events.times is not None
+
+    def read(self, X: Any) -> Log:
+        table, known = Table(X), self.model.ratings
+        users, items = self.layout.ids(table, self.recommender)
+        users.check_type(known.users)
+        items.check_type(known.items)
+        times = self.layout.seconds(table, known.times) if self.uses_times else None
+        return Log(users, items, times)
+
+    def training_log(self) -> Log:
+        events, known = self.model.interest.events, self.model.ratings
+        return Log(
+            users=Ids(known.users, events.users.view(np.int32), "user"),
+            items=Ids(known.items, events.items.view(np.int32), "item"),
+            times=events.times,
+            # Without times, repeats have been added up. With them, a weight may be a quantity.
+            counts=None if self.uses_times else events.weights,
+            mean_rating=None if known.are_all_equal else float(known.values.mean()),
+        )
+
+    @property
+    def catalogue(self) -> np.ndarray:
+        return self.model.catalogue
+
+    def is_stranger(self, users: np.ndarray) -> np.ndarray:
+        is_new = Ids.each(users, "user").codes_in(self.model.ratings.users) < 0
+        features = self.model.features[0]
+        return is_new if features is None else is_new & (features.rows_of(users, "user") < 0)
+
+    def lists(
+        self, users: np.ndarray, n: int, filters: Filters, moments: np.ndarray | None
+    ) -> pd.DataFrame:
+        asked = Ids.each(users, "user")
+        codes = asked.codes_in(self.model.ratings.users)
+        audience = Audience(users, codes, moments if self.uses_times else None)
+        request = make_request(self.model, asked, audience, filters)
+        return pd.DataFrame(request.lists(self.model, n, self.workers), copy=False)

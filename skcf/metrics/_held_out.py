@@ -1,0 +1,170 @@
+"""From test rows to the users who are judged, their relevant items and their lists' moments."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
+
+from skcf._data.choice import Choice, Filters
+from skcf._data.moments import is_last_event, just_after, read_at
+from skcf._data.ratings import Ratings
+from skcf._data.sparse import holds_entries, kept, lengths, select_rows
+from skcf._input.ids import Ids, look_up, take
+from skcf._input.layout import Layout
+from skcf._kernels.rows import Rows
+from skcf._utils.checks import check_flag, check_number
+from skcf.metrics._log import Histories, Log
+
+
+class Options(NamedTuple):
+    """The lowest liked rating, and the options of `recommend` as they were given."""
+
+    threshold: float | None = None
+    users: Any = None
+    candidates: Any = None
+    exclude: Any = None
+    exclude_seen: bool = True
+    at: Any = None
+
+    @classmethod
+    def read(cls, threshold: float | None, given: dict[str, Any]) -> "Options":
+        names = cls._fields[1:]
+        if unknown := given.keys() - names:
+            raise TypeError(
+                f"Got the unknown option {min(unknown)!r}. The options are {', '.join(names)}, "
+                "and k is the length of the lists."
+            )
+        if threshold is not None:
+            threshold = check_number("threshold", threshold, -math.inf)
+        # A scorer reads its options at each call, which would find an iterator used up.
+        given = {name: list(x) if isinstance(x, Iterator) else x for name, x in given.items()}
+        options = cls(threshold, **given)
+        check_flag("exclude_seen", options.exclude_seen)
+        return options
+
+
+class Training(NamedTuple):
+    """What was known before the test."""
+
+    log: Log
+    layout: Layout
+    catalogue: np.ndarray  # raw item ids, also of any that have only features
+
+
+class HeldOut(NamedTuple):
+    """What lists are judged against. Each `Rows` has a row for each of the `users`."""
+
+    users: np.ndarray  # the sorted raw ids of those with a relevant item
+    items: np.ndarray  # the sorted raw ids of the catalogue and the test rows, by code
+    relevant: Rows
+    seen: Rows  # their training events
+    filters: Filters
+    choice: Choice  # the filters, in codes
+    moments: np.ndarray | None
+    histories: Histories  # of all users
+
+
+def hold_out(
+    training: Training, test: Log, ratings: np.ndarray | None, options: Options, uses_times: bool
+) -> HeldOut:
+    """Test pairs that the options rule out are left out, as no list could hold them."""
+    log = training.log
+    test.users.check_type(log.users.vocabulary, "The training rows have")
+    test.items.check_type(log.items.vocabulary, "The training rows have")
+    items = test.items.added_to(np.sort(training.catalogue, kind="stable"))
+    users = Ids.each(test.users.vocabulary, "user")
+    codes = users.codes_in(log.users.vocabulary)
+    histories = Histories.of(log, items)
+    seen = histories.events_of(codes)
+
+    given = options.candidates, options.exclude, options.exclude_seen
+    filters = Filters.read(*given, training.layout, log.users.vocabulary)
+    choice = filters.choice(users, lambda ids: ids.codes_in(items), len(items))
+    liked = _liked_items(test, ratings, items, options.threshold, log.mean_rating)
+    is_relevant = choice.allows(liked)
+    if options.exclude_seen:
+        is_relevant &= ~holds_entries(seen, liked)
+    relevant = kept(liked, is_relevant)
+
+    is_judged = lengths(relevant) > 0
+    if options.users is not None:
+        is_judged &= users.rows_in(Ids.of(options.users, "user")) >= 0
+    if not is_judged.any():
+        warnings.warn(
+            "Every relevant test pair was in the training data, or is ruled out by the options, "
+            "so the score is NaN. Score on rows that were held out, or pass exclude_seen=False.",
+            UndefinedMetricWarning,
+            stacklevel=3,
+        )
+    judged = np.flatnonzero(is_judged)
+
+    moments = None
+    if uses_times:
+        moments = _moments(options.at, test, histories, codes)[judged]
+    elif options.at is not None:
+        raise ValueError("at= needs training rows with times. Add a time column, or set time_col.")
+    return HeldOut(
+        users=users.vocabulary[judged],
+        items=items,
+        relevant=select_rows(relevant, judged),
+        seen=seen if is_judged.all() else select_rows(seen, judged),
+        filters=filters,
+        choice=choice.of(judged),
+        moments=moments,
+        histories=histories,
+    )
+
+
+def _liked_items(
+    test: Log,
+    ratings: np.ndarray | None,
+    items: np.ndarray,
+    threshold: float | None,
+    mean_rating: float | None,
+) -> Rows:
+    """Each test user's distinct liked items. Of a repeated pair, the latest rating counts."""
+    if ratings is None:
+        if threshold is not None:
+            raise ValueError("threshold needs the test ratings, as y.")
+        pairs = Ratings.build(test.users, test.items, np.ones(len(test.users.codes)))
+    else:
+        pairs = Ratings.build(test.users, test.items, ratings, times=test.times)
+
+    if threshold is not None:
+        is_liked = pairs.values >= threshold
+    elif ratings is not None and mean_rating is not None:
+        is_liked = pairs.values > mean_rating
+    elif pairs.are_all_equal:
+        is_liked = np.ones(len(pairs), bool)
+    else:  # Training had no ratings to go by.
+        is_liked = pairs.values > pairs.values.mean()
+    if not is_liked.any():
+        raise ValueError("No test rating counts as a like. Lower the threshold.")
+    columns = look_up(items, pairs.items).view(np.uint32)[pairs.item_codes]
+    return kept(Rows(pairs.starts, columns, pairs.values), is_liked)
+
+
+def _moments(at: Any, test: Log, histories: Histories, codes: np.ndarray) -> np.ndarray:
+    """The moment of each test user's list. `codes` are those users' among the `histories`."""
+    if test.times is not None:
+        default = np.full(len(codes), np.inf)
+        np.minimum.at(default, test.users.codes, test.times)
+    elif at is None or histories.times is None:
+        raise ValueError(
+            "The training rows have times, but the test rows do not, so it is unclear which moment "
+            "the lists are for. Keep the time column in X. Or give evaluate_lists or "
+            'ranking_scorer at="last_event", or at= the time at which the test period starts.'
+        )
+    else:
+        default = np.full(len(codes), just_after(histories.times[-1]))
+
+    if not is_last_event(at):
+        given = read_at(at, Ids.each(test.users.vocabulary, "user"), near=default[0])
+    elif histories.times is None:
+        raise ValueError('at="last_event" needs the times of the training rows. Add them to train.')
+    else:
+        given = take(histories.times[histories.last_events], codes, unknown=np.nan)
+    return np.where(np.isnan(given), default, given)

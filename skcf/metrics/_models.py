@@ -1,0 +1,122 @@
+"""What is being judged: tables of lists, and models, also inside Pipelines and searches."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from skcf._data.choice import Filters
+from skcf._input.ids import Ids
+from skcf._input.layout import Layout
+from skcf._input.table import Table
+from skcf.metrics._log import Log
+
+
+class ListModel(Protocol):
+    """All that is asked of a fitted model. A `Recommender` gives one from `_list_model(X)`."""
+
+    @property
+    def layout(self) -> Layout:
+        """Where the ids and times were at `fit`."""
+
+    @property
+    def uses_times(self) -> bool:
+        """Whether its lists depend on their moment."""
+
+    @property
+    def catalogue(self) -> np.ndarray:
+        """The raw ids of the items that it knows, by events or by features."""
+
+    def read(self, X: Any) -> Log:
+        """The events in a later table."""
+
+    def training_log(self) -> Log:
+        """The events that it has learnt from."""
+
+    def is_stranger(self, users: np.ndarray) -> np.ndarray:
+        """Whether it has neither events nor features of each of these sorted raw ids."""
+
+    def lists(
+        self, users: np.ndarray, n: int, filters: Filters, moments: np.ndarray | None
+    ) -> pd.DataFrame:
+        """A table of `user`, `item` and `rank`, for these sorted raw ids."""
+
+
+class Entrant(NamedTuple):
+    """A model, with the test rows as they reach it."""
+
+    model: ListModel
+    steps: list[Pipeline]  # that come before it
+    test: Log
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any) -> "Entrant":
+        """From a `Recommender`, or any nest of Pipelines and searches that ends in one."""
+        steps = []
+        while not hasattr(estimator, "_list_model"):
+            if isinstance(estimator, FrozenEstimator):
+                estimator = estimator.estimator
+            elif isinstance(estimator, Pipeline):
+                steps += [estimator[:-1]] if len(estimator) > 1 else []
+                estimator = estimator[-1]
+            elif hasattr(estimator, "best_estimator_"):
+                estimator = estimator.best_estimator_
+            elif hasattr(estimator, "refit"):
+                raise ValueError("The search has no best estimator. Fit it, with refit=True.")
+            else:
+                raise TypeError(
+                    f"Only lists can be judged, which {type(estimator).__name__} does not make. "
+                    "Wrap a rating model as Recommender(estimator). For another library's model, "
+                    "give evaluate_lists a table of its lists."
+                )
+        X = transformed(X, steps)
+        model = estimator._list_model(X)
+        return cls(model, steps, model.read(X))
+
+
+def transformed(X: Any, steps: list[Pipeline]) -> Any:
+    for pipeline in steps:
+        X = pipeline.transform(X)
+    return X
+
+
+def name_each(given: Any) -> dict[Hashable, Any]:
+    """The models and tables that were given, by the names of their rows in the report."""
+    if not isinstance(given, Mapping):
+        return {"model": given}
+    if not given:
+        raise ValueError("The dict of models and lists is empty.")
+    return dict(given)
+
+
+def is_model(given: Any) -> bool:
+    """Whether this is an estimator of any library, and so not a table."""
+    return hasattr(type(given), "fit")
+
+
+def require_same_ids(entrants: list[Entrant], X: Any, has_tables: bool) -> None:
+    """Raise if a Pipeline renames ids, so that its lists would not match those beside it."""
+    if not any(entrant.steps for entrant in entrants):
+        return
+    first, *others = (entrant.test for entrant in entrants)
+    are_same = all(
+        np.array_equal(first.users.raw, other.users.raw)
+        and np.array_equal(first.items.raw, other.items.raw)
+        for other in others
+    )
+    if are_same and has_tables:
+        table = Table(X)
+        are_same = _is_a_column(first.users, table) and _is_a_column(first.items, table)
+    if not are_same:
+        raise ValueError(
+            "A Pipeline's steps change the ids, so its lists cannot be matched with the others. "
+            "Pass pipeline[-1] and pipeline[:-1].transform(X), and give the others those ids too."
+        )
+
+
+def _is_a_column(ids: Ids, table: Table) -> bool:
+    given = pd.Index(ids.raw, dtype=object)
+    return any(given.equals(pd.Index(table.column(at), dtype=object)) for at in range(table.width))

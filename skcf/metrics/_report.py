@@ -1,0 +1,169 @@
+"""The report on lists from any library, beside simple baselines."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from skcf._input.columns import Column
+from skcf._input.table import Table
+from skcf._input.target import read_target
+from skcf._utils.checks import check_count, check_flag
+from skcf.metrics._baselines import baseline_lists
+from skcf.metrics._held_out import Options, Training, hold_out
+from skcf.metrics._lists import ListTable
+from skcf.metrics._log import Log, find_layout, read_log, read_training_log
+from skcf.metrics._models import Entrant, is_model, name_each, require_same_ids, transformed
+from skcf.metrics._summary import Results
+
+
+def evaluate_lists(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    k: int | Sequence[int] = 10,
+    threshold: float | None = None,
+    per_user: bool = False,
+    *,
+    train: Any = None,
+    user_col: Column | None = None,
+    item_col: Column | None = None,
+    time_col: Column | Literal[False] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Judge top-N lists against held-out events, beside simple baselines.
+
+    The baselines are the items with the most users ("popular"); with times, those with the most
+    recent events ("trending"); and with `exclude_seen=False`, the user's most frequent ("own").
+    With times, a list is for the moment of the user's first test row. Charts and trends count
+    only the events from strictly before it.
+
+    Parameters
+    ----------
+    model : Recommender, table or dict
+        A fitted `Recommender`, or a Pipeline or search that ends in one. Or a table of lists from
+        any library, with the columns `user`, `item` and perhaps `rank`, which is judged as it
+        stands. Without `rank`, each user's best item comes first. Or a dict of any of these, whose
+        keys name the report's rows. A judged user with no list counts as a miss.
+    X : table, array or list of shape (n_events, n_columns)
+        The held-out rows. If the training rows have times, these need times too, or else `at`.
+    y : array-like of shape (n_events,), optional
+        Their ratings. With them only likes are relevant, and without them every row is.
+    k : int or list of int, default=10
+        The lengths of the lists.
+    threshold : float, optional
+        The lowest rating that counts as a like. By default, any above the mean training rating
+        or, if there is none, above the mean of `y`.
+    per_user : bool, default=False
+        Give each user's own figures, and not their means.
+    train : table, array or list, optional
+        The rows that the lists were made from, laid out like `X`. They say what each user has
+        seen, and make the baselines. By default, those of the first `Recommender` that was fitted
+        with times, or else of the first.
+    user_col, item_col, time_col : str or int, optional
+        The columns of `train` and `X`, as for a `Recommender`. If one is being judged, they are
+        its own, and cannot be set here.
+    **options
+        `exclude_seen`, `candidates`, `exclude`, `users` and `at`, as in `Recommender.recommend`.
+        Models and baselines follow them, and test pairs that they rule out are left out. So by
+        default a pair that was in training is left out, and with `exclude_seen=False` it is a hit.
+
+    Returns
+    -------
+    DataFrame
+        A row for each group of `users` ("all", and any "known" or "new"), each `k` and each kind
+        of `lists` ("model" or the dict's keys, and the baselines). The columns are `n_users`; the
+        means of `ndcg`, `precision`, `recall`, `map`, `mrr`, `hit_rate` and `novelty`;
+        `coverage`; and each mean's standard error, such as `ndcg_se`. Novelty is −log₂ of the
+        share of users who have a listed item, and coverage is the share of items in any list.
+        `ndcg_diff` is the NDCG less that of the first kind of lists, and `ndcg_diff_se` is the
+        standard error of that difference, taken user by user.
+        With `per_user`, there is a row for each `user`, `k` and kind of `lists`.
+
+    Examples
+    --------
+    >>> from skcf import Recommender
+    >>> from skcf.metrics import evaluate_lists
+    >>> train = [(1, "a"), (1, "b"), (2, "a"), (3, "c"), (4, "c"), (5, "c")]
+    >>> lists = {"skcf": Recommender().fit(train), "by hand": [(2, "c"), (2, "b")]}
+    >>> evaluate_lists(lists, [(2, "b")], k=2).loc["known", 2]["mrr"].to_dict()
+    {'skcf': 1.0, 'by hand': 0.5, 'popular': 0.5}
+    """
+    ks = sorted({check_count("k", x) for x in (k if np.iterable(k) else [k])})
+    if not ks:
+        raise ValueError("k must hold at least one length.")
+    per_user = check_flag("per_user", per_user)
+    settings = Options.read(threshold, options)
+    given = name_each(model)
+    entrants = {name: Entrant.of(x, X) for name, x in given.items() if is_model(x)}
+    require_same_ids(list(entrants.values()), X, has_tables=len(entrants) < len(given))
+
+    columns = user_col, item_col, time_col
+    needs_mean = y is not None and threshold is None
+    if not entrants:
+        training, test = _read_without_model(train, X, columns, needs_mean)
+        uses_times = training.log.times is not None
+    elif any(column is not None for column in columns):
+        raise ValueError("user_col, item_col and time_col are the Recommender's own. Omit them.")
+    else:
+        reader = max(entrants.values(), key=lambda entrant: entrant.model.uses_times)
+        training, test = _training_of(reader, train, needs_mean), reader.test
+        uses_times = reader.model.uses_times
+    ratings = None if y is None else read_target(y, len(test.users.codes))
+    held_out = hold_out(training, test, ratings, settings, uses_times)
+
+    baselines = baseline_lists(held_out, ks[-1])
+    if taken := given.keys() & baselines.keys():
+        raise ValueError(f"The name {taken.pop()!r} is that of a baseline. Choose another.")
+    lists = {}
+    for name in sorted(given, key=entrants.__contains__):  # A bad table fails before any slow list.
+        table = given[name]
+        if name in entrants:
+            request = held_out.users, ks[-1], held_out.filters, held_out.moments
+            table = entrants[name].model.lists(*request)
+        with _naming(f"the lists {name!r}" if len(given) > 1 else "the lists"):
+            lists[name] = ListTable.read(table, training.layout).top(held_out, ks[-1])
+
+    in_order: dict[Hashable, np.ndarray] = {name: lists[name] for name in given}
+    results = Results(in_order | baselines, ks, held_out, training)
+    return results.by_user() if per_user else results.means()
+
+
+def _read_without_model(
+    train: Any, X: Any, columns: tuple[Any, Any, Any], needs_mean: bool
+) -> tuple[Training, Log]:
+    """The training and the test rows, whose columns are found as `Recommender.fit` would."""
+    if train is None:
+        raise ValueError(
+            "Without a Recommender, pass the rows that the lists were made from, as train=. "
+            "They say what each user has seen, and make the baselines."
+        )
+    with _naming("train"):
+        layout = find_layout(Table(train), *columns)
+        log = read_training_log(train, partial(read_log, layout=layout), needs_mean)
+    with _naming("X"):
+        test = read_log(X, layout, held=log.times)
+    return Training(log, layout, log.items.vocabulary), test
+
+
+def _training_of(entrant: Entrant, train: Any, needs_mean: bool) -> Training:
+    """The model's own training rows, or else `train` as that model would read it."""
+    model = entrant.model
+    if train is None:
+        return Training(model.training_log(), model.layout, model.catalogue)
+    with _naming("train"):
+        log = read_training_log(transformed(train, entrant.steps), model.read, needs_mean)
+    return Training(log, model.layout, np.union1d(model.catalogue, log.items.vocabulary))
+
+
+@contextmanager
+def _naming(table: str) -> Iterator[None]:
+    """Make an error say which of the caller's tables it is about."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In {table}: {error}") from error
