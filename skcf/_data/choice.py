@@ -11,6 +11,7 @@ from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._input.table import Table
 from skcf._kernels.rows import Rows
+from skcf._utils.checks import naming
 
 
 class Choice(NamedTuple):
@@ -62,11 +63,11 @@ class Filters(NamedTuple):
         cls, candidates: Any, exclude: Any, exclude_seen: bool, layout: Layout, users: np.ndarray
     ) -> "Filters":
         """The training data's `layout` names the columns of a table, and `users` are its ids."""
-        return cls(
-            None if candidates is None else _read_items(candidates, layout, users),
-            None if exclude is None else _read_items(exclude, layout, users),
-            exclude_seen,
-        )
+        with naming("candidates"):
+            wanted = None if candidates is None else _read_items(candidates, layout, users)
+        with naming("exclude"):
+            unwanted = None if exclude is None else _read_items(exclude, layout, users)
+        return cls(wanted, unwanted, exclude_seen)
 
     def choice(self, asked: Ids, encode: Callable[[Ids], np.ndarray], n_items: int) -> Choice:
         """For the users `asked` about. `encode` gives codes among `n_items`, or −1."""

@@ -20,6 +20,14 @@ def just_after(times: Any) -> Any:
     return np.nextafter(times, np.inf)
 
 
+def not_before_the_log(moments: np.ndarray, first_time: float) -> np.ndarray:
+    """The moments, with any that would see no event at all moved to just after the first time.
+
+    Else a log with only one or two time stamps would get no lists.
+    """
+    return np.maximum(moments, just_after(first_time))
+
+
 def is_last_event(at: Any) -> bool:
     return isinstance(at, str) and at == "last_event"
 

@@ -104,7 +104,8 @@ def replay_chart(
                     break
                 if skipped_by[item] != row:
                     length = _offer(top, length, item, keys)
-            if length < size and n_leaders == len(leaders.items) - 1:
+            may_be_others = n_leaders == len(leaders.items) - 1
+            if length < size and may_be_others:
                 length = _offer_all(top, length, keys, skipped_by, row)
 
         for place in range(length):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skcf._data.moments import just_after
 from skcf._data.products import lots
 from skcf._data.sparse import entries_between, pair_keys, row_codes, starts_of
 from skcf._kernels.rows import Rows
@@ -74,6 +75,9 @@ class Stretches(NamedTuple):
     stops: np.ndarray
     moments: np.ndarray
 
+    def of(self, part: slice) -> "Stretches":
+        return Stretches(self.firsts[part], self.stops[part], self.moments[part])
+
 
 def _after_cut_offs(
     events: Events, whole: Histories, liked: np.ndarray | None
@@ -91,18 +95,19 @@ def _after_cut_offs(
         n_shown = np.bincount(users[is_shown], minlength=len(starts) - 1)
         n_in_period = np.bincount(users[is_in_period], minlength=len(starts) - 1)
 
-        # A return: all that a user did in the period, foreseen from its start.
+        # A return: all that a user did in the period, foreseen from the end of what is shown.
         is_back = (n_in_period > 0) & (n_shown > 0)
         is_new = (n_in_period > 0) & (n_shown == 0)
         asked = np.flatnonzero(_sample(is_back, _MOST_RETURNS) | _sample(is_new, _MOST_NEWCOMERS))
         firsts = starts[asked] + n_shown[asked]
-        returns = Stretches(firsts, firsts + n_in_period[asked], np.full(len(asked), start))
+        now = just_after(times[is_shown].max())  # as for a plain `recommend()`
+        returns = Stretches(firsts, firsts + n_in_period[asked], np.full(len(asked), now))
 
         # If few users came back, more periods follow, and they share out the visits.
         share = np.clip(is_back.sum() / _MOST_RETURNS, 1 / len(_CUT_OFFS), 1)
         visits = _visits(whole, users, is_in_period, int(share * _MOST_VISITS))
         batches: list[Callable[[], Cases]] = [
-            partial(_cases, events, whole, liked, Stretches(*(x[part] for x in stretches)))
+            partial(_cases, events, whole, liked, stretches.of(part))
             for stretches in (returns, visits)
             for part in _batches(stretches.firsts)
         ]
@@ -122,6 +127,7 @@ def _visits(whole: Histories, users: np.ndarray, is_in_period: np.ndarray, most:
     picked = np.argsort(draws, kind="stable")[:most]
     firsts = np.sort(places[picked[draws[picked] < _VISITS_PER_USER]])
     owners = users[firsts]
+    # As when a fifth of a history is held out, but no more than one list could hope to foresee.
     n_held = np.clip((firsts - starts[owners]) // 4, 1, 5)
     return Stretches(firsts, np.minimum(firsts + n_held, starts[owners + 1]), whole.times[firsts])
 
@@ -136,9 +142,10 @@ def _cases(
     starts, entries = entries_between(whole.events.starts[users], stretches.firsts)
     earlier = Rows(starts, whole.events.columns[entries], whole.events.values[entries])
 
-    keys = pair_keys(row_codes(starts), events.pairs[entries])
-    keys, pair_of_entry = np.unique(keys, return_inverse=True)
-    rows, pairs = keys >> 32, keys & 0xFFFFFFFF
+    rows_of_entries = row_codes(starts)
+    keys = pair_keys(rows_of_entries, events.pairs[entries])
+    _, firsts, pair_of_entry = np.unique(keys, return_index=True, return_inverse=True)
+    rows, pairs = rows_of_entries[firsts], events.pairs[entries[firsts]]
     items = Rows(
         starts=starts_of(np.bincount(rows, minlength=len(users))),
         columns=events.ratings.item_codes[pairs],

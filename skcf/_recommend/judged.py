@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from skcf._data.choice import Filters
 from skcf._input.ids import Ids
@@ -12,7 +11,7 @@ from skcf._input.table import Table
 from skcf._recommend.ranking import Audience, RankingModel
 from skcf._recommend.requests import make_request
 from skcf._utils.parallel import Workers
-from skcf.metrics._log import Log
+from skcf.metrics._log import Log, Training, mean_of
 
 
 class JudgedModel(NamedTuple):
@@ -27,6 +26,10 @@ class JudgedModel(NamedTuple):
     def uses_times(self) -> bool:
         return self.model.interest.events.times is not None
 
+    @property
+    def mean_rating(self) -> float | None:
+        return mean_of(self.model.ratings.values)
+
     def read(self, X: Any) -> Log:
         table, known = Table(X), self.model.ratings
         users, items = self.layout.ids(table, self.recommender)
@@ -35,20 +38,16 @@ class JudgedModel(NamedTuple):
         times = self.layout.seconds(table, known.times) if self.uses_times else None
         return Log(users, items, times)
 
-    def training_log(self) -> Log:
+    def training(self) -> Training:
         events, known = self.model.interest.events, self.model.ratings
-        return Log(
+        log = Log(
             users=Ids(known.users, events.users.view(np.int32), "user"),
             items=Ids(known.items, events.items.view(np.int32), "item"),
             times=events.times,
             # Without times, repeats have been added up. With them, a weight may be a quantity.
             counts=None if self.uses_times else events.weights,
-            mean_rating=None if known.are_all_equal else float(known.values.mean()),
         )
-
-    @property
-    def catalogue(self) -> np.ndarray:
-        return self.model.catalogue
+        return Training(log, self.layout, self.model.catalogue, self.mean_rating)
 
     def is_stranger(self, users: np.ndarray) -> np.ndarray:
         is_new = Ids.each(users, "user").codes_in(self.model.ratings.users) < 0
@@ -57,9 +56,9 @@ class JudgedModel(NamedTuple):
 
     def lists(
         self, users: np.ndarray, n: int, filters: Filters, moments: np.ndarray | None
-    ) -> pd.DataFrame:
+    ) -> dict[str, np.ndarray]:
         asked = Ids.each(users, "user")
         codes = asked.codes_in(self.model.ratings.users)
         audience = Audience(users, codes, moments if self.uses_times else None)
         request = make_request(self.model, asked, audience, filters)
-        return pd.DataFrame(request.lists(self.model, n, self.workers), copy=False)
+        return request.lists(self.model, n, self.workers)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skcf._base.cold_start import ColdStartWarning
 from skcf._data.choice import Choice, Filters
-from skcf._data.moments import is_last_event, just_after, read_at
+from skcf._data.moments import is_last_event, just_after, not_before_the_log, read_at
 from skcf._input.ids import Ids
 from skcf._recommend.ranking import Audience, RankingModel
 from skcf._recommend.unknown import UnknownCandidates
@@ -79,6 +79,7 @@ def _read_moments(model: RankingModel, asked: Ids, codes: np.ndarray, at: Any) -
     if is_last_event(at):
         last_events = histories.events.starts[codes + 1] - 1
         moments = np.where(codes >= 0, histories.times[last_events], np.nan)
+        moments = not_before_the_log(moments, trends.times[0])
     else:  # A time that the caller names includes the events at it, as the default does.
         moments = just_after(read_at(at, asked, near=trends.now))
     return np.where(np.isnan(moments), trends.now, moments)

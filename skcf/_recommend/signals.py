@@ -7,6 +7,7 @@ import numpy as np
 from skcf._data.products import (
     as_rows,
     dots_at,
+    holds,
     identity,
     largest,
     largest_in,
@@ -32,9 +33,9 @@ _HALF_LIVES = {"last": 1.5, "recent": 8}  # in the user's own events
 _N_LEADERS = 20  # of a shortlist, from which the second links start
 _RANK_OFFSET = 20
 _TYPICAL_HISTORY = 20
-# An item is late at a past moment if it had under this share of the events of a steady rate.
-# On validation rows, a half removed the gain from unforeseeable deals, and cost real logs nothing.
-_LATE_SHARE = 0.5
+# Of the events that a steady rate would have given an item by a past moment. On validation rows,
+# a half removed all gain from unforeseeable deals, and cost real logs under 1% of their NDCG.
+_LEAST_EARLY_SHARE = 0.5
 
 
 class Profiles(NamedTuple):
@@ -70,6 +71,7 @@ class Signals:
         self.volumes = np.bincount(histories.items.columns, histories.items.values, self.n_items)
         self.chart = np.argsort(-self.volumes, kind="stable").astype(np.uint32)
         self.trends = trends
+        self.end_of_tables = -np.inf if histories.times is None else histories.times.max()
 
     def profiles(
         self,
@@ -111,6 +113,7 @@ class Signals:
         sources = [(views[""], self.links), (profiles.neighbors, self.items_of)]
         if "last" in views:
             sources += [(views["recent"], self.links), (views["last"], self.tables.followers.rows)]
+        n_from_tables = len(sources) * size
         if not profiles.exclude_seen:
             sources.append((views.get("frequent", views[""]), self.itself))
         sources.append(self.charts(profiles, size + lengths(skipped).max(), allowed))
@@ -118,14 +121,28 @@ class Signals:
         items, sums = (np.hstack(arrays) for arrays in zip(*lists, strict=True))
         votes = (sums > 0) / np.tile(_RANK_OFFSET + np.arange(size, dtype=np.float32), len(lists))
         votes *= self.have_appeared(items, profiles)
+        votes[:, :n_from_tables] *= self._are_foreseeable(items[:, :n_from_tables], profiles)
         items, sums = largest_in(as_rows(items, votes), self.n_items, size)
         return items, sums > 0
 
     def have_appeared(self, items: np.ndarray, profiles: Profiles) -> np.ndarray | bool:
         """Whether each of a row of items for each user had an event before that user's moment."""
-        if self.trends is None or profiles.moments is None:
+        trends, moments = self.trends, profiles.moments
+        if trends is None or moments is None or moments.min() >= trends.now:
             return True
-        return self.trends.have_appeared(items, profiles.moments)
+        is_own = holds(profiles.views["recent"], items)  # Own events count at the moment too.
+        return is_own | trends.have_appeared(items, moments)
+
+    def _are_foreseeable(self, items: np.ndarray, profiles: Profiles) -> np.ndarray | bool:
+        """For a row of items for each user: False where an item's rush came after their moment.
+
+        Tables that were learnt from later events would give such a rush away.
+        """
+        trends, moments = self.trends, profiles.moments
+        if trends is None or moments is None or moments.min() > self.end_of_tables:
+            return True
+        at_a_steady_rate = trends.share_elapsed(items, moments) * self.volumes[items]
+        return trends.volumes(items, moments) >= _LEAST_EARLY_SHARE * at_a_steady_rate
 
     def charts(
         self, profiles: Profiles, length: int, allowed: np.ndarray | None = None
@@ -146,13 +163,7 @@ class Signals:
         signals = dict(zip(personal, squashed, strict=True))
         signals["in head"] = (self.places[items] < len(self.tables.head_weights)).astype(np.float32)
         if self.trends is not None and profiles.moments is not None:
-            trends = self.trends.signals(items, profiles.moments)
-            if profiles.moments.min() < self.trends.now:
-                elapsed = self.trends.share_elapsed(items, profiles.moments)
-                steady_volumes = elapsed * self.volumes[items]
-                is_late = np.expm1(trends["popularity"]) < _LATE_SHARE * steady_volumes
-                signals = _without_hindsight(signals, is_late, is_shortlisted)
-            signals |= trends
+            signals |= self.trends.signals(items, profiles.moments)
         else:
             signals["popularity"] = np.log(self.counts[items])
             if self.has_counts:
@@ -213,23 +224,6 @@ def _links_from(links: Rows, counts: np.ndarray) -> Rows:
     long, least = np.flatnonzero(lengths(links) > _MOST_LINKS), np.zeros(n_items, np.float32)
     least[long] = largest(as_rows(long[:, None]), links, n_items, _MOST_LINKS)[1][:, -1]
     return kept(links, links.values >= np.repeat(least, lengths(links)))
-
-
-def _without_hindsight(
-    signals: dict[str, np.ndarray], is_late: np.ndarray, is_shortlisted: np.ndarray
-) -> dict[str, np.ndarray]:
-    """The signals from the item tables, with the shortlist's mean in place of a late item's.
-
-    Tables are learnt from the whole log. What they say of an item whose rush came after the
-    list's moment would give that rush away.
-    """
-    if not is_late.any():
-        return signals
-    from_tables = {name: x for name, x in signals.items() if not name.startswith("own")}
-    return signals | {
-        name: np.where(is_late, _typical(values, is_shortlisted), values)
-        for name, values in from_tables.items()
-    }
 
 
 def _interactions(

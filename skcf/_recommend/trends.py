@@ -58,13 +58,13 @@ class Trends:
         return np.searchsorted(self.times, moments, "left")
 
     def distance(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """The events between a time and a later moment, on a log scale from none (0) to all (1).
+        """The events between two times, on a log scale from none (0) to all (1).
 
         Past the latest event, they are taken to go on at their mean rate.
         """
         span = self.times[-1] - self.times[0]
         beyond = np.clip(later - np.maximum(earlier, self.times[-1]), 0, span) / (span or 1)
-        within = np.maximum(self.clock(later) - self.clock(just_after(earlier)), 0)
+        within = self.clock(just_after(later)) - self.clock(just_after(earlier))
         between = within + beyond * len(self.times)
         return np.minimum(np.log1p(between) / np.log1p(len(self.times)), 1)
 
@@ -76,6 +76,11 @@ class Trends:
         """For a row of items for each moment: how far that lies from their debut to the end."""
         debuts = self.debuts[items]
         return (self.clock(moments)[:, None] - debuts) / np.maximum(len(self.times) - debuts, 1)
+
+    def volumes(self, items: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """For a row of items for each moment: the sum of each one's strengths before it."""
+        latest = self._latest_entries(items, self.clock(moments)[:, None])
+        return self.counts[latest, list(self.half_lives).index("popularity")]
 
     def signals(self, items: np.ndarray, moments: np.ndarray) -> dict[str, np.ndarray]:
         clock = self.clock(moments)[:, None]
@@ -98,19 +103,27 @@ class Trends:
         """All items, the most trending first."""
         if number not in self._charts:
             n_events = -(-number * len(self.times) // _N_CHARTS)
-            clock = self.clock(just_after(self.times[n_events - 1])) * (number > 0)
+            clock = np.zeros(1, np.int64)
+            if n_events > 0:  # A chart takes in all the events that share its last one's time.
+                clock[0] = self.clock(just_after(self.times[n_events - 1]))
             counts = self._counts(np.arange(self.n_items), clock)
             mix = np.sum([share * counts[name] for name, share in _CHART_MIX.items()], axis=0)
             self._charts[number] = np.argsort(-mix, kind="stable").astype(np.uint32)
         return self._charts[number]
 
-    def _counts(self, items: np.ndarray, clock: np.ndarray) -> dict[str, np.ndarray]:
+    def _latest_entries(self, items: np.ndarray, clock: np.ndarray) -> np.ndarray:
+        """Where each item's latest event by that `clock` is among the `keys`, or 0 for none."""
         keys = pair_keys(items, clock)
         latest = self.starts[items + 1] - 1
         is_later = self.keys[latest] > keys
         latest[is_later] = np.searchsorted(self.keys, keys[is_later], "right") - 1
         latest[latest < self.starts[items]] = 0
-        waits, counts = (keys - self.keys[latest]).astype(np.float32), self.counts.take(latest, 0)
+        return latest
+
+    def _counts(self, items: np.ndarray, clock: np.ndarray) -> dict[str, np.ndarray]:
+        latest = self._latest_entries(items, clock)
+        waits = (pair_keys(items, clock) - self.keys[latest]).astype(np.float32)
+        counts = self.counts.take(latest, 0)
         return {
             name: counts[..., place] * np.exp(np.maximum(waits * (-math.log(2) / half_life), -60))
             for place, (name, half_life) in enumerate(self.half_lives.items())

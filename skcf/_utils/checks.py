@@ -1,7 +1,8 @@
 """Checks of parameters and of stored arrays, with errors that name what is wrong."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -67,6 +68,16 @@ def draw_seed(random_state: Any) -> int:
             "random_state must be None, an integer from 0 to 2**32 - 1 or a RandomState, "
             f"got {random_state!r}."
         ) from error
+
+
+@contextmanager
+def naming(argument: str) -> Iterator[None]:
+    """Make an error about bad input say which of the caller's arguments it is in."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In {argument}: {error}") from error
 
 
 def require(condition: Any, expectation: str) -> None:

@@ -1,18 +1,22 @@
 """From a table of lists, made by any library, to a row of item codes for each judged user."""
 
+import warnings
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import UndefinedMetricWarning
 
 from skcf._data.sparse import grouped, previous_entries
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._input.names import usual_columns
 from skcf._input.table import Table
-from skcf.metrics._held_out import HeldOut
+from skcf.metrics._truth import Truth
 
 _EXPECTED = "A table of lists has one row for each listed item: `user`, `item` and perhaps `rank`."
+_RANK_NAMES = "rank", "ranking", "rnk", "position"
 
 
 class ListTable(NamedTuple):
@@ -25,15 +29,31 @@ class ListTable(NamedTuple):
 
     @classmethod
     def read(cls, given: Any, layout: Layout) -> "ListTable":
-        """`layout` is that of the training rows, whose column names the lists may share."""
-        if not _is_table(given):
-            raise TypeError(f"Got a {type(given).__name__}, not a model or a table. {_EXPECTED}")
-        if len(given) == 0:
-            nothing = np.empty(0, np.int64)
-            return cls(nothing, nothing, np.zeros(1, np.int64), nothing)
+        """From a user's table. `layout` is that of the training rows, whose names it may share."""
+        if isinstance(given, Sized) and len(given) == 0:
+            return cls.of(Ids.of([], "user"), Ids.of([], "item"))
         table = Table(given)
-        users, items = _read_ids(table, layout)
-        starts, order = _best_first(table, users)
+        user, item = _id_columns(table, layout)
+        users = Ids.read(table.id_column(user), "user")
+        items = Ids.read(table.id_column(item), "item")
+        others = {
+            name.strip().lower(): position
+            for position, name in enumerate(table.names or ())
+            if position not in (user, item)
+        }
+        rank = next((others[name] for name in _RANK_NAMES if name in others), None)
+        if rank is not None:
+            return cls.of(users, items, _read_ranks(table.column(rank)))
+        if "score" in others:
+            _refuse_rising_scores(_numbers(table.column(others["score"]), "score"), users)
+        return cls.of(users, items)
+
+    @classmethod
+    def of(cls, users: Ids, items: Ids, ranks: np.ndarray | None = None) -> "ListTable":
+        """From a row for each listed item. Without `ranks`, each user's best comes first."""
+        starts, order = grouped(users)
+        if ranks is not None and _first_row(np.less_equal, ranks, starts, order) >= 0:
+            order = _sorted_by_rank(users, ranks)
         listed = items.codes.view(np.uint32)[order]
         repeats = order[previous_entries(starts, listed) >= 0]
         if len(repeats):
@@ -43,72 +63,99 @@ class ListTable(NamedTuple):
             )
         return cls(users.vocabulary, items.vocabulary, starts, listed)
 
-    def top(self, held_out: HeldOut, k: int) -> np.ndarray:
-        """Each judged user's first `k` items, in the codes of `held_out`. See `empty_place`."""
+    def top(self, truth: Truth, k: int) -> np.ndarray:
+        """Each judged user's first `k` items, in the codes of `truth`. See `empty_place`."""
         users, items = Ids.each(self.users, "user"), Ids.each(self.items, "item")
-        users.check_type(held_out.users, "The test rows have")
-        items.check_type(held_out.items, "The test rows have")
-        codes = items.codes_in(held_out.items)
-        codes = np.where(codes < 0, outside_item(held_out), codes).astype(np.uint32)
+        users.check_type(truth.users, "The test rows have")
+        items.check_type(truth.items, "The test rows have")
+        codes = items.codes_in(truth.items)
+        codes = np.where(codes < 0, outside_item(truth), codes).astype(np.uint32)
 
-        rows = Ids.each(held_out.users, "user").rows_in(users)
+        rows = Ids.each(truth.users, "user").rows_in(users)
+        if len(self.users) and len(rows) and (rows < 0).all():
+            message = (
+                "None of the judged users has a list in this table, so it scores 0. If its ids are "
+                "another library's row numbers, map them back to those of the test rows."
+            )
+            warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
         starts = self.starts[rows]
         sizes = np.where(rows < 0, 0, self.starts[rows + 1] - starts)
         places = np.arange(min(k, sizes.max(initial=0)))
         listed = codes[self.listed.take(starts[:, None] + places, mode="clip")]
-        listed[places >= sizes[:, None]] = empty_place(held_out)
+        listed[places >= sizes[:, None]] = empty_place(truth)
         return listed
 
 
-def outside_item(held_out: HeldOut) -> int:
+def outside_item(truth: Truth) -> int:
     """The code of any listed item that is neither in the catalogue nor in the test rows."""
-    return len(held_out.items)
+    return len(truth.items)
 
 
-def empty_place(held_out: HeldOut) -> int:
+def empty_place(truth: Truth) -> int:
     """The code that pads a short list. It is the highest of all."""
-    return len(held_out.items) + 1
+    return len(truth.items) + 1
 
 
-def _is_table(given: Any) -> bool:
+def require_table(given: Any) -> None:
+    """Raise if something that is no model does not look like a table either."""
     if isinstance(given, list | tuple):
-        return len(given) == 0 or isinstance(given[0], list | tuple)
-    return hasattr(given, "columns") or np.ndim(given) == 2
+        is_table = len(given) == 0 or isinstance(given[0], list | tuple)
+    else:
+        is_table = hasattr(type(given), "columns") or np.ndim(given) == 2
+    if not is_table:
+        raise TypeError(
+            f"Got a {type(given).__name__}, not a model or a table. To judge several, pass a dict "
+            f"of them by name. {_EXPECTED} From each user's items in a dict or a Series, make one "
+            'with pandas.Series(lists).explode().dropna().rename_axis("user")'
+            '.reset_index(name="item").'
+        )
 
 
-def _read_ids(table: Table, layout: Layout) -> tuple[Ids, Ids]:
-    """Columns are told by their names. Only a table of plain pairs may have none."""
+def _id_columns(table: Table, layout: Layout) -> tuple[int, int]:
+    """The positions of the users and the items. Only a table of plain pairs may have no names."""
+    if table.names is None and table.width == 2:
+        return 0, 1
     names = table.names or ()
-    has_own_names = set(layout.id_names) <= set(names)
-    has_usual_names = len(usual_columns(names, "user")) == len(usual_columns(names, "item")) == 1
-    if not (has_own_names or has_usual_names or (not names and table.width == 2)):
-        raise ValueError(f"Cannot tell which of the columns {table.labels} is which. {_EXPECTED}")
-    return layout.ids_by_name(table)
+    for user, item in ("user", "item"), layout.id_names:
+        if user in names and item in names:
+            return names.index(user), names.index(item)
+    users, items = usual_columns(names, "user"), usual_columns(names, "item")
+    if len(users) != 1 or len(items) != 1:
+        raise ValueError(f"Cannot tell the users and items by their columns' names. {_EXPECTED}")
+    return users[0], items[0]
 
 
-def _best_first(table: Table, users: Ids) -> tuple[np.ndarray, np.ndarray]:
-    """Where each user's rows start, and the rows: by user, then by any `rank`, then as given."""
-    starts, order = grouped(users)
-    ranks = _numbers(table, "rank")
-    if ranks is None:
-        scores = _numbers(table, "score")
-        if scores is not None and (row := _first_row(np.greater, scores, starts, order)) >= 0:
-            raise ValueError(
-                f"There is no `rank` column, and the scores of the user {_id_in(users, row)!r} are "
-                "not in falling order. Add `rank`, with 1 for each user's best item."
-            )
-        return starts, order
-    if _first_row(np.less_equal, ranks, starts, order) < 0:
-        return starts, order
+def _read_ranks(column: Any) -> np.ndarray:
+    ranks = _numbers(column, "rank")
+    if ranks.dtype.kind == "f" and (is_fraction := ranks != ranks.round()).any():
+        row = is_fraction.argmax()
+        raise ValueError(
+            f"The rank in row {row} (counting from 0) is {ranks[row]:g}, not a whole number. "
+            "Number each user's items from the best, with no ties."
+        )
+    return ranks
 
+
+def _refuse_rising_scores(scores: np.ndarray, users: Ids) -> None:
+    """Without ranks, the rows' order is taken for that of the lists, unless scores belie it."""
+    if (row := _first_row(np.greater, scores, *grouped(users))) >= 0:
+        raise ValueError(
+            f"There is no `rank` column, and the scores of the user {_id_in(users, row)!r} are "
+            "not in falling order. Add `rank`, with 1 for each user's best item."
+        )
+
+
+def _sorted_by_rank(users: Ids, ranks: np.ndarray) -> np.ndarray:
+    """The row numbers in order of user, then rank."""
     by_rank = np.argsort(ranks)
-    order = by_rank[grouped(Ids(users.vocabulary, users.codes[by_rank], "user"))[1]]
+    starts, by_user = grouped(Ids(users.vocabulary, users.codes[by_rank], "user"))
+    order = by_rank[by_user]
     if (row := _first_row(np.equal, ranks, starts, order)) >= 0:
         raise ValueError(
             f"The rank {ranks[row]:g} is twice in the list of the user {_id_in(users, row)!r}. "
             "Each user has one list, whose ranks differ."
         )
-    return starts, order
+    return order
 
 
 def _first_row(compare: np.ufunc, values: np.ndarray, starts: np.ndarray, order: np.ndarray) -> int:
@@ -119,12 +166,9 @@ def _first_row(compare: np.ufunc, values: np.ndarray, starts: np.ndarray, order:
     return order[holds.argmax() + 1] if holds.any() else -1
 
 
-def _numbers(table: Table, name: str) -> np.ndarray | None:
-    """The column of this name, in any case of letters, or None if there is none."""
-    names = [label.strip().lower() for label in table.names or ()]
-    if name not in names:
-        return None
-    column = np.asarray(table.column(names.index(name)))
+def _numbers(column: Any, name: str) -> np.ndarray:
+    """A column as numbers. An error calls each of them a `name`."""
+    column = np.asarray(column)
     numbers = column if column.dtype.kind in "iuf" else pd.to_numeric(column, errors="coerce")
     if (is_bad := pd.isna(numbers)).any():
         row = is_bad.argmax()

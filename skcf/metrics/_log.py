@@ -1,17 +1,18 @@
 """A log of events, to train or to test on, and each user's history in it."""
 
-from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from skcf._data.sparse import (
     grouped,
+    kept,
+    lengths,
     previous_entries,
     row_entries_or_none,
 )
 from skcf._input.columns import Column, find_column
-from skcf._input.ids import Ids, refuse_guests
+from skcf._input.ids import Ids, take
 from skcf._input.layout import Layout, usual_time_column
 from skcf._input.table import Table
 from skcf._input.target import read_target
@@ -25,13 +26,21 @@ class Log(NamedTuple):
     items: Ids
     times: np.ndarray | None  # in seconds
     counts: np.ndarray | None = None  # how many events each row stands for; None for one
-    mean_rating: float | None = None  # None if there are no ratings, or all are equal
 
     def select(self, rows: np.ndarray) -> "Log":
         times = None if self.times is None else self.times[rows]
         counts = None if self.counts is None else self.counts[rows]
         users, items = self.users.select(rows), self.items.select(rows)
         return self._replace(users=users, items=items, times=times, counts=counts)
+
+
+class Training(NamedTuple):
+    """What was known before the test."""
+
+    log: Log
+    layout: Layout
+    catalogue: np.ndarray  # raw item ids, also of any that have only features
+    mean_rating: float | None  # None if there are no ratings, or all are equal
 
 
 def find_layout(
@@ -49,23 +58,28 @@ def find_layout(
 def read_log(X: Any, layout: Layout, held: np.ndarray | None = None) -> Log:
     """The events of a table that is laid out like the training table, whose times are `held`."""
     table = Table(X)
-    is_alike = (table.names, table.width) == (layout.names, layout.width)
-    users, items = layout.ids(table) if is_alike else layout.ids_by_name(table)
+    if table.width == layout.width and table.names in (None, layout.names):
+        users, items = layout.ids(table)
+    elif table.names is None and (layout.user, layout.item) != (0, 1):
+        raise ValueError(f"Name the columns, or give the same {layout.width} as in train.")
+    else:
+        users, items = layout.ids_by_name(table)
     return Log(users, items, layout.seconds(table, held))
 
 
-def read_training_log(train: Any, read: Callable[[Any], Log], with_ratings: bool) -> Log:
-    """The events that `read` finds in `train` and, if asked for, the mean of any ratings."""
-    log, table = read(train), Table(train)
-    refuse_guests(log.users)
-    column = find_column(table.labels, "rating") if with_ratings else None
-    if column is None:
-        return log
-    ratings = read_target(table.column(column), table.n_rows)
-    return log._replace(mean_rating=None if np.ptp(ratings) == 0 else float(ratings.mean()))
+def mean_of(ratings: np.ndarray) -> float | None:
+    """Their mean, or None if they are all equal, as they then tell no like from a dislike."""
+    return None if np.ptp(ratings) == 0 else float(ratings.mean())
 
 
-class Histories(NamedTuple):
+def mean_rating_in(train: Any) -> float | None:
+    """`mean_of` the table's column with a usual name for ratings, or None if it has none."""
+    table = Table(train)
+    column = find_column(table.labels, "rating")
+    return None if column is None else mean_of(read_target(table.column(column), table.n_rows))
+
+
+class Timeline(NamedTuple):
     """A log's events, oldest first, and which of them are each user's."""
 
     items: np.ndarray
@@ -73,14 +87,15 @@ class Histories(NamedTuple):
     counts: np.ndarray  # how many events each counts for: 0 for a copy of another
     is_first: np.ndarray  # whether it is the user's first with that item
     by_user: Rows  # the same items and counts, in a row for each user
-    last_events: np.ndarray  # the number of each user's
+    positions: np.ndarray  # of each entry of `by_user` among the events
 
     @classmethod
-    def of(cls, log: Log, vocabulary: np.ndarray) -> "Histories":
+    def of(cls, log: Log, vocabulary: np.ndarray) -> "Timeline":
         """With item codes in `vocabulary`. Rows with the same user, item and time count once."""
         times = log.times
-        is_in_order = times is None or (times[:-1] <= times[1:]).all()
-        oldest_first = slice(None) if times is None or is_in_order else np.argsort(times)
+        oldest_first: slice | np.ndarray = slice(None)
+        if times is not None and (times[:-1] > times[1:]).any():
+            oldest_first = np.argsort(times)
         items = log.items.codes_in(vocabulary).view(np.uint32)[oldest_first]
         counts = np.ones(len(items), np.float32)
         if log.counts is not None:
@@ -97,9 +112,18 @@ class Histories(NamedTuple):
             times = times[oldest_first]
             counts[repeats[times[repeats] == times[originals]]] = 0
         by_user = Rows(starts, users_items, counts[events])
-        return cls(items, times, counts, is_first, by_user, last_events=events[starts[1:] - 1])
+        return cls(items, times, counts, is_first, by_user, positions=events)
 
-    def events_of(self, users: np.ndarray) -> Rows:
-        """These users' rows, with an entry for each event. User −1 has none."""
+    def events_of(self, users: np.ndarray, until: np.ndarray | None = None) -> Rows:
+        """These users' rows, with an entry for each event up to their moment. User −1 has none."""
         starts, entries = row_entries_or_none(self.by_user.starts, users)
-        return Rows(starts, self.by_user.columns[entries], self.by_user.values[entries])
+        events = Rows(starts, self.by_user.columns[entries], self.by_user.values[entries])
+        if until is None or self.times is None:
+            return events
+        return kept(events, self.times[self.positions[entries]] <= until.repeat(lengths(events)))
+
+    def last_times(self, users: np.ndarray) -> np.ndarray:
+        """The time of each user's last event, or NaN for user −1."""
+        assert self.times is not None
+        last_events = self.positions[self.by_user.starts[1:] - 1]
+        return take(self.times[last_events], users, unknown=np.nan)

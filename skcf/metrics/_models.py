@@ -10,39 +10,36 @@ from sklearn.pipeline import Pipeline
 
 from skcf._data.choice import Filters
 from skcf._input.ids import Ids
-from skcf._input.layout import Layout
 from skcf._input.table import Table
-from skcf.metrics._log import Log
+from skcf.metrics._lists import ListTable
+from skcf.metrics._log import Log, Training
+from skcf.metrics._truth import Truth
 
 
 class ListModel(Protocol):
     """All that is asked of a fitted model. A `Recommender` gives one from `_list_model(X)`."""
 
     @property
-    def layout(self) -> Layout:
-        """Where the ids and times were at `fit`."""
-
-    @property
     def uses_times(self) -> bool:
         """Whether its lists depend on their moment."""
 
     @property
-    def catalogue(self) -> np.ndarray:
-        """The raw ids of the items that it knows, by events or by features."""
+    def mean_rating(self) -> float | None:
+        """That of its training ratings, or None if it had none or they were all equal."""
+
+    def training(self) -> Training:
+        """The events that it has learnt from, and the items that it knows."""
 
     def read(self, X: Any) -> Log:
         """The events in a later table."""
-
-    def training_log(self) -> Log:
-        """The events that it has learnt from."""
 
     def is_stranger(self, users: np.ndarray) -> np.ndarray:
         """Whether it has neither events nor features of each of these sorted raw ids."""
 
     def lists(
         self, users: np.ndarray, n: int, filters: Filters, moments: np.ndarray | None
-    ) -> pd.DataFrame:
-        """A table of `user`, `item` and `rank`, for these sorted raw ids."""
+    ) -> dict[str, np.ndarray]:
+        """The columns `user` and `item` of the lists for these sorted raw ids, best first."""
 
 
 class Entrant(NamedTuple):
@@ -75,6 +72,12 @@ class Entrant(NamedTuple):
         X = transformed(X, steps)
         model = estimator._list_model(X)
         return cls(model, steps, model.read(X))
+
+    def top(self, truth: Truth, k: int) -> np.ndarray:
+        """The model's list for each judged user, as `ListTable.top` gives it."""
+        columns = self.model.lists(truth.users, k, truth.filters, truth.moments)
+        users, items = Ids.read(columns["user"], "user"), Ids.read(columns["item"], "item")
+        return ListTable.of(users, items).top(truth, k)
 
 
 def transformed(X: Any, steps: list[Pipeline]) -> Any:
@@ -112,8 +115,9 @@ def require_same_ids(entrants: list[Entrant], X: Any, has_tables: bool) -> None:
         are_same = _is_a_column(first.users, table) and _is_a_column(first.items, table)
     if not are_same:
         raise ValueError(
-            "A Pipeline's steps change the ids, so its lists cannot be matched with the others. "
-            "Pass pipeline[-1] and pipeline[:-1].transform(X), and give the others those ids too."
+            "A Pipeline's steps change the ids or drop rows, so its lists cannot be matched "
+            "with the others. Pass pipeline[-1] and pipeline[:-1].transform(X), and give the "
+            "others those ids too."
         )
 
 

@@ -1,23 +1,22 @@
 """The report on lists from any library, beside simple baselines."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from skcf._input.columns import Column
+from skcf._input.ids import refuse_guests
 from skcf._input.table import Table
 from skcf._input.target import read_target
-from skcf._utils.checks import check_count, check_flag
+from skcf._utils.checks import check_count, check_flag, naming
 from skcf.metrics._baselines import baseline_lists
-from skcf.metrics._held_out import Options, Training, hold_out
-from skcf.metrics._lists import ListTable
-from skcf.metrics._log import Log, find_layout, read_log, read_training_log
+from skcf.metrics._lists import ListTable, require_table
+from skcf.metrics._log import Log, Training, find_layout, mean_rating_in, read_log
 from skcf.metrics._models import Entrant, is_model, name_each, require_same_ids, transformed
 from skcf.metrics._summary import Results
+from skcf.metrics._truth import Options, read_truth
 
 
 def evaluate_lists(
@@ -55,14 +54,14 @@ def evaluate_lists(
     k : int or list of int, default=10
         The lengths of the lists.
     threshold : float, optional
-        The lowest rating that counts as a like. By default, any above the mean training rating
-        or, if there is none, above the mean of `y`.
+        The lowest rating that counts as a like. By default, any above the mean rating of the
+        first model with ratings, or else of a rating column in `train`, or else of `y`.
     per_user : bool, default=False
         Give each user's own figures, and not their means.
     train : table, array or list, optional
         The rows that the lists were made from, laid out like `X`. They say what each user has
-        seen, and make the baselines. By default, those of the first `Recommender` that was fitted
-        with times, or else of the first.
+        seen, and make the baselines, of which "trending" needs their times. They change no model's
+        lists. By default, those of the first `Recommender` with times, or else of the first.
     user_col, item_col, time_col : str or int, optional
         The columns of `train` and `X`, as for a `Recommender`. If one is being judged, they are
         its own, and cannot be set here.
@@ -70,6 +69,7 @@ def evaluate_lists(
         `exclude_seen`, `candidates`, `exclude`, `users` and `at`, as in `Recommender.recommend`.
         Models and baselines follow them, and test pairs that they rule out are left out. So by
         default a pair that was in training is left out, and with `exclude_seen=False` it is a hit.
+        Unlike in `recommend`, other users' events at the very time `at` count as later.
 
     Returns
     -------
@@ -99,71 +99,77 @@ def evaluate_lists(
     settings = Options.read(threshold, options)
     given = name_each(model)
     entrants = {name: Entrant.of(x, X) for name, x in given.items() if is_model(x)}
-    require_same_ids(list(entrants.values()), X, has_tables=len(entrants) < len(given))
+    tables = {name: x for name, x in given.items() if name not in entrants}
+    for table in tables.values():
+        require_table(table)
+    require_same_ids(list(entrants.values()), X, has_tables=bool(tables))
 
     columns = user_col, item_col, time_col
-    needs_mean = y is not None and threshold is None
     if not entrants:
-        training, test = _read_without_model(train, X, columns, needs_mean)
+        training, test = _read_without_model(train, X, columns)
         uses_times = training.log.times is not None
     elif any(column is not None for column in columns):
         raise ValueError("user_col, item_col and time_col are the Recommender's own. Omit them.")
     else:
-        reader = max(entrants.values(), key=lambda entrant: entrant.model.uses_times)
-        training, test = _training_of(reader, train, needs_mean), reader.test
+        reader = _first_with_times(list(entrants.values()))
+        training, test = _training_of(reader, train), reader.test
         uses_times = reader.model.uses_times
     ratings = None if y is None else read_target(y, len(test.users.codes))
-    held_out = hold_out(training, test, ratings, settings, uses_times)
+    if ratings is not None and threshold is None:
+        training = training._replace(mean_rating=_mean_rating(entrants.values(), train))
+    truth = read_truth(training, test, ratings, settings, uses_times)
 
-    baselines = baseline_lists(held_out, ks[-1])
+    baselines = baseline_lists(truth, ks[-1])
     if taken := given.keys() & baselines.keys():
         raise ValueError(f"The name {taken.pop()!r} is that of a baseline. Choose another.")
     lists = {}
-    for name in sorted(given, key=entrants.__contains__):  # A bad table fails before any slow list.
-        table = given[name]
-        if name in entrants:
-            request = held_out.users, ks[-1], held_out.filters, held_out.moments
-            table = entrants[name].model.lists(*request)
-        with _naming(f"the lists {name!r}" if len(given) > 1 else "the lists"):
-            lists[name] = ListTable.read(table, training.layout).top(held_out, ks[-1])
+    for name, table in tables.items():  # first, so that a bad one fails before any slow list
+        with naming(f"the lists {name!r}" if len(given) > 1 else "the lists"):
+            lists[name] = ListTable.read(table, training.layout).top(truth, ks[-1])
+    for name, entrant in entrants.items():
+        lists[name] = entrant.top(truth, ks[-1])
 
     in_order: dict[Hashable, np.ndarray] = {name: lists[name] for name in given}
-    results = Results(in_order | baselines, ks, held_out, training)
+    results = Results(in_order | baselines, ks, truth, training)
     return results.by_user() if per_user else results.means()
 
 
-def _read_without_model(
-    train: Any, X: Any, columns: tuple[Any, Any, Any], needs_mean: bool
-) -> tuple[Training, Log]:
+def _read_without_model(train: Any, X: Any, columns: tuple[Any, Any, Any]) -> tuple[Training, Log]:
     """The training and the test rows, whose columns are found as `Recommender.fit` would."""
     if train is None:
         raise ValueError(
             "Without a Recommender, pass the rows that the lists were made from, as train=. "
             "They say what each user has seen, and make the baselines."
         )
-    with _naming("train"):
+    with naming("train"):
         layout = find_layout(Table(train), *columns)
-        log = read_training_log(train, partial(read_log, layout=layout), needs_mean)
-    with _naming("X"):
+        log = read_log(train, layout)
+        refuse_guests(log.users)
+    with naming("X"):
         test = read_log(X, layout, held=log.times)
-    return Training(log, layout, log.items.vocabulary), test
+    return Training(log, layout, log.items.vocabulary, mean_rating=None), test
 
 
-def _training_of(entrant: Entrant, train: Any, needs_mean: bool) -> Training:
+def _first_with_times(entrants: list[Entrant]) -> Entrant:
+    """The first model that uses times, or else the first of all."""
+    return next((entrant for entrant in entrants if entrant.model.uses_times), entrants[0])
+
+
+def _training_of(entrant: Entrant, train: Any) -> Training:
     """The model's own training rows, or else `train` as that model would read it."""
-    model = entrant.model
+    own = entrant.model.training()
     if train is None:
-        return Training(model.training_log(), model.layout, model.catalogue)
-    with _naming("train"):
-        log = read_training_log(transformed(train, entrant.steps), model.read, needs_mean)
-    return Training(log, model.layout, np.union1d(model.catalogue, log.items.vocabulary))
+        return own
+    with naming("train"):
+        log = entrant.model.read(transformed(train, entrant.steps))
+        refuse_guests(log.users)
+    return own._replace(log=log, catalogue=np.union1d(own.catalogue, log.items.vocabulary))
 
 
-@contextmanager
-def _naming(table: str) -> Iterator[None]:
-    """Make an error say which of the caller's tables it is about."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"In {table}: {error}") from error
+def _mean_rating(entrants: Iterable[Entrant], train: Any) -> float | None:
+    """That of the first model with ratings, or else of any ratings in `train`."""
+    for entrant in entrants:
+        if (mean := entrant.model.mean_rating) is not None:
+            return mean
+    with naming("train"):
+        return None if train is None else mean_rating_in(train)

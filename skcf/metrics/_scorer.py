@@ -11,10 +11,9 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from skcf._base.cold_start import SIZEABLE_BATCH, ColdStartWarning
 from skcf._input.target import read_target, read_weights
 from skcf._utils.checks import check_count, check_option
-from skcf.metrics._held_out import HeldOut, Options, Training, hold_out
-from skcf.metrics._lists import ListTable
 from skcf.metrics._models import Entrant, ListModel
 from skcf.metrics._scores import METRICS, list_scores
+from skcf.metrics._truth import Options, Truth, read_truth
 
 
 def ranking_scorer(
@@ -63,21 +62,20 @@ class _RankingScorer:
     options: Options
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        model, _, test = Entrant.of(estimator, X)
+        entrant = Entrant.of(estimator, X)
+        model, test = entrant.model, entrant.test
         n_rows = len(test.users.codes)
         ratings = None if y is None else read_target(y, n_rows)
         if (weights := read_weights(sample_weight, n_rows)) is not None:
             rows = np.flatnonzero(weights)
             test, ratings = test.select(rows), None if ratings is None else ratings[rows]
 
-        training = Training(model.training_log(), model.layout, model.catalogue)
-        held_out = hold_out(training, test, ratings, self.options, model.uses_times)
-        if len(held_out.users) == 0:
+        truth = read_truth(model.training(), test, ratings, self.options, model.uses_times)
+        if len(truth.users) == 0:
             return np.nan
-        _warn_if_mostly_new(model, held_out)
-        table = model.lists(held_out.users, self.k, held_out.filters, held_out.moments)
-        lists = ListTable.read(table, model.layout).top(held_out, self.k)
-        return float(list_scores(lists, held_out.relevant, self.k)[self.metric].mean())
+        _warn_if_mostly_new(model, truth)
+        lists = entrant.top(truth, self.k)
+        return float(list_scores(lists, truth.relevant, self.k)[self.metric].mean())
 
     def get_metadata_routing(self) -> MetadataRequest:
         """With metadata routing on, it asks for any `sample_weight`."""
@@ -90,9 +88,9 @@ class _RankingScorer:
         return True
 
 
-def _warn_if_mostly_new(model: ListModel, held_out: HeldOut) -> None:
-    share = model.is_stranger(held_out.users).mean()
-    if len(held_out.relevant.columns) >= SIZEABLE_BATCH and share > 0.5:
+def _warn_if_mostly_new(model: ListModel, truth: Truth) -> None:
+    share = model.is_stranger(truth.users).mean()
+    if len(truth.relevant.columns) >= SIZEABLE_BATCH and share > 0.5:
         warnings.warn(
             f"{share:.0%} of the users in this score are new to the model, so they get "
             "only a chart. The usual causes are an unshuffled cv on sorted data (use "

@@ -8,9 +8,10 @@ import pandas as pd
 
 from skcf._data.sparse import count_codes, lengths
 from skcf._input.ids import look_up
-from skcf.metrics._held_out import HeldOut, Training
 from skcf.metrics._lists import empty_place
+from skcf.metrics._log import Training
 from skcf.metrics._scores import list_scores
+from skcf.metrics._truth import Truth
 
 Figures = dict[str, np.ndarray]  # by name, a number for each judged user
 
@@ -20,13 +21,13 @@ class Results(NamedTuple):
 
     lists: dict[Hashable, np.ndarray]  # by name, a row of item codes for each judged user
     ks: list[int]
-    held_out: HeldOut
+    truth: Truth
     training: Training
 
     def by_user(self) -> pd.DataFrame:
         """A row for each length, kind of list and user."""
-        users = self.held_out.users
-        facts = {"known": self._are_known(), "n_relevant": lengths(self.held_out.relevant)}
+        users = self.truth.users
+        facts = {"known": self.truth.codes >= 0, "n_relevant": lengths(self.truth.relevant)}
         tables = [
             pd.DataFrame({"user": users, "k": k, "lists": [name] * len(users)} | facts | figures)
             for (k, name), figures in self._figures().items()
@@ -35,62 +36,55 @@ class Results(NamedTuple):
 
     def means(self) -> pd.DataFrame:
         """A row for each group of users, length and kind of list."""
-        is_known = self._are_known()
-        groups = {"all": np.ones(len(is_known), bool), "known": is_known, "new": ~is_known}
-        groups = {name: is_in for name, is_in in groups.items() if is_in.any() or name == "all"}
-        all_figures = self._figures()
-        rows = self._rows(groups["all"], all_figures)
-        for is_member in list(groups.values())[1:]:
-            # Often everyone is known, and the first rows hold again.
-            rows += (
-                rows[: len(all_figures)] if is_member.all() else self._rows(is_member, all_figures)
-            )
+        figures, is_known = self._figures(), self.truth.codes >= 0
+        groups = {"all": self._rows(slice(None), figures)}
+        for name, is_member in ("known", is_known), ("new", ~is_known):
+            if is_member.any():
+                is_everyone = is_member.all()
+                groups[name] = groups["all"] if is_everyone else self._rows(is_member, figures)
+        rows = [row for group in groups.values() for row in group]
         return pd.DataFrame(rows, _index(users=list(groups), k=self.ks, lists=list(self.lists)))
 
     def _rows(
-        self, is_member: np.ndarray, all_figures: dict[tuple[int, Hashable], Figures]
+        self, members: np.ndarray | slice, all_figures: dict[tuple[int, Hashable], Figures]
     ) -> list[dict[str, float]]:
         """The report's rows for one group of users."""
-        members = slice(None) if is_member.all() else np.flatnonzero(is_member)
         first_name = next(iter(self.lists))
-        catalogue = look_up(self.held_out.items, self.training.catalogue)
+        catalogue = look_up(self.truth.items, self.training.catalogue)
         rows = []
         for (k, name), figures in all_figures.items():
             estimates = {metric: _estimate(values[members]) for metric, values in figures.items()}
             counts = self._item_counts(self.lists[name][members, :k])
-            gains = figures["ndcg"] - all_figures[k, first_name]["ndcg"]
-            row = {"n_users": is_member.sum()}
+            gains = figures["ndcg"][members] - all_figures[k, first_name]["ndcg"][members]
+            row: dict[str, float] = {"n_users": len(gains)}
             row |= {metric: mean for metric, (mean, _) in estimates.items()}
             row["coverage"] = np.mean(counts[catalogue] > 0)
             row |= {f"{metric}_se": error for metric, (_, error) in estimates.items()}
-            row["ndcg_diff"], row["ndcg_diff_se"] = _estimate(gains[members])
+            row["ndcg_diff"], row["ndcg_diff_se"] = _estimate(gains)
             rows.append(row)
         return rows
 
-    def _are_known(self) -> np.ndarray:
-        return lengths(self.held_out.seen) > 0
-
     def _figures(self) -> dict[tuple[int, Hashable], Figures]:
         """The six scores and the novelty, for each length and kind of list."""
-        histories, n_users = self.held_out.histories, len(self.training.log.users.vocabulary)
-        users_of_item = self._item_counts(histories.items[histories.is_first])
+        timeline, n_users = self.truth.timeline, len(self.training.log.users.vocabulary)
+        users_of_item = self._item_counts(timeline.items[timeline.is_first])
         surprises = -np.log2(np.maximum(users_of_item, 1) / n_users)
-        surprises[empty_place(self.held_out)] = 0
+        surprises[empty_place(self.truth)] = 0
         found = {}
         for k in self.ks:
             for name, lists in self.lists.items():
-                found[k, name] = list_scores(lists, self.held_out.relevant, k)
+                found[k, name] = list_scores(lists, self.truth.relevant, k)
                 found[k, name]["novelty"] = self._mean_of_listed(surprises, lists[:, :k])
         return found
 
     def _mean_of_listed(self, by_item: np.ndarray, lists: np.ndarray) -> np.ndarray:
         """The mean of a number over the items in each list, or NaN for an empty one."""
         # einsum adds up short rows several times faster than sum does.
-        sizes = np.einsum("up->u", lists != empty_place(self.held_out), dtype=np.int32)
+        sizes = np.einsum("up->u", lists != empty_place(self.truth), dtype=np.int32)
         return np.einsum("up->u", by_item[lists]) / np.where(sizes > 0, sizes, np.nan)
 
     def _item_counts(self, codes: np.ndarray) -> np.ndarray:
-        return count_codes(codes.ravel(), empty_place(self.held_out) + 1)
+        return count_codes(codes.ravel(), empty_place(self.truth) + 1)
 
 
 def _estimate(values: np.ndarray) -> tuple[float, float]:

@@ -27,6 +27,8 @@ def novelty(listed, train):
 
 def baselines(train, user, moment, may_list):
     """Whole rankings. Without times, give each row its own, and leave `moment` at None."""
+    if moment is not None:  # A list sees at least the first time in the log.
+        moment = max(moment, min(time for _, _, time in train) + 0.5)
     past = [row for row in sorted(set(train)) if moment is None or row[2] < moment]
     charts = {"popular": Counter(item for _, item in {row[:2] for row in past})}
     if moment is not None:
@@ -39,6 +41,7 @@ def baselines(train, user, moment, may_list):
         items = filter(may_list, {*chart, *own})
         return sorted(items, key=lambda item: (-own[item], -chart[item], item))
 
-    own = Counter(item for owner, item, _ in set(train) if owner == user)
+    so_far = [row for row in set(train) if moment is None or row[2] <= moment]
+    own = Counter(item for owner, item, _ in so_far if owner == user)
     lists = {name: ranked(chart, Counter()) for name, chart in charts.items()}
     return lists | {"own": ranked(charts.get("trending", charts["popular"]), own)}

@@ -8,8 +8,8 @@ from pandas.testing import assert_frame_equal
 from skcf import Recommender
 from skcf._recommend.hold_outs import hold_outs
 from skcf.metrics import evaluate_lists, ranking_scorer
-from skcf.model_selection import LastNSplit, TimeSplit
-from tests.recommend.logs import daily_deals, shop
+from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
+from tests.recommend.logs import daily_deals, serials, shop
 
 IDS = ["user", "item"]
 
@@ -23,9 +23,10 @@ def split(log, splitter):
     [
         daily_deals(),
         daily_deals(are_new=True),
-        daily_deals(n_items=1000, n_days=30, share=0.5, seed=1),
+        daily_deals(n_items=1000, n_days=10, share=0.6, seed=4),
+        daily_deals(n_items=2000, n_days=100, share=0.8, n_events=16_000),
     ],
-    ids=["old items", "new items", "few days"],
+    ids=["old items", "new items", "few days", "mostly deals"],
 )
 def test_no_list_foresees_the_deal_of_the_day(log):
     train, test = split(log, LastNSplit(1))
@@ -99,8 +100,39 @@ def test_a_moment_for_some_users_leaves_the_others_theirs():
     train, test = split(shop(), LastNSplit(2))
     model, moments = Recommender().fit(train), test.groupby("user")["time"].min()
     assert_frame_equal(evaluate_lists(model, test, at=moments[:9]), evaluate_lists(model, test))
-    early = evaluate_lists(model, test, at={3: 0}, per_user=True).query("user == 3")
-    assert early["novelty"].isna().all()  # Nothing had happened yet, so the lists are empty.
+    early = evaluate_lists(model, test, k=200, at={3: 60}, per_user=True).query("user == 3")
+    assert early["novelty"].nunique() == 1  # There was only one item to list.
+
+
+@pytest.mark.parametrize("n_times", [1, 2])
+def test_a_log_with_very_few_times_still_gets_lists(n_times):
+    log = shop(3000, 200).assign(time=lambda rows: rows.index % n_times)
+    train, test = split(log, PerUserKFold(random_state=0))
+    model = Recommender().fit(train)
+    assert model.score(test) > 0.7 * Recommender().fit(train[IDS]).score(test[IDS])
+    assert len(model.recommend(at="last_event")) == 10 * len(model.users_)
+
+
+def test_a_user_s_own_events_count_up_to_the_moment_and_at_it():
+    rows = [(1, "a", 1), (1, "b", 50), (1, "c", 60), (1, "c", 70), (2, "d", 2)]
+    model = Recommender().fit(pd.DataFrame(rows, columns=[*IDS, "time"]))
+    test = pd.DataFrame([(1, "b", 50), (1, "c", 50)], columns=[*IDS, "time"])
+    recalls = evaluate_lists(model, test, exclude_seen=False).loc["all", 10]["recall"]
+    assert recalls.to_dict() == {"model": 0.5, "popular": 0, "trending": 0, "own": 0.5}
+
+
+def test_with_made_up_times_the_ranker_learns_from_short_and_long_absences():
+    log = serials()
+    log["time"] = 86_400 * log.groupby("user").cumcount()
+    events = Recommender().fit(log)._state.model.interest.events
+    absences = []
+    for _, trends, batches in hold_outs(events, None):
+        for cases in (make() for make in batches):
+            absences += list(
+                trends.distance(cases.histories.until(cases.moments)[1], cases.moments)
+            )
+    assert np.quantile(absences, 0.1) < 0.01
+    assert np.quantile(absences, 0.9) > 0.5
 
 
 def test_a_moment_needs_times():

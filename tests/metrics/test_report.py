@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -46,6 +47,7 @@ def lists(model):
         lambda t: t.assign(rank=10.0 * t["rank"], user=t["user"].astype(float)),
         lambda t: t.rename(columns={"user": "user_id", "item": "item_id", "rank": "Rank"})[::-1],
         lambda t: t[["rank", "item", "user"]].convert_dtypes(),
+        lambda t: t[[*IDS, "rank"]].rename(columns={"rank": "position"})[::-1],
         lambda t: t[IDS].to_numpy(),
         lambda t: list(t[IDS].itertuples(index=False, name=None)),
         pl.from_pandas,
@@ -104,6 +106,7 @@ def test_a_user_with_no_list_is_a_miss(lists):
         (lambda t: t.assign(item=t["item"].where(t.index != 19, t["item"][10])), "item .* user 1"),
         (lambda t: pd.concat([t, t])[IDS], "twice"),
         (lambda t: t.assign(rank=t["rank"].where(t.index != 4)), "rank in row 4"),
+        (lambda t: t.assign(rank=t["score"]), "not a whole number"),
         (lambda t: t.assign(rank="first"), "rank in row 0"),
         (lambda t: t.astype({"user": str}), "test rows have user ids that are integers"),
         (lambda t: t.astype({"item": str}), "test rows have item ids that are integers"),
@@ -129,6 +132,10 @@ def test_other_misuse(model, lists):
         (ValueError, "exclude_seen", model, {"exclude_seen": "no"}),
         (ValueError, "refit=True", GridSearchCV(model, {}), {}),
         (ValueError, "not fitted", Recommender(), {}),
+        (ValueError, "In users: The test rows have user ids that are int", model, {"users": "a"}),
+        (ValueError, "In candidates", model, {"candidates": [1.5]}),
+        (TypeError, "pass a dict", [model, lists], {}),
+        (TypeError, "collect", pl.from_pandas(lists).lazy(), {"train": TRAIN}),
         (TypeError, "k is the length", model, {"n": 5}),
         (TypeError, "one row for each listed item", {3: [1, 2], 4: [2, 5]}, {"train": TRAIN}),
         (TypeError, r"Recommender\(estimator\)", make_pipeline(BaselineCF()), {}),
@@ -216,3 +223,46 @@ def test_ratings_in_train_say_what_a_like_is(lists):
     train, stars = TRAIN.assign(rating=1 + TRAIN.index % 2), 1 + TEST["item"] % 5
     report = evaluate_lists(lists, TEST, stars, train=train)
     assert_frame_equal(report, evaluate_lists(lists, TEST, stars, threshold=2, train=train))
+
+
+def test_a_model_with_ratings_says_what_a_like_is_wherever_it_stands(model):
+    rated, stars = Recommender(BaselineCF()).fit(TRAIN, 1 + TRAIN.index % 2), 1 + TEST["item"] % 5
+    expected = evaluate_lists(rated, TEST, stars, threshold=2).loc["all", 10, "model"]["ndcg"]
+    for train in None, TRAIN:
+        report = evaluate_lists({"first": model, "rated": rated}, TEST, stars, train=train)
+        assert report.loc["all", 10, "rated"]["ndcg"] == expected
+
+
+@pytest.mark.parametrize("names", [("item", "user"), ("user", "rank"), ("score", "position")])
+def test_ids_may_have_the_names_of_a_list_s_columns(names, model, lists):
+    train, test = (rows.set_axis([*names, "time"], axis=1) for rows in (TRAIN, TEST))
+    renamed = Recommender(user_col=names[0], item_col=names[1]).fit(train)
+    report = evaluate_lists({"own": renamed, "exported": lists}, test)
+    assert renamed.score(test) == model.score(TEST)
+    assert report["ndcg_diff"]["all", 10, "exported"] == 0
+
+
+def test_arrays_of_another_width_are_not_guessed(lists):
+    train, test = (rows[["item", "user", "time"]].to_numpy() for rows in (TRAIN, TEST))
+    given = {"train": train, "user_col": 1, "item_col": 0, "time_col": False}
+    with pytest.raises(ValueError, match="In X: Name the columns, or give the same 3"):
+        evaluate_lists(lists, test[:, :2], **given)
+    expected = evaluate_lists(lists, TEST[IDS], train=TRAIN[IDS])
+    for advised in test, TEST[IDS]:
+        assert_frame_equal(evaluate_lists(lists, advised, **given), expected)
+
+
+def test_a_dict_of_each_user_s_items_is_converted_as_the_error_says(lists):
+    by_user = lists.groupby("user")["item"].agg(list).to_dict() | {999: []}
+    with pytest.raises(TypeError, match=r"pandas\.Series") as error:
+        evaluate_lists(by_user, TEST, train=TRAIN)
+    advice = str(error.value).rpartition("with ")[2].removesuffix(".")
+    report = evaluate_lists(eval(advice, {"pandas": pd, "lists": by_user}), TEST, train=TRAIN)
+    assert_frame_equal(report, evaluate_lists(lists, TEST, train=TRAIN))
+
+
+def test_a_score_of_nothing_names_its_cause(model, lists):
+    with pytest.warns(UndefinedMetricWarning, match="row numbers"):
+        evaluate_lists(lists.assign(user=lists["user"] + 1000), TEST, train=TRAIN)
+    with pytest.warns(UndefinedMetricWarning, match="must include their test items"):
+        assert evaluate_lists(model, TEST, candidates={1: [199]})["ndcg"].isna().all()

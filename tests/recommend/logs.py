@@ -28,10 +28,10 @@ def serials(n_users=300, length=10):
     return pd.DataFrame({"user": users, "item": items, "time": times})
 
 
-def daily_deals(n_items=300, n_days=60, share=0.4, are_new=False, seed=0):
+def daily_deals(n_items=300, n_days=60, share=0.4, are_new=False, n_events=4800, seed=0):
     """Dates with no hours. Each day has a deal that nothing foretells, and the rest is chance."""
     random = np.random.default_rng(seed)
-    users = np.arange(4800) // 8
+    users = np.arange(n_events) // 8
     days = random.integers(n_days, size=len(users))
     deals = n_items + np.arange(n_days) if are_new else random.integers(n_items, size=n_days)
     others = random.integers(n_items, size=len(users))

@@ -9,14 +9,13 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skcf._data.choice import Choice, Filters
-from skcf._data.moments import is_last_event, just_after, read_at
+from skcf._data.moments import is_last_event, just_after, not_before_the_log, read_at
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import holds_entries, kept, lengths, select_rows
-from skcf._input.ids import Ids, look_up, take
-from skcf._input.layout import Layout
+from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
-from skcf._utils.checks import check_flag, check_number
-from skcf.metrics._log import Histories, Log
+from skcf._utils.checks import check_flag, check_number, naming
+from skcf.metrics._log import Log, Timeline, Training, mean_of
 
 
 class Options(NamedTuple):
@@ -46,44 +45,40 @@ class Options(NamedTuple):
         return options
 
 
-class Training(NamedTuple):
-    """What was known before the test."""
-
-    log: Log
-    layout: Layout
-    catalogue: np.ndarray  # raw item ids, also of any that have only features
-
-
-class HeldOut(NamedTuple):
+class Truth(NamedTuple):
     """What lists are judged against. Each `Rows` has a row for each of the `users`."""
 
     users: np.ndarray  # the sorted raw ids of those with a relevant item
+    codes: np.ndarray  # theirs in the `timeline`, or −1 for a new user
     items: np.ndarray  # the sorted raw ids of the catalogue and the test rows, by code
     relevant: Rows
     seen: Rows  # their training events
     filters: Filters
     choice: Choice  # the filters, in codes
     moments: np.ndarray | None
-    histories: Histories  # of all users
+    timeline: Timeline  # of all users
 
 
-def hold_out(
+def read_truth(
     training: Training, test: Log, ratings: np.ndarray | None, options: Options, uses_times: bool
-) -> HeldOut:
-    """Test pairs that the options rule out are left out, as no list could hold them."""
+) -> Truth:
+    """The users to judge, with the items that are relevant to each and their lists' moments.
+
+    Test pairs that the options rule out are left out, as no list could hold them.
+    """
     log = training.log
     test.users.check_type(log.users.vocabulary, "The training rows have")
     test.items.check_type(log.items.vocabulary, "The training rows have")
     items = test.items.added_to(np.sort(training.catalogue, kind="stable"))
     users = Ids.each(test.users.vocabulary, "user")
     codes = users.codes_in(log.users.vocabulary)
-    histories = Histories.of(log, items)
-    seen = histories.events_of(codes)
+    timeline = Timeline.of(log, items)
+    seen = timeline.events_of(codes)
 
     given = options.candidates, options.exclude, options.exclude_seen
     filters = Filters.read(*given, training.layout, log.users.vocabulary)
     choice = filters.choice(users, lambda ids: ids.codes_in(items), len(items))
-    liked = _liked_items(test, ratings, items, options.threshold, log.mean_rating)
+    liked = _liked_items(test, ratings, items, options.threshold, training.mean_rating)
     is_relevant = choice.allows(liked)
     if options.exclude_seen:
         is_relevant &= ~holds_entries(seen, liked)
@@ -91,31 +86,43 @@ def hold_out(
 
     is_judged = lengths(relevant) > 0
     if options.users is not None:
-        is_judged &= users.rows_in(Ids.of(options.users, "user")) >= 0
+        with naming("users"):
+            wanted = Ids.of(options.users, "user")
+            wanted.check_type(users.vocabulary, "The test rows have")
+        is_judged &= users.rows_in(wanted) >= 0
     if not is_judged.any():
-        warnings.warn(
-            "Every relevant test pair was in the training data, or is ruled out by the options, "
-            "so the score is NaN. Score on rows that were held out, or pass exclude_seen=False.",
-            UndefinedMetricWarning,
-            stacklevel=3,
-        )
+        _warn_of_nobody(were_all_seen=options.exclude_seen and all(holds_entries(seen, liked)))
     judged = np.flatnonzero(is_judged)
 
     moments = None
     if uses_times:
-        moments = _moments(options.at, test, histories, codes)[judged]
+        moments = _moments(options.at, test, timeline, codes)[judged]
     elif options.at is not None:
         raise ValueError("at= needs training rows with times. Add a time column, or set time_col.")
-    return HeldOut(
+    return Truth(
         users=users.vocabulary[judged],
+        codes=codes[judged],
         items=items,
         relevant=select_rows(relevant, judged),
         seen=seen if is_judged.all() else select_rows(seen, judged),
         filters=filters,
         choice=choice.of(judged),
         moments=moments,
-        histories=histories,
+        timeline=timeline,
     )
+
+
+def _warn_of_nobody(were_all_seen: bool) -> None:
+    message = (
+        "candidates, exclude or users rule out every relevant test pair that is new, so the score "
+        "is NaN. A user's candidates must include their test items."
+    )
+    if were_all_seen:
+        message = (
+            "Every relevant test pair was in the training data, so the score is NaN. Score on rows "
+            "that were held out. If these are such rows, and all repeats, pass exclude_seen=False."
+        )
+    warnings.warn(message, UndefinedMetricWarning, stacklevel=4)
 
 
 def _liked_items(
@@ -133,38 +140,39 @@ def _liked_items(
     else:
         pairs = Ratings.build(test.users, test.items, ratings, times=test.times)
 
+    if ratings is None or mean_rating is None:
+        mean_rating = mean_of(pairs.values)
     if threshold is not None:
         is_liked = pairs.values >= threshold
-    elif ratings is not None and mean_rating is not None:
+    elif mean_rating is not None:
         is_liked = pairs.values > mean_rating
-    elif pairs.are_all_equal:
+    else:
         is_liked = np.ones(len(pairs), bool)
-    else:  # Training had no ratings to go by.
-        is_liked = pairs.values > pairs.values.mean()
     if not is_liked.any():
         raise ValueError("No test rating counts as a like. Lower the threshold.")
     columns = look_up(items, pairs.items).view(np.uint32)[pairs.item_codes]
     return kept(Rows(pairs.starts, columns, pairs.values), is_liked)
 
 
-def _moments(at: Any, test: Log, histories: Histories, codes: np.ndarray) -> np.ndarray:
-    """The moment of each test user's list. `codes` are those users' among the `histories`."""
+def _moments(at: Any, test: Log, timeline: Timeline, codes: np.ndarray) -> np.ndarray:
+    """The moment of each test user's list. `codes` are those users' among the `timeline`."""
     if test.times is not None:
         default = np.full(len(codes), np.inf)
         np.minimum.at(default, test.users.codes, test.times)
-    elif at is None or histories.times is None:
+    elif at is None or timeline.times is None:
         raise ValueError(
             "The training rows have times, but the test rows do not, so it is unclear which moment "
             "the lists are for. Keep the time column in X. Or give evaluate_lists or "
             'ranking_scorer at="last_event", or at= the time at which the test period starts.'
         )
     else:
-        default = np.full(len(codes), just_after(histories.times[-1]))
+        default = np.full(len(codes), just_after(timeline.times[-1]))
 
     if not is_last_event(at):
         given = read_at(at, Ids.each(test.users.vocabulary, "user"), near=default[0])
-    elif histories.times is None:
+    elif timeline.times is None:
         raise ValueError('at="last_event" needs the times of the training rows. Add them to train.')
     else:
-        given = take(histories.times[histories.last_events], codes, unknown=np.nan)
-    return np.where(np.isnan(given), default, given)
+        given = timeline.last_times(codes)
+    moments = np.where(np.isnan(given), default, given)
+    return moments if timeline.times is None else not_before_the_log(moments, timeline.times[0])
