@@ -212,7 +212,8 @@ class BlendModel(Model):
             partial(RatingProfiles, update.merged, self.combiner.stars),
         ]
         with workers.threads() as run:
-            profiles, *results = reversed(results_of(tasks, run))
+            *results, profiles = results_of(tasks, run)
+        results.reverse()  # into the members' own order
         names = [name for name, _ in self.members]
         members = tuple(zip(names, [member for member, _ in results], strict=True))
         process = next((process for _, process in results if process is not None), None)

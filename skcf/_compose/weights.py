@@ -46,6 +46,10 @@ class _Relay(RegressorMixin, BaseEstimator):
     def __init__(self, inner: Any) -> None:
         self.inner = inner
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Our own for `clone`, and else the inner estimator's, which `set_params` takes."""
+        return self.inner.get_params() if deep else {"inner": self.inner}
+
     def set_params(self, **params: Any) -> Self:
         """Set the inner estimator's parameters, under the names that a search knows."""
         self.inner.set_params(**params)
@@ -60,6 +64,10 @@ class _Relay(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         return self.inner_.predict(X)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """For an ensemble that is an earlier step of a Pipeline."""
+        return self.inner_.transform(X)
 
 
 def _with_relayed_members(ensemble: Any) -> Any:

@@ -25,8 +25,10 @@ def parse_list(cell: Any) -> Any:
     """The list or dict that a CSV file has turned into text, or else the cell as it is."""
     if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}"):
         return cell
-    if "." in cell:
-        with suppress(ValueError):  # An embedding keeps its order in braces too, and may hold nan.
+    if ":" not in cell:  # Postgres writes an array in braces, and an embedding must keep its order.
+        cell = f"[{cell[1:-1]}]"
+    if "." in cell or "nan" in cell:
+        with suppress(ValueError):
             return [float(number) for number in cell[1:-1].split(",")]
     if not re.match(rf"\[({_QUOTED})\s+({_QUOTED})", cell):  # Python would join NumPy's ['a' 'b'].
         for parse in ast.literal_eval, json.loads:

@@ -52,14 +52,22 @@ def is_event_time(columns: Any, names: Mapping[Role, object]) -> bool:
     dates, distinct = pd.factorize(pd.Series(columns[day]))
     is_filled = (dates >= 0) & ~np.isin(dates, np.flatnonzero(distinct.isin(NULLS)))
 
-    def is_constant_within(role: Role) -> bool:
+    def by_id(role: Role) -> Any:
         ids = distinct_texts(pd.Series(columns[role], name=role))[1]
-        dates_of_ids = pd.Series(dates[is_filled]).groupby(ids[is_filled])
-        n_repeats = is_filled.sum() - dates_of_ids.ngroups
-        return n_repeats >= _FEWEST_REPEATS and dates_of_ids.min().equals(dates_of_ids.max())
+        return pd.Series(dates[is_filled]).groupby(ids[is_filled])
+
+    def varies_within(role: Role) -> bool:
+        dates_of_ids = by_id(role)
+        return not dates_of_ids.min().equals(dates_of_ids.max())
+
+    def is_constant_within(role: Role) -> bool:
+        n_repeats = is_filled.sum() - by_id(role).ngroups
+        return n_repeats >= _FEWEST_REPEATS and not varies_within(role)
 
     if is_filled.mean() < 0.5:
         return False
+    if names_other_date(names[day]):  # The name is believed unless the rows belie it.
+        return varies_within("user") and varies_within("item")
     if len(distinct) == 1:  # One day's log shows nothing.
         return True
     if is_constant_within("item"):
@@ -99,9 +107,12 @@ def _date_candidates(names: Sequence[object], contents: Peek, spare: Sequence[in
         dated = [at for at in named if contents(at).are_times]
         # A `time` of small numbers may be the hour or a counter, so it only rivals a `date`.
         usual = sorted({*_best_named(names, named), *_best_named(names, dated)})
+    if usual:
+        return usual
     others = (at for at in spare if kind_of_name(names[at]) not in ("user", "item", "title"))
-    others = (at for at in others if not is_id_name(names[at]) and not names_other_date(names[at]))
-    return usual or [at for at in others if has_dates(names, contents, at)]
+    dated = [at for at in others if not is_id_name(names[at]) and has_dates(names, contents, at)]
+    # A lone `joined_at` may be the event's time after all, which `is_event_time` finds out.
+    return dated if len(dated) == 1 else [at for at in dated if not names_other_date(names[at])]
 
 
 def _best_named(names: Sequence[object], positions: list[int]) -> list[int]:

@@ -144,8 +144,8 @@ def _cases(
 
     rows_of_entries = row_codes(starts)
     keys = pair_keys(rows_of_entries, events.pairs[entries])
-    _, firsts, pair_of_entry = np.unique(keys, return_index=True, return_inverse=True)
-    rows, pairs = rows_of_entries[firsts], events.pairs[entries[firsts]]
+    _, one_each, pair_of_entry = np.unique(keys, return_index=True, return_inverse=True)
+    rows, pairs = rows_of_entries[one_each], events.pairs[entries[one_each]]
     items = Rows(
         starts=starts_of(np.bincount(rows, minlength=len(users))),
         columns=events.ratings.item_codes[pairs],

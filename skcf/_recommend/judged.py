@@ -47,7 +47,7 @@ class JudgedModel(NamedTuple):
             # Without times, repeats have been added up. With them, a weight may be a quantity.
             counts=None if self.uses_times else events.weights,
         )
-        return Training(log, self.layout, self.model.catalogue, self.mean_rating)
+        return Training(log, self.layout, self.model.catalogue)
 
     def is_stranger(self, users: np.ndarray) -> np.ndarray:
         is_new = Ids.each(users, "user").codes_in(self.model.ratings.users) < 0

@@ -42,6 +42,7 @@ class Profiles(NamedTuple):
     """What the signals need to know about some users."""
 
     views: dict[str, Rows]  # their histories, weighted in several ways; "" is the plain one
+    events: Rows | None  # with times, their own up to their moments
     neighbors: Rows
     moments: np.ndarray | None
     contexts: np.ndarray
@@ -81,7 +82,7 @@ class Signals:
         exclude_seen: bool,
     ) -> Profiles:
         """`users` are their codes, or −1, so that nobody is their own neighbour."""
-        items, absence = histories.items, np.zeros(len(users))
+        items, events, absence = histories.items, None, np.zeros(len(users))
         views = {"": with_values(items, np.ones(len(items.columns), np.float32))}
         if self.has_counts:
             views["frequent"] = items
@@ -103,35 +104,37 @@ class Signals:
             [is_known, is_known * length, is_known * absence, ~is_known], np.float32
         )
         neighbors = positive_rows(others, overlaps**2)
-        return Profiles(views, neighbors, moments, contexts.T, exclude_seen)
+        return Profiles(views, events, neighbors, moments, contexts.T, exclude_seen)
 
     def shortlist(
         self, profiles: Profiles, size: int, skipped: Rows, allowed: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each user's promising items, by reciprocal rank fusion, and which places hold one."""
         views, size = profiles.views, min(size, self.n_items)
-        sources = [(views[""], self.links), (profiles.neighbors, self.items_of)]
+        learnt = [(views[""], self.links), (profiles.neighbors, self.items_of)]
         if "last" in views:
-            sources += [(views["recent"], self.links), (views["last"], self.tables.followers.rows)]
-        n_from_tables = len(sources) * size
-        if not profiles.exclude_seen:
-            sources.append((views.get("frequent", views[""]), self.itself))
-        sources.append(self.charts(profiles, size + lengths(skipped).max(), allowed))
-        lists = [largest(*source, self.n_items, size, skipped, allowed) for source in sources]
+            learnt += [(views["recent"], self.links), (views["last"], self.tables.followers.rows)]
+        counted = [] if profiles.exclude_seen else [(views.get("frequent", views[""]), self.itself)]
+        counted.append(self.charts(profiles, size + lengths(skipped).max(), allowed))
+
+        lists = [
+            largest(*source, self.n_items, size, skipped, allowed) for source in learnt + counted
+        ]
         items, sums = (np.hstack(arrays) for arrays in zip(*lists, strict=True))
         votes = (sums > 0) / np.tile(_RANK_OFFSET + np.arange(size, dtype=np.float32), len(lists))
         votes *= self.have_appeared(items, profiles)
-        votes[:, :n_from_tables] *= self._are_foreseeable(items[:, :n_from_tables], profiles)
+        from_tables = slice(len(learnt) * size)  # Each list is `size` wide.
+        votes[:, from_tables] *= self._are_foreseeable(items[:, from_tables], profiles)
         items, sums = largest_in(as_rows(items, votes), self.n_items, size)
         return items, sums > 0
 
     def have_appeared(self, items: np.ndarray, profiles: Profiles) -> np.ndarray | bool:
         """Whether each of a row of items for each user had an event before that user's moment."""
-        trends, moments = self.trends, profiles.moments
-        if trends is None or moments is None or moments.min() >= trends.now:
+        trends, moments, events = self.trends, profiles.moments, profiles.events
+        if trends is None or moments is None or events is None or moments.min() >= trends.now:
             return True
-        is_own = holds(profiles.views["recent"], items)  # Own events count at the moment too.
-        return is_own | trends.have_appeared(items, moments)
+        # The user's own events count at the moment too.
+        return trends.have_appeared(items, moments) | holds(events, items)
 
     def _are_foreseeable(self, items: np.ndarray, profiles: Profiles) -> np.ndarray | bool:
         """For a row of items for each user: False where an item's rush came after their moment.

@@ -41,9 +41,9 @@ class ListTable(NamedTuple):
             for position, name in enumerate(table.names or ())
             if position not in (user, item)
         }
-        rank = next((others[name] for name in _RANK_NAMES if name in others), None)
-        if rank is not None:
-            return cls.of(users, items, _read_ranks(table.column(rank)))
+        for name in _RANK_NAMES:
+            if name in others:
+                return cls.of(users, items, _read_ranks(table.column(others[name]), name))
         if "score" in others:
             _refuse_rising_scores(_numbers(table.column(others["score"]), "score"), users)
         return cls.of(users, items)
@@ -102,6 +102,7 @@ def require_table(given: Any) -> None:
         is_table = len(given) == 0 or isinstance(given[0], list | tuple)
     else:
         is_table = hasattr(type(given), "columns") or np.ndim(given) == 2
+        is_table |= isinstance(given, np.ndarray) and given.dtype.names is not None
     if not is_table:
         raise TypeError(
             f"Got a {type(given).__name__}, not a model or a table. To judge several, pass a dict "
@@ -125,12 +126,13 @@ def _id_columns(table: Table, layout: Layout) -> tuple[int, int]:
     return users[0], items[0]
 
 
-def _read_ranks(column: Any) -> np.ndarray:
-    ranks = _numbers(column, "rank")
+def _read_ranks(column: Any, name: str) -> np.ndarray:
+    """The column `name` as whole numbers."""
+    ranks = _numbers(column, name)
     if ranks.dtype.kind == "f" and (is_fraction := ranks != ranks.round()).any():
         row = is_fraction.argmax()
         raise ValueError(
-            f"The rank in row {row} (counting from 0) is {ranks[row]:g}, not a whole number. "
+            f"The {name} in row {row} (counting from 0) is {ranks[row]:g}, not a whole number. "
             "Number each user's items from the best, with no ties."
         )
     return ranks
@@ -174,7 +176,7 @@ def _numbers(column: Any, name: str) -> np.ndarray:
         row = is_bad.argmax()
         raise ValueError(
             f"The {name} in row {row} (counting from 0) is {column[row]}, not a number. "
-            "Drop or correct that row."
+            "Correct it or, if that column does not order the lists, drop the column."
         )
     return numbers
 

@@ -40,7 +40,6 @@ class Training(NamedTuple):
     log: Log
     layout: Layout
     catalogue: np.ndarray  # raw item ids, also of any that have only features
-    mean_rating: float | None  # None if there are no ratings, or all are equal
 
 
 def find_layout(

@@ -16,7 +16,7 @@ from skcf.metrics._lists import ListTable, require_table
 from skcf.metrics._log import Log, Training, find_layout, mean_rating_in, read_log
 from skcf.metrics._models import Entrant, is_model, name_each, require_same_ids, transformed
 from skcf.metrics._summary import Results
-from skcf.metrics._truth import Options, read_truth
+from skcf.metrics._truth import Options, TestRatings, read_truth
 
 
 def evaluate_lists(
@@ -69,7 +69,8 @@ def evaluate_lists(
         `exclude_seen`, `candidates`, `exclude`, `users` and `at`, as in `Recommender.recommend`.
         Models and baselines follow them, and test pairs that they rule out are left out. So by
         default a pair that was in training is left out, and with `exclude_seen=False` it is a hit.
-        Unlike in `recommend`, other users' events at the very time `at` count as later.
+        Unlike in `recommend`, other users' events at the very time `at` count as later. Only
+        those at the log's first time are always seen.
 
     Returns
     -------
@@ -114,9 +115,10 @@ def evaluate_lists(
         reader = _first_with_times(list(entrants.values()))
         training, test = _training_of(reader, train), reader.test
         uses_times = reader.model.uses_times
-    ratings = None if y is None else read_target(y, len(test.users.codes))
-    if ratings is not None and threshold is None:
-        training = training._replace(mean_rating=_mean_rating(entrants.values(), train))
+    ratings = None
+    if y is not None:
+        mean = _mean_rating(entrants.values(), train) if threshold is None else None
+        ratings = TestRatings(read_target(y, len(test.users.codes)), mean)
     truth = read_truth(training, test, ratings, settings, uses_times)
 
     baselines = baseline_lists(truth, ks[-1])
@@ -147,7 +149,7 @@ def _read_without_model(train: Any, X: Any, columns: tuple[Any, Any, Any]) -> tu
         refuse_guests(log.users)
     with naming("X"):
         test = read_log(X, layout, held=log.times)
-    return Training(log, layout, log.items.vocabulary, mean_rating=None), test
+    return Training(log, layout, log.items.vocabulary), test
 
 
 def _first_with_times(entrants: list[Entrant]) -> Entrant:

@@ -13,7 +13,7 @@ from skcf._input.target import read_target, read_weights
 from skcf._utils.checks import check_count, check_option
 from skcf.metrics._models import Entrant, ListModel
 from skcf.metrics._scores import METRICS, list_scores
-from skcf.metrics._truth import Options, Truth, read_truth
+from skcf.metrics._truth import Options, TestRatings, Truth, read_truth
 
 
 def ranking_scorer(
@@ -65,10 +65,13 @@ class _RankingScorer:
         entrant = Entrant.of(estimator, X)
         model, test = entrant.model, entrant.test
         n_rows = len(test.users.codes)
-        ratings = None if y is None else read_target(y, n_rows)
+        rows: slice | np.ndarray = slice(None)
         if (weights := read_weights(sample_weight, n_rows)) is not None:
             rows = np.flatnonzero(weights)
-            test, ratings = test.select(rows), None if ratings is None else ratings[rows]
+            test = test.select(rows)
+        ratings = (
+            None if y is None else TestRatings(read_target(y, n_rows)[rows], model.mean_rating)
+        )
 
         truth = read_truth(model.training(), test, ratings, self.options, model.uses_times)
         if len(truth.users) == 0:

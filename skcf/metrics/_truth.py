@@ -45,6 +45,13 @@ class Options(NamedTuple):
         return options
 
 
+class TestRatings(NamedTuple):
+    """The ratings of the test rows, and the mean that a like exceeds if training has one."""
+
+    values: np.ndarray
+    training_mean: float | None
+
+
 class Truth(NamedTuple):
     """What lists are judged against. Each `Rows` has a row for each of the `users`."""
 
@@ -60,7 +67,7 @@ class Truth(NamedTuple):
 
 
 def read_truth(
-    training: Training, test: Log, ratings: np.ndarray | None, options: Options, uses_times: bool
+    training: Training, test: Log, ratings: TestRatings | None, options: Options, uses_times: bool
 ) -> Truth:
     """The users to judge, with the items that are relevant to each and their lists' moments.
 
@@ -78,7 +85,7 @@ def read_truth(
     given = options.candidates, options.exclude, options.exclude_seen
     filters = Filters.read(*given, training.layout, log.users.vocabulary)
     choice = filters.choice(users, lambda ids: ids.codes_in(items), len(items))
-    liked = _liked_items(test, ratings, items, options.threshold, training.mean_rating)
+    liked = _liked_items(test, ratings, items, options.threshold)
     is_relevant = choice.allows(liked)
     if options.exclude_seen:
         is_relevant &= ~holds_entries(seen, liked)
@@ -115,7 +122,7 @@ def read_truth(
 def _warn_of_nobody(were_all_seen: bool) -> None:
     message = (
         "candidates, exclude or users rule out every relevant test pair that is new, so the score "
-        "is NaN. A user's candidates must include their test items."
+        "is NaN. Any candidates of a user must include their test items."
     )
     if were_all_seen:
         message = (
@@ -126,22 +133,19 @@ def _warn_of_nobody(were_all_seen: bool) -> None:
 
 
 def _liked_items(
-    test: Log,
-    ratings: np.ndarray | None,
-    items: np.ndarray,
-    threshold: float | None,
-    mean_rating: float | None,
+    test: Log, ratings: TestRatings | None, items: np.ndarray, threshold: float | None
 ) -> Rows:
     """Each test user's distinct liked items. Of a repeated pair, the latest rating counts."""
     if ratings is None:
         if threshold is not None:
             raise ValueError("threshold needs the test ratings, as y.")
         pairs = Ratings.build(test.users, test.items, np.ones(len(test.users.codes)))
+        mean_rating = None
     else:
-        pairs = Ratings.build(test.users, test.items, ratings, times=test.times)
+        pairs = Ratings.build(test.users, test.items, ratings.values, times=test.times)
+        has_training_mean = ratings.training_mean is not None
+        mean_rating = ratings.training_mean if has_training_mean else mean_of(pairs.values)
 
-    if ratings is None or mean_rating is None:
-        mean_rating = mean_of(pairs.values)
     if threshold is not None:
         is_liked = pairs.values >= threshold
     elif mean_rating is not None:

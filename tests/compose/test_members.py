@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import skcf
 from skcf import BaselineCF, BlendedCF, Recommender, SlopeOneCF
@@ -175,6 +176,21 @@ def test_weights_reach_the_members_of_an_ensemble(name, ratings):
     if "ridge" in found:
         expected = one_hot_ridge().fit(X, y, ridge__sample_weight=weights)
         assert_allclose(found["ridge"][-1].coef_, expected[-1].coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda vote: AdaBoostRegressor(vote, n_estimators=2),
+        lambda vote: make_pipeline(vote, Ridge()),
+    ],
+)
+def test_an_ensemble_inside_another_estimator_takes_a_weighted_fit(wrap, ratings):
+    X, y = ratings
+    vote = VotingRegressor([("ridge", Ridge()), ("tree", DecisionTreeRegressor(max_depth=6))])
+    model = Recommender(wrap(vote)).fit(X, y, 1 + X["item"] % 3)
+    assert b"Relay" not in pickle.dumps(model.estimator_)
+    assert rmse(model.predict(X), y) < y.std()
 
 
 def test_a_search_over_several_metrics_keeps_the_winner_of_its_refit(ratings):

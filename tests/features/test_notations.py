@@ -110,6 +110,7 @@ SAME = {
     "Python lists": (list(map(str, TAGS)), TAGS),
     "JSON lists": (list(map(json.dumps, TAGS)), TAGS),
     "dicts as text": (list(map(str, WEIGHTS)), WEIGHTS),
+    "Postgres embeddings": (["{" + f"{a:g},{b:g}" + "}" for a, b in VECTORS], VECTORS),
     "embeddings as text": (list(map(str, VECTORS)), VECTORS),
 }
 

@@ -286,6 +286,14 @@ def test_dates_of_items_users_or_rare_events_are_not_the_time(name):
     assert next(TimeSplit().split(log.assign(seen=days)))[1].tolist() == list(range(320, 400))
 
 
+@pytest.mark.parametrize("name", ["registered_at", "joined", "login_time", "review_published"])
+def test_dates_that_vary_for_users_and_items_are_the_time_whatever_their_name(name):
+    pairs, days, _ = made_up_log()
+    log = pairs.assign(**{name: days})
+    assert read(log.to_csv(index=False))["time"].tolist() == days.tolist()
+    assert_same_lists(Recommender().fit(log), pairs.assign(time=days))
+
+
 def test_an_unnamed_date_of_the_item_is_not_the_time():
     pairs, _, others = made_up_log()
     rows = list(zip(pairs["user"], pairs["item"], others["published"], strict=True))

@@ -48,6 +48,7 @@ def lists(model):
         lambda t: t.rename(columns={"user": "user_id", "item": "item_id", "rank": "Rank"})[::-1],
         lambda t: t[["rank", "item", "user"]].convert_dtypes(),
         lambda t: t[[*IDS, "rank"]].rename(columns={"rank": "position"})[::-1],
+        lambda t: t.to_records(index=False),
         lambda t: t[IDS].to_numpy(),
         lambda t: list(t[IDS].itertuples(index=False, name=None)),
         pl.from_pandas,
