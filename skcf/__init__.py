@@ -11,7 +11,7 @@ from skcf._neighbors.explanation import Explanation
 from skcf._neighbors.pearson import PearsonCF
 from skcf._persistence import load, save
 from skcf._recommend.estimator import Recommender
-from skcf._recommend.reasons import Reason
+from skcf._recommend.explain import Reason
 from skcf._utils.version import __version__ as __version__
 
 __all__ = [

@@ -44,16 +44,20 @@ def _features(X, y):
     return {"item_features": items, "user_features": users.to_frame("temper")}
 
 
+def sample_log():
+    X, y = make_ratings(30, 20, 400, random_state=2)
+    X = X.assign(user=X["user"].map("u{}".format), time=np.arange(400) * 7)
+    return X, (y + 2 * (X["time"] < 700)).clip(1, 5) ** 3 / 25
+
+
 def write_samples(folder):
     # Small data must still exercise the trees and the recommender's short lists.
     skcf._blend.boosting._FEWEST_ROWS, skcf._blend.boosting._SIGNIFICANCE = 0, -1
     skcf._blend.boosting._LEARNING_RATE = 0.02
     skcf._blend.boosting._LEAF_SHRINKAGE, skcf._blend.boosting._FEWEST_TREES = 1.0, 0
     skcf._blend.boosting._PATIENCE, skcf._blend.boosting._MOST_TREES = 5, 5
-    skcf._recommend.tables.HEAD_SIZE, skcf._recommend.training.FEWEST_EVENTS = 8, 0
-    X, y = make_ratings(30, 20, 400, random_state=2)
-    X = X.assign(user=X["user"].map("u{}".format), time=np.arange(400) * 7)
-    y = (y + 2 * (X["time"] < 700)).clip(1, 5) ** 3 / 25
+    skcf._recommend.log.HEAD_SIZES, skcf._recommend.training.FEWEST_EVENTS = (8, 8), 0
+    X, y = sample_log()
     queries = X[:8].assign(item=[1, 2, 3, 4, 5, 6, 7, 99])
     blend = skcf.BlendedCF(cv=PerUserKFold(2, random_state=0), time_col="time", random_state=1)
     blend.set_params(uv__n_factors=2, bayes__max_iter=12)

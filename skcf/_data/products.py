@@ -9,9 +9,8 @@ from scipy import sparse
 from skcf._data.sparse import holds_entries, kept, lengths, row_codes, select_rows, starts_of
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
-from skcf._kernels.simd import aligned_zeros
+from skcf._kernels.select import unpack_descending
 
-_ALL = np.empty(0, bool)
 _GOLDEN, _PLASTIC = 0x9E3779B9, 0xC13FA9A9  # Irrational shares of 2³², whose multiples spread well.
 
 
@@ -91,27 +90,15 @@ def thinned(rows: Rows, longest: int, *, alike: bool) -> Rows:
 
 
 def largest(
-    rows: Rows,
-    table: Rows,
-    n_columns: int,
-    size: int,
-    skipped: Rows | None = None,
-    allowed: np.ndarray | None = None,
+    rows: Rows, table: Rows, n_columns: int, size: int, skipped: Rows | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns and sums of the largest entries of `rows @ table`, in order; then zeros."""
     keys = np.empty((len(rows.starts) - 1, size), np.int64)
     spare = np.empty(n_columns + 1, np.uint32), np.empty(n_columns + 1, np.int64)
     tally = kernels.Tally(np.zeros(n_columns, np.float32), *spare)
-    skipped = skipped or no_rows(len(keys))
-    kernels.largest_sums(rows, table, skipped, _ALL if allowed is None else allowed, tally, keys)
+    kernels.largest_sums(rows, table, skipped or no_rows(len(keys)), tally, keys)
     keys.sort()
-    sums = (kernels.LARGEST_BITS - (keys >> 32)).astype(np.int32).view(np.float32)
-    return keys.astype(np.uint32), sums
-
-
-def largest_in(rows: Rows, n_columns: int, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The same for the rows themselves, in which a repeated column adds up."""
-    return largest(identity(len(rows.starts) - 1), rows, n_columns, *arguments)
+    return unpack_descending(keys)
 
 
 def positive_rows(columns: np.ndarray, values: np.ndarray) -> Rows:
@@ -120,22 +107,30 @@ def positive_rows(columns: np.ndarray, values: np.ndarray) -> Rows:
     return Rows(starts, columns[is_kept], values[is_kept].astype(np.float32, copy=False))
 
 
-def sums_at(rows: Rows, table: Rows, n_columns: int, wanted: np.ndarray) -> np.ndarray:
-    """The wanted columns of each row of `rows @ table`."""
-    out = np.empty(wanted.shape, np.float32)
-    kernels.sums_at(rows, table, wanted, np.zeros(n_columns, np.float32), out)
-    return out
+def places_among(chosen: np.ndarray, n_columns: int) -> np.ndarray:
+    """Each column's place among the chosen ones, or else their number."""
+    places = np.full(n_columns, len(chosen), np.uint32)
+    places[chosen] = np.arange(len(chosen))
+    return places
 
 
-def sum_vectors(rows: Rows, vectors: np.ndarray) -> np.ndarray:
-    """`rows @ vectors`, for vectors that are padded to `strips`."""
-    out = aligned_zeros(len(rows.starts) - 1, vectors.shape[1])
-    kernels.sum_vectors(rows, vectors, out)
-    return out
+def among(rows: Rows, chosen: np.ndarray, n_columns: int) -> Rows:
+    """Only the chosen columns, numbered by their places."""
+    rows = rows._replace(columns=places_among(chosen, n_columns)[rows.columns])
+    return kept(rows, rows.columns < len(chosen))
 
 
-def dots_at(profiles: np.ndarray, vectors: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Each row's profile times the first halves, and the second halves, of its wanted vectors."""
-    out = np.empty((2, *wanted.shape), np.float32)
-    kernels.dots_at(profiles, vectors, wanted, out)
+def to_dense(rows: Rows, n_columns: int) -> np.ndarray:
+    """The rows as an array, in which a repeated column adds up."""
+    return _product(identity(len(rows.starts) - 1), rows, n_columns)
+
+
+def gram_matrix(rows: Rows, n_columns: int) -> np.ndarray:
+    """`rows.T @ rows`, as an array."""
+    return _product(transposed(rows, n_columns), rows, n_columns)
+
+
+def _product(rows: Rows, table: Rows, n_columns: int) -> np.ndarray:
+    out = np.zeros((len(rows.starts) - 1, n_columns), np.float32)
+    kernels.add_product(rows, table, out)
     return out

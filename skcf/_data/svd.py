@@ -1,6 +1,6 @@
 """The truncated SVD, by subspace iteration (Halko, Martinsson and Tropp 2011).
 
-It iterates in float32. Its products avoid BLAS, whose rounding can follow its number of threads.
+It iterates in float32. A fit holds BLAS to one thread, so the rounding does not follow `n_jobs`.
 """
 
 from collections.abc import Callable
@@ -18,8 +18,7 @@ from skcf._utils.parallel import Run, results_of, run_in_turn, sweep_chunks
 # Both are about ten times the rounding error of float32.
 _NEGLIGIBLE = 1e-6  # as a share of the largest eigenvalue
 _SHORTEST_ROW = 1e-6
-_BLOCK = 256  # rows: few enough to stay in the cache, and to be summed in float32
-_BLOCKS_PER_TASK = 16
+_BLOCK = 1024  # rows: few enough to stay in the cache, and to be summed in float32
 _SECONDS_PER_COORDINATE = 2e-10
 
 
@@ -39,7 +38,8 @@ def sparse_singular_vectors(
         multiply(columns, images, out=vectors)
 
     start = aligned_zeros(n_columns, width)
-    start[:, :rank] = np.random.default_rng(0).random((n_columns, rank), np.float32) - 0.5
+    start[:, :rank] = np.random.default_rng(0).random((n_columns, rank), np.float32)
+    start[:, :rank] -= 0.5
     return subspace_iteration(apply_gram, start, n_rounds, run)
 
 
@@ -50,7 +50,7 @@ def dense_svd(matrix: np.ndarray, rank: int, n_rounds: int) -> tuple[np.ndarray,
     """
 
     def apply_gram(vectors: np.ndarray) -> None:
-        vectors[:] = _product(matrix.T, _product(matrix, vectors))
+        vectors[:] = matrix.T @ (matrix @ vectors)
 
     start = aligned_zeros(matrix.shape[1], padded(rank))
     start[:, :rank] = np.eye(matrix.shape[1], rank)
@@ -97,28 +97,14 @@ def normalize_rows(vectors: np.ndarray) -> np.ndarray:
 def _orthonormalize(vectors: np.ndarray, run: Run) -> int:
     """Whiten the columns in place, and return how many are independent. The rest become zeros."""
     blocks = [vectors[start : start + _BLOCK] for start in range(0, len(vectors), _BLOCK)]
-    groups = [blocks[at : at + _BLOCKS_PER_TASK] for at in range(0, len(blocks), _BLOCKS_PER_TASK)]
-
-    def gram(group: list[np.ndarray]) -> np.ndarray:
-        terms = np.array([_product(block.T, block) for block in group])
-        return terms.sum(axis=0, dtype=np.float64)
-
-    grams = results_of([partial(gram, group) for group in groups], run)
-    to_orthonormal = whitening(np.sum(grams, axis=0))
+    grams = results_of([partial(np.matmul, block.T, block) for block in blocks], run)
+    to_orthonormal = whitening(sum(grams, start=np.zeros(grams[0].shape)))
     width, n_found = to_orthonormal.shape
-    rotation = aligned_zeros(width, width)
+    rotation = np.zeros((width, width), np.float32)
     rotation[:, :n_found] = to_orthonormal
 
-    def rotate(group: list[np.ndarray]) -> None:
-        for block in group:
-            block[:] = _product(block, rotation)
+    def rotate(block: np.ndarray) -> None:
+        block[:] = block @ rotation
 
-    run(partial(rotate, group) for group in groups)
+    run(partial(rotate, block) for block in blocks)
     return n_found
-
-
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right` in float32, for a `right` of `padded` width."""
-    out = aligned_zeros(len(left), right.shape[1])
-    kernels.multiply(left, right, out)
-    return out

@@ -45,7 +45,7 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
         @functools.wraps(function)
         def call(*args: Any) -> None:
             pairs = zip(args, is_written, strict=True)
-            compiled(*[arg if written else _read_only(arg) for arg, written in pairs])
+            compiled(*[arg if written else read_only(arg) for arg, written in pairs])
 
         compiled = _njit(function, nogil=True)
         if compiled is function:
@@ -67,11 +67,14 @@ def _refuse_to_interpret(*_: Any) -> None:
     )
 
 
-def _read_only(value: Any) -> Any:
+def read_only(value: Any) -> Any:
+    """An array, or a tuple of them, as kernels get it. Doing so ahead makes each call quicker."""
     if isinstance(value, np.ndarray):
+        if not value.flags.writeable and value.flags.c_contiguous:
+            return value
         view = np.ascontiguousarray(value).view()
         view.setflags(write=False)
         return view
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_read_only, value))
+        return tuple.__new__(type(value), map(read_only, value))
     return value

@@ -1,4 +1,4 @@
-"""Products of sparse float32 rows with tables of items: all the loops behind the lists."""
+"""Products of sparse float32 rows with tables of items: the loops that learn those tables."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,10 @@ import numpy as np
 
 from skcf._kernels.compile import kernel
 from skcf._kernels.rows import Rows, row_of
-from skcf._kernels.select import keep_smallest
-from skcf._kernels.simd import LANES, load, prefetch, store, total, zero
+from skcf._kernels.select import NO_KEY, descending_key, keep_smallest
+from skcf._kernels.simd import LANES, load, store, zero
 
 STRIP = 4 * LANES  # Dense tables are padded to this: as many sums as stay in registers.
-LARGEST_BITS = 0x7FFFFFFF
-NO_KEY = LARGEST_BITS << 32  # Column 0 with a sum of 0, which sorts last.
 
 
 class Tally(NamedTuple):
@@ -23,13 +21,8 @@ class Tally(NamedTuple):
 
 
 @kernel(writes="tally out")
-def largest_sums(
-    rows: Rows, table: Rows, skipped: Rows, allowed: np.ndarray, tally: Tally, out: np.ndarray
-) -> None:
-    """Keys for the largest entries in each row of `rows @ table`, whose terms are not negative.
-
-    A smaller key means a larger sum, then an earlier column. An empty `allowed` allows all.
-    """
+def largest_sums(rows: Rows, table: Rows, skipped: Rows, tally: Tally, out: np.ndarray) -> None:
+    """Descending keys for the largest entries in each row of `rows @ table`. None is negative."""
     sums, touched, keys = tally
     for row in range(len(out)):
         sources, weights = row_of(rows, row)
@@ -45,28 +38,23 @@ def largest_sums(
             sums[column] = 0
         count = 0
         for column in touched[:n_touched]:
-            bits = np.int64(np.float32(sums[column]).view(np.int32))
-            keys[count] = (LARGEST_BITS - bits) << 32 | np.int64(column)
-            count += int((bits > 0) & (len(allowed) == 0 or allowed[column]))
+            keys[count] = descending_key(sums[column], column)
+            count += int(sums[column] > 0)
             sums[column] = 0
         count = keep_smallest(keys, count, out.shape[1])
         for place in range(out.shape[1]):
             out[row, place] = keys[place] if place < count else NO_KEY
 
 
-@kernel(writes="sums out")
-def sums_at(rows: Rows, table: Rows, wanted: np.ndarray, sums: np.ndarray, out: np.ndarray) -> None:
-    """The wanted columns of each row of `rows @ table`. `sums` is work space."""
+@kernel(writes="out")
+def add_product(rows: Rows, table: Rows, out: np.ndarray) -> None:
+    """Add `rows @ table` to a dense array."""
     for row in range(len(out)):
-        for column in wanted[row]:
-            sums[column] = 0
-        sources, weights = row_of(rows, row)
+        (sources, weights), sums = row_of(rows, row), out[row]
         for source in range(len(sources)):
             (columns, values), weight = row_of(table, sources[source]), weights[source]
             for entry in range(len(columns)):
                 sums[columns[entry]] += weight * values[entry]
-        for place in range(out.shape[1]):
-            out[row, place] = sums[wanted[row, place]]
 
 
 @kernel(writes="out")
@@ -87,40 +75,6 @@ def sum_vectors(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
             for sums in (a, b, c, d):
                 store(out, place, sums)
                 place += LANES
-
-
-@kernel(writes="out")
-def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """`left @ right`, four rows at a time. BLAS's rounding could follow its thread count."""
-    width, last = right.shape[1], len(left) - 1
-    for row in range(0, len(left), 4):
-        # Past the end, the last row is worked out again.
-        rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
-        for k in range(0, width, LANES):
-            a = b = c = d = zero()
-            for inner in range(len(right)):
-                part = load(right, inner * width + k)
-                a, b = a + part * left[rows[0], inner], b + part * left[rows[1], inner]
-                c, d = c + part * left[rows[2], inner], d + part * left[rows[3], inner]
-            store(out, rows[0] * width + k, a)
-            store(out, rows[1] * width + k, b)
-            store(out, rows[2] * width + k, c)
-            store(out, rows[3] * width + k, d)
-
-
-@kernel(writes="out")
-def dots_at(profiles: np.ndarray, vectors: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
-    """Each row's profile times its wanted vectors: over their first half, and over their second."""
-    width, n_wanted = vectors.shape[1], wanted.shape[1]
-    for row in range(len(wanted)):
-        for place in range(n_wanted):
-            start, coming = wanted[row, place] * width, wanted[row, min(place + 4, n_wanted - 1)]
-            for half in range(2):
-                sums = zero()
-                for k in range(half * width // 2, (half + 1) * width // 2, LANES):
-                    prefetch(vectors, coming * width + k)
-                    sums += load(vectors, start + k) * load(profiles, row * width + k)
-                out[half, row, place] = total(sums)
 
 
 @kernel(writes="fitted weights")

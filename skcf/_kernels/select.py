@@ -4,6 +4,9 @@ import numpy as np
 
 from skcf._kernels.compile import step
 
+LARGEST_BITS = 0x7FFFFFFF
+NO_KEY = LARGEST_BITS << 32  # The `descending_key` of a value of 0, which sorts last.
+
 
 @step
 def ranking_key(distance: float, position: int) -> int:
@@ -12,6 +15,13 @@ def ranking_key(distance: float, position: int) -> int:
     Rounding to float32, clear of zero, makes ties of distances that differ by rounding alone.
     """
     return (np.int64(np.float32(distance + 1e-6).view(np.int32)) << 32) | position  # type: ignore[return-value]
+
+
+@step
+def descending_key(value: float, position: int) -> int:
+    """One integer that orders by falling value, which must not be negative, and then position."""
+    bits = np.int64(np.float32(value).view(np.int32))
+    return (LARGEST_BITS - bits) << 32 | np.int64(position)  # type: ignore[return-value]
 
 
 @step
@@ -46,3 +56,13 @@ def keep_smallest(keys: np.ndarray, count: int, wanted: int) -> int:
 def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distances and positions in an array of ranking keys."""
     return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF
+
+
+def descending_keys(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """`descending_key` for an array of float32."""
+    return (LARGEST_BITS - values.view(np.int32)).astype(np.int64) << 32 | positions
+
+
+def unpack_descending(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and values in an array of descending keys."""
+    return keys.astype(np.uint32), (LARGEST_BITS - (keys >> 32)).astype(np.int32).view(np.float32)

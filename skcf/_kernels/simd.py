@@ -155,6 +155,19 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def highest_lane(_: Any, vector: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        highest = args[0]
+        while (half := highest.type.count // 2) > 0:
+            low = _shuffle(builder, highest, highest, list(range(half)))
+            high = _shuffle(builder, highest, highest, list(range(half, 2 * half)))
+            highest = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+        return builder.extract_element(highest, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
 def where_positive(_: Any, vector: Any, value: Any) -> Any:
     """The value, a vector or a number, in the lanes where `vector` is above zero; 0 in the rest."""
 
@@ -212,6 +225,22 @@ def sqrt(_: Any, vector: Any) -> Any:
         return builder.call(root, args)
 
     return vector(vector), generate
+
+
+@intrinsic
+def frexp(_: Any, vector: Any) -> Any:
+    """Positive float32 lanes as `mantissa * 2**exponent`, with mantissas from 1 to 2."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, integers = args[0].type, ir.VectorType(ir.IntType(32), LANES)
+        bits, one = builder.bitcast(args[0], integers), integers([127 << 23] * LANES)
+        fraction = builder.and_(bits, integers([2**23 - 1] * LANES))
+        mantissa = builder.bitcast(builder.or_(fraction, one), floats)
+        exponent = builder.ashr(builder.sub(bits, one), integers([23] * LANES))
+        parts = mantissa, builder.sitofp(exponent, floats)
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(vector, 2)(vector), generate
 
 
 @intrinsic

@@ -52,7 +52,10 @@ def _rewritten(tree: Any, step: Callable[[Node], Node]) -> Any:
 
 
 def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
-    """Version 2 counted no changes, so the net change since each full fit stands in for them."""
+    """Version 2 counted no changes, so the net change since the last full fit stands in for them.
+
+    Its list model had other signals, so a new one is learnt from its events.
+    """
     name, fields = node.get("record"), node.get("with", {})
     if name == "fitted":
         model = fields["model"]["with"]
@@ -75,9 +78,7 @@ def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
         fields["rule"]["with"]["offsets"] = fields["shifts"]
         return fields["rule"]
     elif name == "interest":
-        n_events = len(read_part(fields["events"]["with"]["pairs"]["array"]))
-        for part in "tables", "ranker":
-            fields[f"n_changed_since_{part}"] = abs(n_events - fields[f"n_behind_{part}"])
+        return {"interest from": fields["events"], "threshold": fields["threshold"]}
     return node
 
 
@@ -128,7 +129,8 @@ def _migrate_owner(parameters: dict[str, Any], state: dict[str, Any]) -> None:
         # Only the rating model's copy had the times.
         model["ratings"] = model["estimator"]["fitted"]["with"]["model"]["with"]["ratings"]
         # Its list model has no meaning today, so a new one is learnt from the ratings.
-        model["interest"] = {"interest from": model["ratings"], "threshold": model.pop("threshold")}
+        events = {"events of": model["ratings"]}
+        model["interest"] = {"interest from": events, "threshold": model.pop("threshold")}
         inner = [(model["estimator"], parameters["estimator"])]
     # Version 1 copied the owner's n_jobs and verbose into its fitted members.
     for fitted, template in inner:

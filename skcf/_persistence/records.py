@@ -33,12 +33,12 @@ from skcf._input.layout import Layout
 from skcf._neighbors.estimators import NeighborhoodCF, SlopeOneCF
 from skcf._neighbors.model import NeighborhoodModel, NeighborhoodOptions
 from skcf._neighbors.pearson import PearsonCF, PearsonModel
+from skcf._recommend.cold_start import Affinity
 from skcf._recommend.estimator import Recommender
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
-from skcf._recommend.newcomers import Affinity
+from skcf._recommend.model import RankingModel
 from skcf._recommend.ranker import Ranker
-from skcf._recommend.ranking import RankingModel
 from skcf._recommend.tables import ItemTable, Tables
 from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
 
@@ -124,12 +124,12 @@ FORMS = {
     "ranking": Form(RankingModel, "ratings features layout interest member rank_by affinity"),
     "interest": Form(
         Interest,
-        "events threshold tables ranker repeat_ranker n_behind_tables n_behind_ranker "
+        "events threshold families ranker tables n_behind_tables n_behind_ranker "
         "n_changed_since_tables n_changed_since_ranker",
     ),
     "affinity": Form(Affinity, "vectors strengths user_map item_map usual_share"),
-    "events": Form(Events, "ratings pairs weights times"),
-    "tables": Form(Tables, "links followers forerunners common_items head_weights vectors"),
+    "events": Form(Events, "ratings pairs weights times n_rows"),
+    "tables": Form(Tables, "common_items sparse dense vectors"),
     "item table": Form(ItemTable, "starts items weights"),
     "ranker": Form(Ranker, "names weights"),
 }

@@ -119,8 +119,10 @@ class Decoder:
                 return self.decode(stamps) / self.decode({"ticks of": stamps})
             case {"ticks of": stamps}:
                 return PER_SECOND[unix_unit(self.decode(stamps).max())]
-            case {"interest from": ratings, "threshold": None | float() as threshold}:
-                return Interest.learn(Events.of(self.decode(ratings)), threshold, Workers())
+            case {"events of": ratings}:
+                return Events.of(self.decode(ratings))
+            case {"interest from": events, "threshold": None | float() as threshold}:
+                return Interest.learn(self.decode(events), threshold, None, Workers())
             case {"record": str(name), "with": dict(nodes)} if name in FORMS:
                 return self._build_record(FORMS[name], nodes)
             case {"class": str(name), "with": dict(nodes)} if name in PUBLIC_CLASSES:

@@ -1,6 +1,7 @@
 """Top-N lists, from events alone or with any rating model."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -33,14 +34,15 @@ from skcf._input.columns import Column, require_time_column
 from skcf._input.layout import Layout, usual_time_column
 from skcf._input.table import Table
 from skcf._input.target import read_weights
+from skcf._recommend.cold_start import Affinity
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
 from skcf._recommend.judged import JudgedModel
-from skcf._recommend.newcomers import Affinity
-from skcf._recommend.ranker import CONTEXTS
-from skcf._recommend.ranking import RANKINGS, RankingModel
-from skcf._recommend.requests import read_request
+from skcf._recommend.lists import table_of_lists
+from skcf._recommend.model import RANKINGS, RankingModel
+from skcf._recommend.request import read_request
 from skcf._recommend.serving import Serving
+from skcf._recommend.signals import check_families, require_a_family
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
@@ -88,6 +90,10 @@ class Recommender(
         predicts every item and sorts by that, with interest breaking ties.
     threshold : float, optional
         The lowest rating that counts as a like. By default, any above the training mean.
+    signals : list of str, optional
+        The families of signals to use, from "slim", "ease", "user_knn", "svd", "sequence",
+        "repeat" and "trend". By default, all. Any that the data does not allow are left out.
+        Fewer are faster, and one alone is a baseline.
     {features}
     {columns}
     time_col : str, int or False, optional
@@ -113,6 +119,7 @@ class Recommender(
         *,
         rank_by: str = "interest",
         threshold: float | None = None,
+        signals: Sequence[str] | None = None,
         item_features: Any = None,
         user_features: Any = None,
         user_col: Column | None = None,
@@ -124,6 +131,7 @@ class Recommender(
         self.estimator = estimator
         self.rank_by = rank_by
         self.threshold = threshold
+        self.signals = signals
         self.item_features = item_features
         self.user_features = user_features
         self.user_col = user_col
@@ -245,7 +253,7 @@ class Recommender(
         model, n = self._state.model, check_count("n", n)
         exclude_seen = check_flag("exclude_seen", exclude_seen)
         request = read_request(model, users, candidates, exclude, exclude_seen, at)
-        return pd.DataFrame(request.lists(model, n, self._workers()), copy=False)
+        return table_of_lists(request, model, n, self._workers())
 
     @property
     def estimator_(self) -> Any:
@@ -258,10 +266,7 @@ class Recommender(
     @property
     def signal_weights_(self) -> pd.DataFrame:
         """The ranker's weights: a row for each signal, and a column for each kind of situation."""
-        interest = self._state.model.interest
-        names = interest.signal_names()
-        weights = interest.ranker.extended(names).weights.T.astype(np.float64)
-        return pd.DataFrame(weights, pd.Index(names, name="signal"), CONTEXTS)
+        return self._state.model.interest.ranker.to_frame()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -335,9 +340,11 @@ class Recommender(
         if not rows.are_rated and (rank_by == "rating" or self.threshold is not None):
             raise ValueError('threshold and rank_by="rating" need ratings. Pass them as y.')
         threshold = self._checked_threshold(ratings)
+        families = check_families(self.signals)
         member = fit_best_member(self._template(layout), data, workers) if rows.are_rated else None
         events = _events(ratings, rows, with_times=self.time_col is not False)
-        interest = Interest.learn(events, threshold, workers)
+        interest = Interest.learn(events, threshold, families, workers)
+        require_a_family(families, interest.log)
         affinity = Affinity.learn(ratings, data.features) if any(data.features) else None
         return RankingModel(ratings, layout, interest, member, rank_by, affinity)
 

@@ -1,59 +1,13 @@
 """What users did, how often and when. Unlike ratings, repeated events all count."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skcf._data.products import lots
 from skcf._data.ratings import Ratings
-from skcf._data.sparse import (
-    kept,
-    lengths,
-    pair_keys,
-    row_codes,
-    row_entries_or_none,
-    stable_order,
-    starts_of,
-)
+from skcf._data.sparse import pair_keys, row_codes, stable_order
 from skcf._input.ids import look_up
-from skcf._kernels.products import add_up_with_decay
-from skcf._kernels.rows import Rows
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
-
-_WIDEST_RATIO = 1e12  # of a weight to the typical one, which keeps sums within float32
-
-
-class Histories(NamedTuple):
-    """A row for each of some users, who need not be in any model.
-
-    A strength is the square root of a count, so that nobody can make a trend on their own.
-    """
-
-    items: Rows  # distinct items, and their strengths
-    liked: np.ndarray | None  # beside `items`, if there are ratings
-    events: Rows | None  # items, oldest first, and what each event added to the strength
-    times: np.ndarray | None  # beside `events`
-    has_counts: bool  # whether strengths differ at all, among all users
-
-    def of(self, users: np.ndarray) -> "Histories":
-        """These users' rows. That of user −1 is empty."""
-
-        def select(rows: Rows, beside: np.ndarray | None) -> tuple[Rows, np.ndarray | None]:
-            starts, entries = row_entries_or_none(rows.starts, users)
-            selected = Rows(starts, rows.columns[entries], rows.values[entries])
-            return selected, None if beside is None else beside[entries]
-
-        events, times = (None, None) if self.events is None else select(self.events, self.times)
-        return Histories(*select(self.items, self.liked), events, times, self.has_counts)
-
-    def until(self, moments: np.ndarray) -> tuple[Rows, np.ndarray]:
-        """Each user's events up to their moment, and the time of the last of them."""
-        assert self.events is not None
-        assert self.times is not None
-        is_past = self.times <= np.repeat(moments, lengths(self.events))
-        events, times = kept(self.events, is_past), np.append(-np.inf, self.times[is_past])
-        return events, times[events.starts[1:] * (lengths(events) > 0)]
 
 
 class Events(Record):
@@ -63,6 +17,7 @@ class Events(Record):
     pairs: np.ndarray  # each event's place in `ratings`
     weights: np.ndarray
     times: np.ndarray | None
+    n_rows: np.ndarray | None = None  # without times, the rows that each event adds up
 
     def __post_init__(self) -> None:
         require_array("events", self.pairs, np.uint32, None)
@@ -72,6 +27,9 @@ class Events(Record):
         require((np.diff(self.users.view(np.int32)) >= 0).all(), "events in order of user")
         if self.times is not None:
             require_array("event times", self.times, np.float64, len(self))
+        if self.n_rows is not None:
+            require_array("counts of rows", self.n_rows, np.int64, len(self))
+            require((self.n_rows > 0).all(), "positive counts of rows")
 
     @classmethod
     def build(
@@ -81,8 +39,9 @@ class Events(Record):
         items: np.ndarray,
         weights: np.ndarray | None,
         times: np.ndarray | None,
+        n_rows: np.ndarray | None = None,
     ) -> "Events":
-        """From rows in any order, whose codes are those of `ratings`."""
+        """From rows in any order, whose codes are those of `ratings`. Each may add up `n_rows`."""
         cells = pair_keys(users, items)
         weights = np.ones(len(cells)) if weights is None else weights
         # Weights are sorted too, as the rounding of their sums must not follow the rows' order.
@@ -96,7 +55,8 @@ class Events(Record):
         firsts = np.flatnonzero(is_first)
         pairs, weights = pairs[firsts], np.add.reduceat(weights[order], firsts)
         if times is None:
-            return cls(ratings, pairs, weights, None)
+            n_rows = np.ones(len(cells), np.int64) if n_rows is None else n_rows[order]
+            return cls(ratings, pairs, weights, None, np.add.reduceat(n_rows, firsts))
         # Events at one time are shuffled: in order of id, they would look like a sequence.
         users, times = cells[firsts] >> 32, times[firsts]
         by_time = _order(times, lots(ratings.item_codes[pairs], users), pairs)
@@ -118,7 +78,8 @@ class Events(Record):
         times = (
             None if self.times is None or new.times is None else np.append(self.times, new.times)
         )
-        return Events.build(ratings, np.concatenate(users), np.concatenate(items), weights, times)
+        n_rows = np.append(self.row_counts, new.row_counts)
+        return Events.build(ratings, np.hstack(users), np.hstack(items), weights, times, n_rows)
 
     def without(self, entries: np.ndarray, ratings: Ratings) -> "Events":
         """Less the events of some pairs, which leaves those of `ratings`."""
@@ -126,7 +87,8 @@ class Events(Record):
         users = look_up(ratings.users, self.ratings.users)[self.users[is_kept]]
         items = look_up(ratings.items, self.ratings.items)[self.items[is_kept]]
         times = None if self.times is None else self.times[is_kept]
-        return Events.build(ratings, users, items, self.weights[is_kept], times)
+        weights, n_rows = self.weights[is_kept], self.row_counts[is_kept]
+        return Events.build(ratings, users, items, weights, times, n_rows)
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -143,21 +105,10 @@ class Events(Record):
     def items(self) -> np.ndarray:
         return self.ratings.item_codes[self.pairs]
 
-    def histories(
-        self, liked: np.ndarray | None, shown: np.ndarray | slice = slice(None)
-    ) -> Histories:
-        """Every user's history, from the events that are `shown`."""
-        pairs, weights = self.pairs[shown], self.weights[shown] / np.median(self.weights)
-        weights = weights.clip(1 / _WIDEST_RATIO, _WIDEST_RATIO)
-        totals = np.bincount(pairs, weights, len(self.ratings))
-        items = kept(self.ratings.by_user(np.sqrt(totals).astype(np.float32)), totals > 0)
-        liked = None if liked is None else liked[totals > 0]
-        has_counts = bool(items.values.min() < items.values.max())
-        if self.times is None:
-            return Histories(items, liked, None, None, has_counts)
-        starts = starts_of(np.bincount(self.users[shown], minlength=len(self.ratings.users)))
-        events = Rows(starts, self.ratings.item_codes[pairs], added_strengths(pairs, weights))
-        return Histories(items, liked, events, self.times[shown], has_counts)
+    @property
+    def row_counts(self) -> np.ndarray:
+        """How many rows each event adds up, where that is known, and else 1."""
+        return np.ones(len(self), np.int64) if self.n_rows is None else self.n_rows
 
 
 def _order(*keys: np.ndarray) -> np.ndarray:
@@ -168,12 +119,3 @@ def _order(*keys: np.ndarray) -> np.ndarray:
     tied = np.flatnonzero(np.append(is_tie, False) | np.append(False, is_tie))
     order[tied] = order[tied][np.lexsort([key[order[tied]] for key in reversed(keys)])]
     return order
-
-
-def added_strengths(pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    order = stable_order(pairs)
-    totals = weights[order]
-    add_up_with_decay(np.append(0.0, np.diff(pairs[order]) == 0), totals)
-    added = np.empty(len(pairs), np.float32)
-    added[order] = np.sqrt(totals) - np.sqrt(np.maximum(totals - weights[order], 0))
-    return added

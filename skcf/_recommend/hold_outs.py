@@ -4,7 +4,8 @@ With times, nothing from a list's moment on is shown. Tables that knew later eve
 ranker to seek items whose users are yet to come, which no real list can do.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,60 +13,32 @@ import numpy as np
 
 from skcf._data.moments import just_after
 from skcf._data.products import lots
-from skcf._data.sparse import entries_between, pair_keys, row_codes, starts_of
+from skcf._data.sparse import count_codes, entries_between, kept, lengths, select_rows
 from skcf._kernels.rows import Rows
-from skcf._recommend.events import Events, Histories
-from skcf._recommend.signals import BATCH
-from skcf._recommend.trends import Trends
+from skcf._kernels.signals import Histories
+from skcf._recommend.log import EventLog
+from skcf._recommend.scorer import Cases
 
 # More lists than these no longer improve the ranker, and take time.
-_MOST_GAP_LISTS = 6000
-_MOST_RETURNS = 2000
-_MOST_NEWCOMERS = 250  # for each cut-off
+_MOST_GAP_LISTS = 4000
+_MOST_RETURNS = 2000  # for each cut-off, as is the next
+_MOST_NEWCOMERS = 250
 _MOST_VISITS = 4000
 _VISITS_PER_USER = 12  # for each cut-off, so that a few busy users do not supply them all
 _CUT_OFFS = 0.9, 0.8, 0.7, 0.6  # shares of the events; the latest is most like the present
+# Each cut-off costs a set of tables. An earlier one follows until so many users have come back.
+_ENOUGH_RETURNS = 1200
+_SESSION_SHARE = 0.1  # of a period's lists, under which next to nobody has come back
+_LARGE_LOG = 50 * _MOST_VISITS  # events, a tenth of which supply all the visits
 _GAP_SHARE = 0.2
 
 
-class Cases(NamedTuple):
-    """A batch of lists to be made, and the items that each should hold. A user may have several."""
-
-    users: np.ndarray
-    histories: Histories
-    moments: np.ndarray | None
-    held: Rows
-
-
 class HoldOut(NamedTuple):
-    shown: Histories  # what the tables are learnt from
-    trends: Trends | None
-    batches: list[Callable[[], Cases]]  # made when needed, as long histories take much memory
-
-
-def hold_outs(events: Events, liked: np.ndarray | None) -> Iterator[HoldOut]:
-    """The periods after some cut-offs or, if times cannot split the log, gaps in users' items."""
-    whole = events.histories(liked)
-    if whole.times is not None and whole.times.min() < np.quantile(whole.times, _CUT_OFFS[0]):
-        yield from _after_cut_offs(events, whole, liked)
-        return
-    users = events.users
-    is_asked = _sample(np.bincount(users) > 1, _MOST_GAP_LISTS)
-    is_held = is_asked[users] & (lots(events.items, users) < _GAP_SHARE)
-    if is_held.all():
-        return
-    shown = events.histories(liked, ~is_held)._replace(has_counts=whole.has_counts)
-    starts = starts_of(np.bincount(users[is_held], minlength=len(is_asked)))
-    items, trends = events.items[is_held], Trends.of(shown, events.n_items)
-
-    def cases(users: np.ndarray) -> Cases:
-        moments = None if trends is None else np.full(len(users), trends.now)
-        held = _items_between(items, starts[users], starts[users + 1])
-        return Cases(users, shown.of(users), moments, held)
-
-    asked = np.flatnonzero(np.diff(starts))
-    batches: list[Callable[[], Cases]] = [partial(cases, asked[part]) for part in _batches(asked)]
-    yield HoldOut(shown, trends, batches)
+    shown: EventLog  # what the tables are learnt from
+    has_gaps: bool  # whether events are hidden from within it, and not after it
+    events: Histories  # those that the cases point into
+    cases: Cases
+    held: Rows  # for each case: the items that its list should hold, and on how many visits
 
 
 class Stretches(NamedTuple):
@@ -75,97 +48,100 @@ class Stretches(NamedTuple):
     stops: np.ndarray
     moments: np.ndarray
 
-    def of(self, part: slice) -> "Stretches":
-        return Stretches(self.firsts[part], self.stops[part], self.moments[part])
+
+def hold_outs(log: EventLog) -> list[Callable[[], HoldOut]]:
+    """The periods after some cut-offs or, if times cannot split the log, gaps in users' items.
+
+    Each is made when it is needed, as it holds a copy of most of the log.
+    """
+    periods = [] if log.times is None else _periods(log, log.times[log.is_item_visit])
+    if not periods:
+        return [partial(_with_gaps, log)]
+    return [partial(_after_cut_off, log, *period, len(periods)) for period in periods]
 
 
-def _after_cut_offs(
-    events: Events, whole: Histories, liked: np.ndarray | None
-) -> Iterator[HoldOut]:
-    """Each period's lists are made with tables from before it, and trends from before each list."""
-    assert whole.events is not None
-    assert whole.times is not None
-    times, trends = whole.times, Trends.of(whole, events.n_items)
-    users, starts = events.users, whole.events.starts
+def _with_gaps(log: EventLog) -> HoldOut:
+    """Some users lose a fifth of their items, and a fifth of their visits with the others."""
+    is_asked = _sample(np.diff(log.starts) > 1, _MOST_GAP_LISTS)[log.users]
+    is_hidden = is_asked & (lots(log.items, log.users) < _GAP_SHARE)
+    is_hidden[0] = False  # Something must be left to learn from.
+    rounding = lots(log.users, log.items)
+    n_held = np.floor(_GAP_SHARE * log.n_visits + rounding).astype(np.float32)
+    n_held *= is_asked & (log.n_visits >= 2)
+    left = 1 - n_held / log.n_visits
+    thinned = replace(log, n_visits=log.n_visits - n_held, quantities=log.quantities * left)
+    shown = thinned.select(~is_hidden)
+
+    held = kept(Rows(log.starts, log.items, np.maximum(n_held, 1)), is_hidden | (n_held > 0))
+    users = np.flatnonzero(lengths(held))
+    moments = np.full(len(users), 0.0 if log.times is None else just_after(log.times.max()))
+    cases = _cases(users, shown.starts[users], shown.starts[users + 1], moments)
+    return HoldOut(shown, True, shown.histories, cases, select_rows(held, users))
+
+
+def _periods(log: EventLog, times: np.ndarray) -> list[tuple[float, float, Stretches]]:
+    """The start, the stop and the returns of each, the latest first. `times` are the clock's."""
+    periods: list[tuple[float, float, Stretches]] = []
     stop, n_returns = np.inf, 0
     for start in np.unique(np.quantile(times, _CUT_OFFS, method="higher"))[::-1]:
-        if start == times.min() or n_returns >= _MOST_RETURNS:
-            return
-        is_shown, is_in_period = times < start, (times >= start) & (times < stop)
-        n_shown = np.bincount(users[is_shown], minlength=len(starts) - 1)
-        n_in_period = np.bincount(users[is_in_period], minlength=len(starts) - 1)
-
-        # A return: all that a user did in the period, foreseen from the end of what is shown.
-        is_back = (n_in_period > 0) & (n_shown > 0)
-        is_new = (n_in_period > 0) & (n_shown == 0)
-        asked = np.flatnonzero(_sample(is_back, _MOST_RETURNS) | _sample(is_new, _MOST_NEWCOMERS))
-        firsts = starts[asked] + n_shown[asked]
-        now = just_after(times[is_shown].max())  # as for a plain `recommend()`
-        returns = Stretches(firsts, firsts + n_in_period[asked], np.full(len(asked), now))
-
-        # If few users came back, more periods follow, and they share out the visits.
-        share = np.clip(is_back.sum() / _MOST_RETURNS, 1 / len(_CUT_OFFS), 1)
-        visits = _visits(whole, users, is_in_period, int(share * _MOST_VISITS))
-        batches: list[Callable[[], Cases]] = [
-            partial(_cases, events, whole, liked, stretches.of(part))
-            for stretches in (returns, visits)
-            for part in _batches(stretches.firsts)
-        ]
-        shown = events.histories(liked, is_shown)._replace(has_counts=whole.has_counts)
-        yield HoldOut(shown, trends, batches)
-        stop, n_returns = start, n_returns + is_back.sum()
+        if start == times.min() or n_returns >= _ENOUGH_RETURNS:
+            break
+        returns = _returns(log, start, stop)
+        periods.append((start, stop, returns))
+        n_back = int(np.count_nonzero(log.positions[returns.firsts]))
+        stop, n_returns = start, n_returns + n_back
+        # In a large log of sessions nobody comes back, and earlier periods would not change that.
+        if n_back < _SESSION_SHARE * len(returns.firsts) and len(times) > _LARGE_LOG:
+            break
+    return periods
 
 
-def _visits(whole: Histories, users: np.ndarray, is_in_period: np.ndarray, most: int) -> Stretches:
+def _after_cut_off(
+    log: EventLog, start: float, stop: float, returns: Stretches, n_periods: int
+) -> HoldOut:
+    """A period's lists are made with tables from before it, and trends from before each list."""
+    assert log.times is not None
+    visits = _visits(log, (log.times >= start) & (log.times < stop), _MOST_VISITS // n_periods)
+    firsts, stops, moments = map(np.concatenate, zip(returns, visits, strict=True))
+    users = log.users[firsts]
+    held_starts, events = entries_between(firsts, stops)
+    held = Rows(held_starts, log.items[events], np.ones(len(events), np.float32))
+    cases = _cases(users, log.starts[users], firsts, moments)
+    return HoldOut(log.select(log.times < start), False, log.histories, cases, held)
+
+
+def _cases(users: np.ndarray, firsts: np.ndarray, stops: np.ndarray, moments: np.ndarray) -> Cases:
+    return Cases(users.astype(np.int32), firsts, stops, moments, trusts=np.ones(len(users)))
+
+
+def _returns(log: EventLog, start: float, stop: float) -> Stretches:
+    """All that some users did in a period, foreseen from its start."""
+    assert log.times is not None
+    is_shown = log.times < start
+    n_shown = count_codes(log.users[is_shown], log.n_users)
+    n_in_period = count_codes(log.users[~is_shown & (log.times < stop)], log.n_users)
+    is_back, is_new = (n_in_period > 0) & (n_shown > 0), (n_in_period > 0) & (n_shown == 0)
+    users = np.flatnonzero(_sample(is_back, _MOST_RETURNS) | _sample(is_new, _MOST_NEWCOMERS))
+    firsts = log.starts[users] + n_shown[users]
+    now = just_after(log.times[is_shown].max())  # as for a plain `recommend()`
+    return Stretches(firsts, firsts + n_in_period[users], np.full(len(users), now))
+
+
+def _visits(log: EventLog, is_in_period: np.ndarray, most: int) -> Stretches:
     """Visits that go on: a user's next few events, from some point in the period."""
-    assert whole.events is not None
-    assert whole.times is not None
-    starts, places = whole.events.starts, np.flatnonzero(is_in_period)
-    places = places[places > starts[users[places]]]  # A user's first event has no history.
+    assert log.times is not None
+    events = np.flatnonzero(is_in_period & (log.positions > 0))  # A first event has no history.
+    users = log.users[events]
     # The draws of a user with n events run from 0 to n, so each user is as likely to be picked.
-    draws = lots(places) * np.bincount(users[places])[users[places]]
+    draws = lots(events) * count_codes(users, log.n_users)[users]
     picked = np.argsort(draws, kind="stable")[:most]
-    firsts = np.sort(places[picked[draws[picked] < _VISITS_PER_USER]])
-    owners = users[firsts]
+    firsts = np.sort(events[picked[draws[picked] < _VISITS_PER_USER]])
     # As when a fifth of a history is held out, but no more than one list could hope to foresee.
-    n_held = np.clip((firsts - starts[owners]) // 4, 1, 5)
-    return Stretches(firsts, np.minimum(firsts + n_held, starts[owners + 1]), whole.times[firsts])
-
-
-def _cases(
-    events: Events, whole: Histories, liked: np.ndarray | None, stretches: Stretches
-) -> Cases:
-    """The lists of some stretches, each with the history that its user had before it."""
-    assert whole.events is not None
-    assert whole.times is not None
-    users = np.searchsorted(whole.events.starts, stretches.firsts, side="right") - 1
-    starts, entries = entries_between(whole.events.starts[users], stretches.firsts)
-    earlier = Rows(starts, whole.events.columns[entries], whole.events.values[entries])
-
-    rows_of_entries = row_codes(starts)
-    keys = pair_keys(rows_of_entries, events.pairs[entries])
-    _, one_each, pair_of_entry = np.unique(keys, return_index=True, return_inverse=True)
-    rows, pairs = rows_of_entries[one_each], events.pairs[entries[one_each]]
-    items = Rows(
-        starts=starts_of(np.bincount(rows, minlength=len(users))),
-        columns=events.ratings.item_codes[pairs],
-        values=np.bincount(pair_of_entry, earlier.values).astype(np.float32),
-    )
-    likes = None if liked is None else liked[pairs]
-    histories = Histories(items, likes, earlier, whole.times[entries], whole.has_counts)
-    held = _items_between(whole.events.columns, stretches.firsts, stretches.stops)
-    return Cases(users, histories, stretches.moments, held)
-
-
-def _items_between(items: np.ndarray, firsts: np.ndarray, stops: np.ndarray) -> Rows:
-    starts, entries = entries_between(firsts, stops)
-    return Rows(starts, items[entries], np.ones(len(entries), np.float32))
+    n_held = np.clip(log.positions[firsts] // 4, 1, 5)
+    stops = np.minimum(firsts + n_held, log.starts[log.users[firsts] + 1])
+    return Stretches(firsts, stops, log.times[firsts])
 
 
 def _sample(is_eligible: np.ndarray, size: int) -> np.ndarray:
     """About `size` of the eligible users, or all if they are fewer."""
     return is_eligible & (lots(np.arange(len(is_eligible))) * is_eligible.sum() <= size)
-
-
-def _batches(lists: np.ndarray) -> list[slice]:
-    return [slice(start, start + BATCH) for start in range(0, len(lists), BATCH)]

@@ -8,8 +8,9 @@ from skcf._data.choice import Filters
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._input.table import Table
-from skcf._recommend.ranking import Audience, RankingModel
-from skcf._recommend.requests import make_request
+from skcf._recommend.lists import columns_of_lists
+from skcf._recommend.model import RankingModel
+from skcf._recommend.request import make_request
 from skcf._utils.parallel import Workers
 from skcf.metrics._log import Log, Training, mean_of
 
@@ -59,6 +60,7 @@ class JudgedModel(NamedTuple):
     ) -> dict[str, np.ndarray]:
         asked = Ids.each(users, "user")
         codes = asked.codes_in(self.model.ratings.users)
-        audience = Audience(users, codes, moments if self.uses_times else None)
-        request = make_request(self.model, asked, audience, filters)
-        return request.lists(self.model, n, self.workers)
+        if moments is None or not self.uses_times:
+            moments = np.full(len(codes), self.model.interest.trends.now)
+        request = make_request(self.model, asked, self.model.cases(codes, moments), filters)
+        return columns_of_lists(request, self.model, n, self.workers)

@@ -6,12 +6,15 @@ import numpy as np
 
 from skcf._data.choice import Choice
 from skcf._data.moments import just_after
-from skcf._data.sparse import count_codes, lengths, residuals_by_row, select_rows
+from skcf._data.sparse import count_codes, residuals_by_row, select_rows
 from skcf._input.ids import Ids
-from skcf._recommend.ranking import Audience, RankingModel
-from skcf._recommend.signals import SHORTLIST
+from skcf._kernels.scoring import SHORTLIST
+from skcf._recommend.lists import top_items
+from skcf._recommend.model import RankingModel
+from skcf._recommend.request import Request
 from skcf._utils.parallel import Workers
 
+_ACTIVITY_HALF_LIFE = 0.1  # as a share of all visits with any item
 _SHRINKAGE = 20
 _USERS_SCORED = 1000  # or five times the length of the list
 
@@ -29,23 +32,24 @@ def similar_items(model: RankingModel, item: int, n: int) -> tuple[np.ndarray, n
     Shared users favour what everyone has, and vectors are coarse, so this is the mean of the
     cosines of both. An item with no events has only the vector that its features give.
     """
-    signals = model.interest.signals
-    counts, vectors = signals.counts, signals.tables.vectors
-    if model.affinity and model.new_items and item >= signals.n_items:
-        scales, codes = model.affinity.strengths, np.arange(signals.n_items)
-        own = model.new_items.vectors[item - signals.n_items]
+    log, tables = model.interest.log, model.interest.tables
+    counts, places = log.item_counts, model.interest.scorer.model.tables.places
+    if model.affinity is not None and item >= log.n_items:
+        scales, codes = model.affinity.strengths, np.arange(log.n_items)
+        own = model.new_items.vectors[item - log.n_items]
         similarities = _cosines(model.affinity.vectors * scales, own * scales)
     else:
-        users = select_rows(signals.users_of, np.array([item])).columns  # a sample, if many
-        shared = count_codes(select_rows(signals.items_of, users).columns, signals.n_items)
+        users = select_rows(log.users_of, np.array([item])).columns  # a sample, if many
+        shared = count_codes(select_rows(log.short_rows, users).columns, log.n_items)
         shared[item] = 0
         codes = np.flatnonzero(shared)
         overlaps = (shared[codes] / len(users) * np.sqrt(counts[item] / counts[codes])).clip(0, 1)
         best = np.argsort(-overlaps, kind="stable")[: max(SHORTLIST, n)]
         codes, similarities = codes[best], overlaps[best]
-        if (place := signals.places[item]) < len(vectors):
-            has_vector = (places := signals.places[codes]) < len(vectors)
-            similarities[has_vector] += _cosines(vectors[places[has_vector]], vectors[place])
+        if len(tables.vectors) and places[item] < len(tables.common_items):
+            vectors, has_vector = tables.vectors[0], places[codes] < len(tables.common_items)
+            others = vectors[places[codes[has_vector]]]
+            similarities[has_vector] += _cosines(others, vectors[places[item]])
             similarities[has_vector] /= 2
     similarities = similarities * counts[codes] / (counts[codes] + _SHRINKAGE)
     return codes[similarities > 0], similarities[similarities > 0]
@@ -66,7 +70,7 @@ def likely_users(
     workers: Workers,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their raw ids, scores and predicted ratings, the best first."""
-    ratings, trends = model.ratings, model.interest.signals.trends
+    ratings = model.ratings
     is_allowed = np.full(len(ratings.users), candidates is None)
     for given, verdict in (candidates, True), (exclude, False):
         if given is not None:
@@ -79,9 +83,10 @@ def likely_users(
         promise = activity * _closeness(model, item)
         users = np.sort(users[np.argsort(-promise[users], kind="stable")[:size]])
 
-    moments = None if trends is None else np.full(len(users), trends.now)
+    cases = model.cases(users, np.full(len(users), model.interest.trends.now))
     choice = Choice(exclude_seen, np.arange(len(model.catalogue)) == item)
-    lists = model.top_items(Audience(ratings.users[users], users, moments), choice, 1, workers)
+    request = Request(ratings.users[users], cases, choice, unknown_items=ratings.items[:0])
+    lists = top_items(request, model, 1, workers)
     users = users[lists.rows]
     scores = lists.scores * (activity[users] if model.rank_by == "interest" else 1)
     best = np.argsort(-scores, kind="stable")[:n]
@@ -90,13 +95,14 @@ def likely_users(
 
 def _activity(model: RankingModel) -> np.ndarray:
     """How many items each user has or, given times, has picked up lately. The mean is 1."""
-    histories, trends = model.interest.histories, model.interest.signals.trends
-    counts = lengths(histories.items).astype(np.float64)
-    if trends is not None and histories.events is not None and histories.times is not None:
-        lately = np.zeros(len(trends.times))
-        lately[np.argsort(histories.times)] = len(lately) - trends.clock(just_after(trends.times))
-        lately = np.exp2(-lately / trends.half_lives["trend, 10%"])
-        counts = np.add.reduceat(lately, histories.events.starts[:-1])
+    log, trends = model.interest.log, model.interest.trends
+    counts: np.ndarray = log.user_counts
+    if log.times is not None:
+        ticks = np.empty(len(trends.times))
+        events = np.flatnonzero(log.is_item_visit)
+        ticks[np.argsort(log.times[events])] = trends.clock(just_after(trends.times))
+        lately = np.exp2((ticks / len(ticks) - 1) / _ACTIVITY_HALF_LIFE)
+        counts = np.bincount(log.users[events], lately, log.n_users)
     return counts / counts.mean()
 
 

@@ -9,11 +9,12 @@ from skcf._base.estimator import RatingEstimator
 from skcf._base.settings import rating_range_of
 from skcf._base.similar import most_similar
 from skcf._compose.native import is_native
-from skcf._recommend.ranking import RankingModel
-from skcf._recommend.reasons import Reason, give_reason
+from skcf._recommend.explain import Reason, give_reason
+from skcf._recommend.lists import table_of_lists
+from skcf._recommend.model import RankingModel
 from skcf._recommend.related import catalogue_code, likely_users, similar_items
-from skcf._recommend.requests import read_request
-from skcf._recommend.visits import read_visit
+from skcf._recommend.request import read_request
+from skcf._recommend.visitors import read_visit
 from skcf._utils.checks import check_count, check_flag
 
 
@@ -61,7 +62,7 @@ class Serving(RatingEstimator[RankingModel]):
         model, n = self._state.model, check_count("n", n)
         filters = candidates, exclude, check_flag("exclude_seen", exclude_seen), at
         request = read_visit(model, items, ratings, self._rating_range(), *filters)
-        return pd.DataFrame(request.lists(model, n, self._workers()), copy=False)
+        return table_of_lists(request, model, n, self._workers())
 
     def recommend_users(
         self,
@@ -138,16 +139,16 @@ class Serving(RatingEstimator[RankingModel]):
             Print it for a sentence that is safe to show to that user.
         """
         model, n = self._state.model, check_count("n", n)
-        audience = read_request(model, [user], None, None, True, at).audience
-        return give_reason(model, audience, item, n, self._workers())
+        request = read_request(model, [user], at=at)
+        return give_reason(request, model, item, n, self._workers())
 
     def explain_for(
         self, items: Any, item: Any, ratings: Any = None, n: int = 3, *, at: Any = None
     ) -> Reason:
         """Say why an item suits a visitor. See `recommend_for` and `explain` for the parameters."""
         model, n = self._state.model, check_count("n", n)
-        audience = read_visit(model, items, ratings, self._rating_range(), at=at).audience
-        return give_reason(model, audience, item, n, self._workers())
+        request = read_visit(model, items, ratings, self._rating_range(), at=at)
+        return give_reason(request, model, item, n, self._workers())
 
     def _rating_range(self) -> tuple[float, float] | None:
         """That of the rating model, if it is one of skcf's own."""

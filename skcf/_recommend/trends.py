@@ -1,141 +1,116 @@
-"""How much each item was being picked up, as of any moment.
+"""The log's clock, the trends along it, and the charts that they make.
 
-The clock counts events, not seconds, so the same half-lives suit a week's log and a decade's.
+The clock ticks once for each item in each visit. So the same half-lives suit a week's log and a
+decade's, and no run of clicks can make everyone else's events look old.
 """
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from skcf._data.moments import just_after
-from skcf._data.sparse import pair_keys, row_codes, stable_order, starts_of
-from skcf._kernels.products import add_up_with_decay
-from skcf._kernels.rows import Rows
-from skcf._recommend.events import Histories
+from skcf._data.sparse import count_codes, lengths, stable_order, starts_of
+from skcf._kernels.trends import Timeline, count_people, find_entries
+from skcf._recommend.log import EventLog
+from skcf._recommend.signal import Signal, Trend
+from skcf._recommend.tables import sources_of
 
-# As shares of all events.
-HALF_LIVES = {"trend, 0.5%": 0.005, "trend, 2.5%": 0.025, "trend, 10%": 0.1, "popularity": np.inf}
-_OF_RETURNS = {f"{name}, on returns": HALF_LIVES[name] for name in list(HALF_LIVES)[1:]}
-_CHART_MIX = {"trend, 2.5%": 1, "trend, 10%": 0.25, "popularity": 0.02}
-_N_CHARTS = 64
-_HOUR, _DAY = 3600, 86_400
+_N_CHARTS = 64  # along the log. A list for a past moment takes the latest one before it.
+_NEVER = 2**31 - 1  # the debut of an item with no event
+# These are counted whatever the signals, as the chart and the reasons need them.
+PEOPLE, LATELY = Trend(np.inf), Trend(0.025)
 
 
 class Trends:
-    """Each item's decayed counts, as they stood after each of its events."""
+    """Without times the clock stands at 0, and the only trend is each item's number of users."""
 
-    def __init__(self, events: Rows, times: np.ndarray, n_items: int) -> None:
-        order = np.argsort(times)
-        self.times, self.n_items = times[order], n_items
-        self.now = just_after(self.times[-1])  # the moment that sees every event
-        shares = HALF_LIVES | _OF_RETURNS
-        self.half_lives = {name: max(share * len(times), 1) for name, share in shares.items()}
-        clock, items = self.clock(just_after(self.times)), events.columns[order].astype(np.int64)
-        by_item = stable_order(items)
-        clock, items, order = clock[by_item], items[by_item], order[by_item]
-        self.keys = np.append(-1, pair_keys(items, clock))  # Entry 0 stands for no event yet.
-        self.starts = starts_of(np.bincount(items, minlength=n_items)) + 1
-        self.counts = np.zeros((len(self.keys), len(shares)), np.float32)
-        waits, is_same = np.diff(clock, prepend=0).clip(0), np.diff(items, prepend=-1) == 0
-        strengths, returns = events.values[order], _return_weights(events, times)[order]
-        for counts, (name, half_life) in zip(self.counts.T, self.half_lives.items(), strict=True):
-            sums = np.multiply(strengths, returns if name in _OF_RETURNS else 1, dtype=np.float64)
-            add_up_with_decay(np.exp2(-waits / half_life) * is_same, sums)
-            counts[1:] = sums
-        self.debuts = np.full(n_items, len(times) + 1)  # the clock just after each first event
-        self.debuts[items[~is_same]] = clock[~is_same]
+    def __init__(self, signals: Sequence[Signal], log: EventLog) -> None:
+        always = [PEOPLE] if log.times is None else [PEOPLE, LATELY]
+        self.sources = list(dict.fromkeys([*always, *sources_of(signals, Trend)]))
+        self.votes = np.zeros(len(self.sources), np.float32)
+        for signal in signals:
+            if isinstance(signal.source, Trend):
+                self.votes[self.sources.index(signal.source)] += signal.votes
         self._charts: dict[int, np.ndarray] = {}
-
-    @classmethod
-    def of(cls, histories: Histories, n_items: int) -> "Trends | None":
-        """None without times."""
-        if histories.events is None or histories.times is None:
-            return None
-        return cls(histories.events, histories.times, n_items)
+        if log.times is None:
+            self.times, self.now = np.empty(0), 0.0
+            self.timeline = _without_times(log)
+            return
+        events = np.flatnonzero(log.is_item_visit)
+        events = events[np.argsort(log.times[events], kind="stable")]
+        self.times = log.times[events]
+        self.now = float(just_after(log.times.max()))  # the moment that sees every event
+        self.timeline = _timeline(self.sources, log, events, self.times)
 
     def clock(self, moments: np.ndarray) -> np.ndarray:
-        """The number of events strictly before each moment."""
-        return np.searchsorted(self.times, moments, "left")
+        """The ticks strictly before each moment."""
+        return self.times.searchsorted(moments, "left")
 
-    def distance(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """The events between two times, on a log scale from none (0) to all (1).
+    def counts(self, items: np.ndarray, tick: int) -> np.ndarray:
+        """Items × `sources`: the counts as they stood at the tick."""
+        timeline = self.timeline
+        entries = np.empty(len(items), np.int64)
+        find_entries(timeline, items, tick, entries)
+        return timeline.sums[entries] * np.exp2(timeline.rates * (timeline.middle - tick))
 
-        Past the latest event, they are taken to go on at their mean rate.
-        """
-        span = self.times[-1] - self.times[0]
-        beyond = np.clip(later - np.maximum(earlier, self.times[-1]), 0, span) / (span or 1)
-        within = self.clock(just_after(later)) - self.clock(just_after(earlier))
-        between = within + beyond * len(self.times)
-        return np.minimum(np.log1p(between) / np.log1p(len(self.times)), 1)
+    def n_visits(self, item: int, tick: int) -> int:
+        """The visits with an item by the tick."""
+        starts, ticks = self.timeline.starts, self.timeline.ticks
+        return int(ticks[starts[item] : starts[item + 1]].searchsorted(tick, "right"))
 
-    def have_appeared(self, items: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """For a row of items for each moment: whether each had an event before it."""
-        return self.debuts[items] <= self.clock(moments)[:, None]
+    def chart_numbers(self, ticks: np.ndarray) -> np.ndarray:
+        """The latest chart that had been drawn up by each tick."""
+        return ticks * _N_CHARTS // max(len(self.times), 1)
 
-    def share_elapsed(self, items: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """For a row of items for each moment: how far that lies from their debut to the end."""
-        debuts = self.debuts[items]
-        return (self.clock(moments)[:, None] - debuts) / np.maximum(len(self.times) - debuts, 1)
-
-    def volumes(self, items: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """For a row of items for each moment: the sum of each one's strengths before it."""
-        latest = self._latest_entries(items, self.clock(moments)[:, None])
-        return self.counts[latest, list(self.half_lives).index("popularity")]
-
-    def signals(self, items: np.ndarray, moments: np.ndarray) -> dict[str, np.ndarray]:
-        clock = self.clock(moments)[:, None]
-        counts = self._counts(items, clock)
-        ages = np.where(counts["popularity"] > 0, (clock - self.debuts[items]) / len(self.times), 1)
-        ages = ages.astype(np.float32)
-        return {name: np.log(1 + count) for name, count in counts.items()} | {
-            "item age": 3 * ages,
-            "log item age": np.log(ages + 0.005),
-            "newness": np.exp(-10 * ages),
-        }
-
-    def charts(self, moments: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-        """The latest charts that had been drawn up by these moments, and which is whose."""
-        numbers = self.clock(moments) * _N_CHARTS // len(self.times)
-        drawn, whose = np.unique(numbers, return_inverse=True)
-        return [self._chart(number) for number in drawn.tolist()], whose
-
-    def _chart(self, number: int) -> np.ndarray:
-        """All items, the most trending first."""
+    def chart(self, number: int) -> np.ndarray:
+        """All items, the most trending first. Those yet to appear come last, in that order."""
         if number not in self._charts:
-            n_events = -(-number * len(self.times) // _N_CHARTS)
-            clock = np.zeros(1, np.int64)
-            if n_events > 0:  # A chart takes in all the events that share its last one's time.
-                clock[0] = self.clock(just_after(self.times[n_events - 1]))
-            counts = self._counts(np.arange(self.n_items), clock)
-            mix = np.sum([share * counts[name] for name, share in _CHART_MIX.items()], axis=0)
-            self._charts[number] = np.argsort(-mix, kind="stable").astype(np.uint32)
+            tick = -(-number * len(self.times) // _N_CHARTS)
+            if tick > 0:  # A chart takes in all the events that share its last one's time.
+                tick = int(self.clock(just_after(self.times[tick - 1])))
+            items = stable_order(self.timeline.debuts).astype(np.uint32)
+            votes = self.votes if self.votes.any() else np.arange(len(self.votes)) == 0
+            mix = (self.counts(items, tick) * votes).sum(axis=1)
+            self._charts[number] = items[np.argsort(-mix, kind="stable")]
         return self._charts[number]
 
-    def _latest_entries(self, items: np.ndarray, clock: np.ndarray) -> np.ndarray:
-        """Where each item's latest event by that `clock` is among the `keys`, or 0 for none."""
-        keys = pair_keys(items, clock)
-        latest = self.starts[items + 1] - 1
-        is_later = self.keys[latest] > keys
-        latest[is_later] = np.searchsorted(self.keys, keys[is_later], "right") - 1
-        latest[latest < self.starts[items]] = 0
-        return latest
 
-    def _counts(self, items: np.ndarray, clock: np.ndarray) -> dict[str, np.ndarray]:
-        latest = self._latest_entries(items, clock)
-        waits = (pair_keys(items, clock) - self.keys[latest]).astype(np.float32)
-        counts = self.counts.take(latest, 0)
-        return {
-            name: counts[..., place] * np.exp(np.maximum(waits * (-math.log(2) / half_life), -60))
-            for place, (name, half_life) in enumerate(self.half_lives.items())
-        }
+def _timeline(
+    sources: Sequence[Trend], log: EventLog, events: np.ndarray, times: np.ndarray
+) -> Timeline:
+    """From the `events` that make the clock tick, in order of their `times`."""
+    by_item = stable_order(log.items[events])
+    ticks = times.searchsorted(times, "right").astype(np.int32)[by_item]
+    events = events[by_item]
+    starts = starts_of(count_codes(log.items[events], log.n_items))
+    users, held = log.users[events], np.zeros(log.n_users, np.float32)
+
+    # With the shortest half-life, weights run from 2⁻¹¹⁰ to 2⁹⁰, so sums stay within float32.
+    middle = 0.55 * len(events)
+    rates = np.array([1 / max(source.half_life * len(events), 1) for source in sources])
+    weigh = {source.weigh: source.weigh(log)[events] for source in sources if source.weigh}
+    sums, column = np.zeros((1 + len(events), len(sources)), np.float32), np.empty_like(ticks, "f")
+    for place, source in enumerate(sources):
+        weights = np.exp2(rates[place] * (ticks - middle), dtype=np.float32)
+        if source.weigh:
+            weights *= weigh[source.weigh]
+        count_people(starts, users, weights, held, column)
+        sums[1:, place] = column
+
+    ticks = np.append(np.int32(0), ticks)
+    debuts = np.where(np.diff(starts) > 0, ticks[np.minimum(starts[:-1] + 1, len(events))], _NEVER)
+    return Timeline(starts + 1, ticks, sums, rates, debuts.astype(np.int32), middle, len(events))
 
 
-def _return_weights(events: Rows, times: np.ndarray) -> np.ndarray:
-    """0 on a user's first day, and later less for each further event of a visit.
-
-    Newcomers work through the classics, so what returning users pick up is a trend of its own.
-    """
-    places, firsts = np.arange(len(times)), events.starts[row_codes(events.starts)]
-    opens_visit = (np.diff(times, prepend=-np.inf) > _HOUR) | (places == firsts)
-    n_in_visit = 1 + places - np.maximum.accumulate(places * opens_visit)
-    return (times - times[firsts] > _DAY) / np.sqrt(n_in_visit, dtype=np.float32)
+def _without_times(log: EventLog) -> Timeline:
+    """One entry for each item, with its number of users."""
+    counts = lengths(log.by_item)
+    return Timeline(
+        starts=np.arange(1, log.n_items + 2),
+        ticks=np.zeros(1 + log.n_items, np.int32),
+        sums=np.append(0, counts).astype(np.float32)[:, None],
+        rates=np.zeros(1),
+        debuts=np.where(counts > 0, 0, _NEVER).astype(np.int32),
+        middle=0.0,
+        n_ticks=0,
+    )

@@ -205,6 +205,15 @@ class Workers:
             waiting.clear()
             pool.shutdown(wait=False)
 
+    @contextmanager
+    def progress_bar(self, total: int, label: str) -> Iterator[Callable[[], object]]:
+        """A function to call after each of `total` steps."""
+        if not self.verbose:
+            yield lambda: None
+            return
+        with tqdm(desc=label, total=total, leave=False, mininterval=0) as bar:
+            yield bar.update
+
     def progress(self, steps: Iterable[Any], total: int, label: str) -> Iterable[Any]:
         return tqdm(steps, label, total, leave=False) if self.verbose and total > 1 else steps
 

@@ -30,6 +30,11 @@ class Record:
         """It never changes, so copies of an estimator can share it."""
         return self
 
+    def knowing(self, **values: Any) -> Self:
+        """Hand a new record those of its cached properties that were worked out to build it."""
+        vars(self).update(values)
+        return self
+
     def prepared(self) -> Self:
         """Compute the cached properties now, so that the first query does not wait for them."""
         for name in dir(type(self)):

@@ -37,17 +37,18 @@ def test_no_list_foresees_the_deal_of_the_day(log):
 
 def test_the_ranker_s_cases_know_nothing_from_their_moments_on():
     model = Recommender().fit(daily_deals())
-    events = model._state.model.interest.events
-    n_cases = 0
-    for shown, trends, batches in hold_outs(events, None):
-        for users, histories, moments, held in (make() for make in batches):
-            n_cases += len(users)
-            assert shown.times.max() < moments.min()
-            assert (trends.clock(moments) == (events.times < moments[:, None]).sum(axis=1)).all()
-            assert (histories.times <= moments.repeat(np.diff(histories.events.starts))).all()
-            # What is held out is what the user did next.
-            following = np.searchsorted(events.users, users) + np.diff(histories.events.starts)
-            assert (events.items[following] == held.columns[held.starts[:-1]]).all()
+    log = model._state.model.interest.log
+    trends, n_cases = model._state.model.interest.trends, 0
+    for shown, _, events, cases, held in (make() for make in hold_outs(log)):
+        n_cases += len(cases.users)
+        assert shown.times.max() < cases.moments.min()
+        n_earlier = (log.times[log.is_item_visit] < cases.moments[:, None]).sum(axis=1)
+        assert (trends.clock(cases.moments) == n_earlier).all()
+        has_history = cases.firsts < cases.stops
+        assert (events.times[cases.stops - 1] <= cases.moments)[has_history].all()
+        # What is held out is what the user did next.
+        assert (log.users[cases.stops] == cases.users).all()
+        assert (log.items[cases.stops] == held.columns[held.starts[:-1]]).all()
     assert n_cases > 1000
 
 
@@ -124,15 +125,12 @@ def test_a_user_s_own_events_count_up_to_the_moment_and_at_it():
 def test_with_made_up_times_the_ranker_learns_from_short_and_long_absences():
     log = serials()
     log["time"] = 86_400 * log.groupby("user").cumcount()
-    events = Recommender().fit(log)._state.model.interest.events
-    absences = []
-    for _, trends, batches in hold_outs(events, None):
-        for cases in (make() for make in batches):
-            absences += list(
-                trends.distance(cases.histories.until(cases.moments)[1], cases.moments)
-            )
-    assert np.quantile(absences, 0.1) < 0.01
-    assert np.quantile(absences, 0.9) > 0.5
+    waits = []
+    for make in hold_outs(Recommender().fit(log)._state.model.interest.log):
+        _, _, events, cases, _ = make()
+        waits += list(cases.moments - events.times[cases.stops - 1])
+    assert np.quantile(waits, 0.1) < 1
+    assert np.quantile(waits, 0.9) == 86_400
 
 
 def test_a_moment_needs_times():

@@ -28,7 +28,7 @@ from skcf._persistence.records import FORMS, MODEL_OF, Form
 from skcf._utils.records import NEVER_SAVED, Record
 from skcf.model_selection import PerUserKFold, TimeSplit
 from tests.estimators import MAKERS, quick_blend
-from tests.saved_models import answers
+from tests.saved_models import answers, sample_log
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "format_1"
 VERSION_2 = VERSION_1.with_name("format_2")
@@ -53,6 +53,19 @@ def test_a_fresh_process_gives_the_same_bits(ratings, queries, tmp_path):
     assert found == {name: answers(model, queries) for name, model in models.items()}
 
 
+def assert_same_but_for_lists(model, pairs, wanted, rtol):
+    """An old file's list model is learnt again, so only the scores of its lists may differ."""
+    found = answers(model, pairs)
+    if isinstance(model, Recommender):
+        top = model.recommend(pairs["user"], n=2)
+        first = len(pairs) if hasattr(model, "predict") else 0
+        del found[first : first + len(top)], wanted[first : first + len(top)]
+        assert top["score"].between(0, 1, inclusive="neither").all()
+        if "rating" in top:
+            assert_array_equal(top["rating"], model.predict(top[["user", "item"]]))
+    assert_allclose(found, wanted, rtol=rtol)
+
+
 @pytest.mark.parametrize(
     "name", [name for name in skcf.__all__ if hasattr(getattr(skcf, name), "fit")]
 )
@@ -60,14 +73,7 @@ def test_format_version_1_still_loads(name):
     expected = json.loads((VERSION_1 / "expected.json").read_text())
     model, pairs = load(VERSION_1 / f"{name}.skcf"), pd.DataFrame(expected["queries"])
     assert type(model).__name__ == name
-    found, wanted = answers(model, pairs), expected[name]
-    if name == "Recommender":  # Its list model is learnt again, so the lists' scores differ.
-        top = model.recommend(pairs["user"], n=2)
-        scores = slice(len(pairs), len(pairs) + len(top))
-        del found[scores], wanted[scores]
-        assert top["score"].between(0, 1, inclusive="neither").all()
-        assert_array_equal(top["rating"], model.predict(top[["user", "item"]]))
-    assert_allclose(found, wanted, rtol=1e-4)
+    assert_same_but_for_lists(model, pairs, expected[name], rtol=1e-4)
     assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), [3]).users_
 
 
@@ -75,9 +81,18 @@ def test_format_version_1_still_loads(name):
 def test_format_version_2_still_loads(path):
     expected = json.loads((VERSION_2 / "expected.json").read_text())
     model, pairs = load(path), pd.DataFrame(expected["queries"])
-    assert_allclose(answers(model, pairs), expected[path.stem], rtol=1e-3)
+    assert_same_but_for_lists(model, pairs, expected[path.stem], rtol=1e-3)
     rating = [3] if hasattr(model, "predict") else None
     assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), rating).users_
+
+
+def test_a_version_2_list_model_is_learnt_again_from_its_events():
+    X, _ = sample_log()
+    is_kept = X["user"] != "u29"
+    fresh = Recommender().fit(X[is_kept], sample_weight=1 + X.index[is_kept] % 3)
+    loaded = load(VERSION_2 / "events.skcf")
+    for options in {}, {"exclude_seen": False}, {"at": 1000}:
+        assert loaded.recommend(**options).equals(fresh.recommend(**options))
 
 
 def test_the_version_2_samples_become_every_estimator_and_record(tmp_path):

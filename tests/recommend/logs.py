@@ -38,3 +38,21 @@ def daily_deals(n_items=300, n_days=60, share=0.4, are_new=False, n_events=4800,
     items = np.where(random.random(len(users)) < share, deals[days], others)
     dates = pd.Timestamp("2025-01-01") + pd.to_timedelta(days, "D")
     return pd.DataFrame({"user": users, "item": items, "time": dates})
+
+
+def favourites(n_users=200, n_visits=20, seed=0):
+    """Each day, a user takes their own favourite with the chance 0.6, and else anything."""
+    random = np.random.default_rng(seed)
+    users, days = np.divmod(np.arange(n_users * n_visits), n_visits)
+    favourite, others = random.integers(300, size=n_users), random.integers(300, size=len(users))
+    items = np.where(random.random(len(users)) < 0.6, favourite[users], others)
+    return pd.DataFrame({"user": users, "item": items, "time": 86_400 * days + users})
+
+
+def fashions(n_events=6000, n_users=1500, seed=0):
+    """Everyone follows the fashion, which is five other items for each eighth of the log."""
+    random = np.random.default_rng(seed)
+    users, seasons = random.integers(n_users, size=n_events), 8 * np.arange(n_events) // n_events
+    in_fashion = 5 * seasons + random.integers(5, size=n_events)
+    items = np.where(random.random(n_events) < 0.4, in_fashion, random.integers(300, size=n_events))
+    return pd.DataFrame({"user": users, "item": items, "time": 4000 * np.arange(n_events)})

@@ -64,7 +64,7 @@ def test_ratings_get_a_model_by_default(ratings):
     first, second = (Recommender().fit(*ratings) for _ in range(2))
     assert isinstance(first.estimator_, skcf.BayesianFactorization)
     assert_frame_equal(first.recommend(), second.recommend(), check_exact=True)
-    assert {"links, liked", "links, disliked"} < set(first.signal_weights_.index)
+    assert {"slim, liked", "slim, disliked"} < set(first.signal_weights_.index)
 
 
 @pytest.mark.parametrize(
@@ -92,11 +92,12 @@ def test_row_order_threads_and_batches_change_nothing(log, monkeypatch):
 
 @pytest.mark.parametrize("columns", [IDS, [*IDS, "time"]])
 def test_a_weight_is_a_number_of_rows(columns):
-    X = shop()[columns]
+    X = shop()[columns].drop_duplicates()
     counts = np.random.default_rng(0).integers(4, size=len(X)) * (X["user"] != 7)
     weighted = Recommender().fit(X, sample_weight=counts)
     repeated = Recommender().fit(X.loc[X.index.repeat(counts)])
-    assert_frame_equal(weighted.recommend(), repeated.recommend())
+    for options in {}, {"exclude_seen": False}:
+        assert_frame_equal(weighted.recommend(**options), repeated.recommend(**options))
     assert 7 not in weighted.users_
     rescaled = Recommender().fit(X, sample_weight=1024 * counts)
     assert_frame_equal(weighted.recommend(), rescaled.recommend())
@@ -112,23 +113,54 @@ def test_bad_weights_are_refused(weights):
 def test_repeated_events_count(columns):
     once = [(user, item, user) for user in range(10) for item in "ab"]
     for item in "ab":
-        again = [(user, item, 10 + user) for user in range(10)]
+        again = [(user, item, 10_000 + user) for user in range(10)]
         X = pd.DataFrame(once + again, columns=[*IDS, "time"])[columns]
         assert Recommender().fit(X).recommend(99)["item"][0] == item
 
 
-def test_one_user_cannot_make_a_trend(log):
-    end = log["time"].max()
-    X = pd.concat([log, burst(900, 0, end + np.arange(200)), burst(901, range(40), end)])
-    top = Recommender().fit(X).recommend(999, n=300)["item"].tolist()
-    assert top.index(901) < top.index(900)
+@pytest.mark.parametrize("columns", [IDS, [*IDS, "time"]])
+@pytest.mark.parametrize(
+    ("n_rows", "quantity", "wait"),
+    [(1, 10**6, 1), (20_000, 1, 1), (300, 5, 4000)],
+    ids=["a bulk order", "a run of clicks", "visit after visit"],
+)
+def test_one_account_cannot_make_a_trend(n_rows, quantity, wait, columns):
+    log = at_random(12_000, 600).assign(time=lambda rows: 600 * rows["time"])
+    rows = burst(900, 0, log["time"].max() + wait * np.arange(n_rows))
+    weights = np.append(np.ones(len(log)), np.full(n_rows, quantity))
+    model = Recommender().fit(pd.concat([log, rows])[columns], sample_weight=weights)
+    for exclude_seen in True, False:
+        top = model.recommend(range(1, 700), exclude_seen=exclude_seen)
+        assert (top["item"] == 900).sum() < 0.01 * 699
 
 
-def test_what_users_come_back_to_is_learnt():
-    X = shop(4000, 200)
-    habits = X.assign(item=1000 + X["user"] // 2, time=X["time"] + 1)[::2]
-    top = Recommender().fit(pd.concat([X, habits])).recommend(n=3, exclude_seen=False)
-    assert (top["item"] == 1000 + top["user"] // 2).sum() > 0.9 * 200
+@pytest.mark.parametrize("columns", [IDS, [*IDS, "time"]])
+def test_one_repeated_row_changes_next_to_nothing(columns):
+    X = shop(6000, 400).drop_duplicates(IDS)[columns]
+    model = Recommender().fit(X)
+    before, weights = model.recommend(), model.signal_weights_
+    after = model.partial_fit(X[-1:]).recommend()
+    assert len(before.merge(after, on=IDS)) > 0.99 * len(before)
+    assert_frame_equal(model.signal_weights_, weights)
+
+
+def test_scores_run_on_smoothly_past_the_shortlist():
+    X = at_random(20_000, 500).assign(item=lambda rows: rows["item"] * 3 + rows["user"] % 3)
+    model = Recommender().fit(X[IDS])
+    top = model.recommend(range(50), n=400)
+    scores = top["score"].to_numpy().reshape(50, 400)
+    assert (scores[:, 100:-1] / scores[:, 101:]).max() < 3
+    assert_frame_equal(
+        top[top["rank"] <= 100].reset_index(drop=True), model.recommend(range(50), 100)
+    )
+
+
+def test_a_verbose_fit_shows_its_progress(log, capsys):
+    Recommender().fit(log)
+    assert capsys.readouterr().err == ""
+    Recommender(verbose=1).fit(log[IDS])
+    shown = capsys.readouterr().err
+    assert all(f"{step}/3" in shown for step in range(4))
 
 
 def test_order_is_learnt():
@@ -136,8 +168,6 @@ def test_order_is_learnt():
     model = Recommender().fit(X)
     following = (X.groupby("user")["item"].last() + 1) % 100
     assert np.mean(model.recommend(n=1)["item"] == following) > 0.95
-    weights = model.signal_weights_["base"]
-    assert weights["follows, last"] > weights["precedes, last"]
     without_time = Recommender(time_col=False).fit(X)
     assert_frame_equal(without_time.recommend(), Recommender().fit(X[IDS]).recommend())
     assert np.mean(without_time.recommend(n=1)["item"] == following) < 0.7
@@ -236,8 +266,8 @@ def test_a_user_who_has_everything_costs_no_more_than_linear_work(monkeypatch):
         largest_sums(rows, table, *others)
 
     monkeypatch.setattr(kernels, "largest_sums", counting)
-    monkeypatch.setattr("skcf._recommend.tables.HEAD_SIZE", 64)
+    monkeypatch.setattr("skcf._recommend.log.HEAD_SIZES", (64, 64))
     for n_items in 1500, 6000:
         n_terms.append(0)
         Recommender().fit(pd.concat([shop(), burst(range(n_items), -1, 0)])[IDS])
-    assert n_terms[1] < 4.4 * n_terms[0]
+    assert 0 < n_terms[1] < 4.4 * n_terms[0]

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from skcf import BaselineCF, Recommender
-from skcf._recommend import reasons, related
+from skcf._recommend import related
 from tests.estimators import MAKERS
-from tests.recommend.logs import at_random, serials, shop
+from tests.recommend.logs import at_random, favourites, serials, shop
 
 
 @pytest.fixture(scope="module")
@@ -76,12 +76,6 @@ def test_the_episode_before_is_the_reason():
     assert model.explain_for([70, 10, 11, 12], 13).because["item"][0] == 12
 
 
-def test_long_histories_are_taken_in_blocks(events, monkeypatch):
-    expected = events.explain(7, 81, n=99).because
-    monkeypatch.setattr(reasons, "blocks", lambda n, cost: [slice(0, 3), slice(3, n)])
-    assert_frame_equal(events.explain(7, 81, n=99).because, expected)
-
-
 def test_trends_are_claimed_only_where_there_are_any():
     X = at_random()
     X.loc[5900::2, "item"] = 250
@@ -89,6 +83,41 @@ def test_trends_are_claimed_only_where_there_are_any():
     trends = {item: model.explain(-1, item).trend for item in (0, 1, 2, 200, 250)}
     assert trends == {0: "popular", 1: "popular", 2: "popular", 200: None, 250: "trending"}
     assert model.explain(-1, 250, at=5000).trend != "trending"
+
+
+def test_with_dates_alone_few_items_are_trending():
+    X = at_random().assign(time=lambda rows: rows["time"] // 600 * 86_400)
+    model = Recommender().fit(X)
+    assert sum(model.explain(-1, item).trend == "trending" for item in model.items_) <= 3
+
+
+def test_an_item_that_is_yet_to_appear_has_no_reason():
+    late = pd.DataFrame({"user": range(400), "item": 900, "time": 7000})
+    model = Recommender().fit(pd.concat([at_random(), late]))
+    assert model.explain_for([1, 2], 900).trend == "trending"
+    assert str(model.explain_for([1, 2], 900, at=5000)).startswith("Nothing")
+
+
+@pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "time"]])
+def test_an_item_from_another_market_has_no_cause(columns):
+    home, abroad = at_random(), at_random(seed=1) + np.array([1000, 1000, 0])
+    model = Recommender().fit(pd.concat([home, abroad])[columns])
+    for user in range(10):
+        assert len(model.explain(user, model.recommend(user, 1)["item"][0]).because)
+        assert all(model.explain(user, item).because.empty for item in range(1000, 1200, 40))
+
+
+@pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "time"]])
+def test_a_repeat_says_how_often_and_is_not_its_own_cause(columns):
+    X = favourites()[columns]
+    model, counts = Recommender().fit(X), X[X["user"] == 7]["item"].value_counts()
+    item, count = counts.index[0], counts.iloc[0]
+    why = model.explain(7, item)
+    assert why.n_times == count
+    assert str(why).startswith(f"You have had it {count} times before.")
+    assert item not in set(why.because["item"])
+    assert model.explain_for([item, 3, item], item).n_times == 2
+    assert model.explain(7, model.recommend(7, 1)["item"][0]).n_times == 0
 
 
 def test_similar_items_are_those_of_the_same_people(model):

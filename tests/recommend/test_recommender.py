@@ -23,7 +23,7 @@ COLUMNS = ["user", "item", "rank", "score", "rating"]
 
 @pytest.fixture(params=[2048, 8], ids=["all in the head", "long tail"])
 def head_size(request, monkeypatch):
-    monkeypatch.setattr("skcf._recommend.tables.HEAD_SIZE", request.param)
+    monkeypatch.setattr("skcf._recommend.log.HEAD_SIZES", (request.param, request.param))
 
 
 def genres():

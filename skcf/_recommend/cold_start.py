@@ -5,6 +5,7 @@ their items' vectors. Then `1 + taste · vector` is how much more often than oth
 Features are regressed on both, and on an item's popularity.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from skcf._data.choice import Choice
-from skcf._data.products import scaled
+from skcf._data.products import as_rows, scaled
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import kept, lengths, row_codes
 from skcf._data.svd import sparse_singular_vectors
@@ -22,9 +23,10 @@ from skcf._features.feature_map import Described, FeatureMap
 from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
+from skcf._kernels.select import descending_keys, unpack_descending
 from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import require_array
-from skcf._utils.parallel import run_in_turn
+from skcf._utils.parallel import blocks, run_in_turn
 from skcf._utils.records import Record
 
 _RANK = 64
@@ -76,9 +78,8 @@ class Affinity(Record):
     def of_items(self, ids: np.ndarray, features: Features | None) -> tuple[np.ndarray, np.ndarray]:
         """Their expected shares of all events, and their vectors."""
         answers = self._mapped(self.item_map, Ids(ids, np.arange(len(ids)), "item"), features)
-        return (self.usual_share * np.exp(answers[:, 0])).clip(1e-30, 1), answers[
-            :, 1:
-        ] / self.strengths
+        shares = (self.usual_share * np.exp(answers[:, 0])).clip(1e-30, 1)
+        return shares, answers[:, 1:] / self.strengths
 
     def of_users(
         self, ids: np.ndarray, histories: Rows, features: Features | None
@@ -107,39 +108,76 @@ class NewItems(NamedTuple):
     vectors: np.ndarray
 
     @classmethod
-    def of(cls, affinity: Affinity, rated: np.ndarray, features: Features | None) -> "NewItems":
-        ids = rated[:0] if features is None else features.ids[look_up(rated, features.ids) < 0]
-        return cls(ids, len(rated), *affinity.of_items(ids, features))
+    def of(
+        cls, affinity: Affinity | None, rated: np.ndarray, features: Features | None
+    ) -> "NewItems":
+        if affinity is None or features is None:
+            return cls(rated[:0], len(rated), np.empty(0, np.float32), np.empty((0, 0), np.float32))
+        ids = features.ids[look_up(rated, features.ids) < 0]
+        shares = np.empty(len(ids), np.float32)
+        vectors = np.empty((len(ids), len(affinity.strengths)), np.float32)
+        for block in blocks(len(ids), cost=_RANK):
+            shares[block], vectors[block] = affinity.of_items(ids[block], features)
+        return cls(ids, len(rated), shares, vectors)
 
-    def left_out_of(self, choice: Choice) -> Choice:
-        allowed = None if choice.allowed is None else choice.allowed[: self.first_code]
-        own = (
-            x and kept(x, x.columns < self.first_code) for x in (choice.candidates, choice.excluded)
-        )
-        return Choice(choice.exclude_seen, allowed, *own)
 
-    def ranked(
-        self, tastes: np.ndarray, choice: Choice, size: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `size` items for each user, and their interest, which is 0 if they are left out."""
-        codes = np.arange(len(self.ids)) + self.first_code
+def best_cold_items(
+    new: NewItems,
+    tastes: np.ndarray | None,
+    n_unknown: int,
+    choice: Choice,
+    n_users: int,
+    size: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each user, the items with no events that could be among their `size` best.
+
+    These are the `new` ones and then `n_unknown` candidates, which have the interest 0. Also
+    returns the interest, which is −1 for an item that may not be listed.
+    """
+    first_unknown = new.first_code + len(new.ids)
+    if choice.candidates is not None:
+        offered = kept(choice.candidates, choice.candidates.columns >= new.first_code)
+    else:
+        codes = np.arange(new.first_code, first_unknown + n_unknown, dtype=np.uint32)
         if choice.allowed is not None:
-            codes = codes[choice.allowed[codes]]
-        if choice.candidates is not None:
-            codes = np.intersect1d(codes, choice.candidates.columns)
-        own = codes - self.first_code
+            codes = codes[choice.allowed[new.first_code :]]
+        if choice.excluded is not None:
+            size += lengths(choice.excluded).max()
+        unknown = codes[codes >= first_unknown][:size]
+        parts = [np.broadcast_to(unknown, (n_users, len(unknown)))]
+        if tastes is not None:
+            parts.insert(0, _most_promising(new, tastes, codes[codes < first_unknown], size))
+        offered = as_rows(np.hstack(parts))
+
+    rows, own = row_codes(offered.starts), offered.columns - np.int64(new.first_code)
+    found = np.where(choice.allows(offered), 0.0, -1.0)
+    described = np.flatnonzero((found == 0) & (own < len(new.ids)))
+    if tastes is not None:
+        for block in blocks(len(described), cost=_RANK):
+            entries = described[block]
+            products = np.einsum("ik,ik->i", tastes[rows[entries]], new.vectors[own[entries]])
+            found[entries] = new.shares[own[entries]] * _lift(products)
+
+    shape = n_users, lengths(offered).max()
+    items, interest = np.zeros(shape, np.uint32), np.full(shape, -1.0)
+    cells = rows, np.arange(len(rows)) - offered.starts[rows]
+    items[cells], interest[cells] = offered.columns, found
+    return items, interest
+
+
+def _most_promising(new: NewItems, tastes: np.ndarray, codes: np.ndarray, size: int) -> np.ndarray:
+    """Each user's `size` best among these new items, in order of code. They are taken in blocks."""
+    best = np.empty((len(tastes), 0), np.int64)
+    for block in blocks(len(codes), cost=max(4 * len(tastes), _RANK)):
+        own = codes[block] - new.first_code
         # Single precision hides the rounding of BLAS, which would follow the batch.
         with one_blas_thread():
-            products = (tastes @ self.vectors[own].T).astype(np.float32)
-        interest = self.shares[own] * _lift(products)
-        if choice.candidates is not None:
-            interest *= _has(choice.candidates, codes)
-        if choice.excluded is not None:
-            interest *= ~_has(choice.excluded, codes)
-        best = np.broadcast_to(np.arange(len(codes)), interest.shape)
-        if len(codes) > size:
-            best = np.sort(np.argpartition(-interest, size)[:, :size])
-        return codes[best].astype(np.uint32), np.take_along_axis(interest, best, 1)
+            products = (tastes @ new.vectors[own].T.astype(np.float64)).astype(np.float32)
+        interest = new.shares[own] * _lift(products)
+        best = np.hstack([best, descending_keys(interest, codes[block])])
+        if best.shape[1] > size:
+            best = np.partition(best, size - 1)[:, :size]
+    return np.sort(unpack_descending(best)[0])
 
 
 def lifts(tastes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -149,15 +187,8 @@ def lifts(tastes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def _lift(products: np.ndarray) -> np.ndarray:
     """About `1 + products`, but always positive."""
-    plain = 1 + products.astype(np.float64)
-    return (plain + np.sqrt(plain * plain + 4 * _SOFTNESS)) / (1 + np.sqrt(1 + 4 * _SOFTNESS))
-
-
-def _has(rows: Rows, codes: np.ndarray) -> np.ndarray:
-    found = np.zeros((len(rows.starts) - 1, len(codes) + 1), bool)
-    if len(codes):
-        found[row_codes(rows.starts), look_up(codes, rows.columns)] = True
-    return found[:, :-1]
+    plain = 1 + products
+    return (plain + np.sqrt(plain * plain + 4 * _SOFTNESS)) / (1 + math.sqrt(1 + 4 * _SOFTNESS))
 
 
 def _as_matrix(rows: Rows, n_items: int) -> sparse.csr_array:

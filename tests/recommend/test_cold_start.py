@@ -1,5 +1,7 @@
 """Lists that hold items with no events, and lists for users with none."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,6 +119,18 @@ def test_a_date_that_is_a_feature_is_not_the_time_of_an_event():
     rows = TRAIN[IDS].assign(date=pd.to_datetime(TRAIN["year"].astype(str), format="%Y"))
     with pytest.raises(ValueError, match="fitted with times"):
         Recommender(item_features=["date"]).fit(rows).recommend(1, at="2020-01-01")
+
+
+def test_many_new_items_take_little_memory():
+    table = pd.DataFrame({"genre": np.resize(FILMS["genre"].to_numpy(), 60_000)})
+    table.loc[FILMS.index, "genre"] = FILMS["genre"]
+    model = Recommender(item_features=table.rename_axis("item")).fit(TRAIN[IDS])
+    tracemalloc.start()
+    top = model.recommend()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(top) == 10 * len(model.users_)
+    assert peak < 4 * len(table) * len(model.users_)  # a float32 for each pair
 
 
 def test_one_described_item_among_the_rated_is_enough_to_list_others():

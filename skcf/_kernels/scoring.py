@@ -1,0 +1,362 @@
+"""The pass that makes a list, from a user's history to the interest in each of their best items.
+
+The items that are scored stand in a row: the shortlist of new items, then any of the user's own,
+then any further ones that a filter or a long list needs. Only the first two set the scales, so an
+item's score does not depend on the filters.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import inlined_step, kernel, step
+from skcf._kernels.select import NO_KEY, descending_key, keep_smallest, position_of
+from skcf._kernels.shortlist import (
+    Filter,
+    add_chart,
+    allows,
+    count_votes,
+    forget_later_rushes,
+    key_further_items,
+    key_new_items,
+    key_own_items,
+    mark_filters,
+    take_best,
+)
+from skcf._kernels.signals import (
+    NEIGHBORS,
+    OWN,
+    PRODUCT,
+    SPARSE,
+    TRAIT,
+    TREND,
+    VECTORS,
+    Histories,
+    Packed,
+    Plan,
+    Reading,
+    Work,
+    add_up,
+    add_up_for,
+    add_vector,
+    clear,
+    read_history,
+)
+from skcf._kernels.simd import LANES, clip, frexp, load, prefetch, sqrt, store, total, zero
+from skcf._kernels.trends import Timeline, latest_entry
+
+SHORTLIST = 200
+MOST_OWN = 160
+# An item from beyond the shortlist scores under this many on it. So shorter lists need none.
+N_SAFE = 100
+CONTEXTS = (
+    "base",
+    "long history",
+    "long absence",
+    "same basket",
+    "rare taste",
+    "strong evidence",
+    "no history",
+)
+NOTHING, NEW_ITEM, OWN_ITEM = range(3)
+PRODUCT_SCALE = np.float32(1 / 3)  # which brings a product to about the size of its factors
+_TYPICAL_HISTORY = 20
+_TYPICAL_EVIDENCE = 0.01
+_CHART_VOTE = 1.0
+_LEAST_INTEREST = 1e-37  # near the smallest normal float32
+
+
+class Ranking(NamedTuple):
+    """What the pass needs of a model."""
+
+    plan: Plan
+    tables: Packed
+    timeline: Timeline
+    weights: np.ndarray  # new or own × contexts × signals
+    span: float  # of the log, in seconds; 0 without times
+    end_of_tables: float  # the time of the last event that they were learnt from
+
+
+class Asked(NamedTuple):
+    """For each list."""
+
+    users: np.ndarray  # codes, or −1
+    firsts: np.ndarray  # the range of its history among the events
+    stops: np.ndarray
+    moments: np.ndarray
+    trusts: np.ndarray  # in the history, from 0 to 1
+    ticks: np.ndarray  # the log's clock at the moment
+    chart_numbers: np.ndarray
+
+
+class Charts(NamedTuple):
+    """Rows of items, the most trending first."""
+
+    of_all: np.ndarray
+    of_allowed: np.ndarray
+
+
+class Scored(NamedTuple):
+    """The items that are scored, and their signals: for every list, or only for the latest."""
+
+    items: np.ndarray  # lists × places
+    kinds: np.ndarray  # lists × places
+    values: np.ndarray  # lists × signals × places
+    interest: np.ndarray  # lists × places
+    contexts: np.ndarray  # lists × contexts
+
+
+@kernel(writes="work scored best")
+def score_lists(
+    model: Ranking,
+    events: Histories,
+    asked: Asked,
+    charts: Charts,
+    choice: Filter,
+    n_further: int,
+    work: Work,
+    scored: Scored,
+    best: np.ndarray,
+) -> None:
+    """Fill each row of `best` with descending keys of interest, in no order, and then `NO_KEY`."""
+    plan, tables, timeline = model.plan, model.tables, model.timeline
+    for row in range(len(best)):
+        kept = min(row, len(scored.items) - 1)
+        items, kinds, values = scored.items[kept], scored.kinds[kept], scored.values[kept]
+        moment, tick, chart = asked.moments[row], asked.ticks[row], asked.chart_numbers[row]
+        first, stop = asked.firsts[row], asked.stops[row]
+
+        history, n_slots = read_history(events, first, stop, moment, plan, tables, work)
+        n_slots = add_up(plan, tables, asked.users[row], history.n_own, work, n_slots)
+        has_evidence = count_votes(plan, work, n_slots)
+        if moment <= model.end_of_tables:
+            forget_later_rushes(timeline, tick, work, n_slots)
+        length = SHORTLIST + history.n_own
+        n_slots = add_chart(charts.of_all[chart], _CHART_VOTE, length, work, n_slots)
+
+        n_keys = key_new_items(timeline.debuts, tick, work, n_slots)
+        n_new = take_best(n_keys, SHORTLIST, work, items)
+        n_shortlisted = n_new
+        if not choice.exclude_seen:
+            own_items = work.own_items[: history.n_own]
+            n_keys = key_own_items(own_items, timeline.debuts, tick, history.n_past, work)
+            n_shortlisted += take_best(n_keys, MOST_OWN, work, items[n_new:])
+        n_scored = n_shortlisted
+        if n_further:
+            n_slots = mark_filters(choice, row, work, n_slots)
+            length += n_further + MOST_OWN + _n_excluded(choice, row)
+            n_slots = add_chart(charts.of_allowed[chart], 1e-3, length, work, n_slots)
+            n_keys = key_further_items(choice, timeline.debuts, tick, history.n_past, work, n_slots)
+            n_scored += take_best(n_keys, n_further, work, items[n_shortlisted:])
+
+        kinds[:] = NOTHING
+        for place in range(n_scored):
+            kinds[place] = OWN_ITEM if work.own_number[work.slot_of[items[place]]] else NEW_ITEM
+        _gather(model, items[:n_scored], asked.users[row], tick, history.n_own, work, values)
+        evidence = _root_mean_square(
+            values[0, :n_new]
+        )  # from the first signal, before it is scaled
+        _scale(plan, n_new, n_scored, values)
+        contexts = scored.contexts[kept]
+        _describe(history, evidence, has_evidence * asked.trusts[row], model.span, contexts)
+        interest = scored.interest[kept]
+        _weigh(model.weights, contexts, values, kinds[:n_scored], work.own_scores, interest)
+        _to_interest(interest[:n_scored], n_shortlisted, work.keys)
+        _keep_best(items[:n_scored], interest, choice, work, best[row])
+        clear(work, tables.n_head, n_slots)
+
+
+@inlined_step
+def _n_excluded(choice: Filter, row: int) -> int:
+    starts = choice.excluded.starts
+    return starts[row + 1] - starts[row] if len(starts) else 0
+
+
+@step
+def _gather(
+    model: Ranking,
+    items: np.ndarray,
+    user: int,
+    tick: int,
+    n_own: int,
+    work: Work,
+    values: np.ndarray,
+) -> None:
+    """Each signal's raw value for each of the items. Products come later."""
+    plan, tables, timeline = model.plan, model.tables, model.timeline
+    slots, entries = work.slots, work.entries
+    for place in range(len(items)):
+        slots[place] = work.slot_of[items[place]]
+        entries[place] = latest_entry(timeline, items[place], tick)
+
+    for signal in range(len(plan.signals)):
+        kind, view, column = plan.signals[signal]
+        out = values[signal]
+        if kind in (SPARSE, NEIGHBORS) and plan.votes[signal] == 0:
+            add_up_for(items, plan, signal, tables, user, n_own, work, out)
+        elif signal < plan.n_sums:
+            for place in range(len(items)):
+                out[place] = work.sums[signal, slots[place]]
+        elif kind == VECTORS:
+            _dot_products(tables, column, work.views[view, :n_own], items, work, out)
+        elif kind == TRAIT:
+            for place in range(len(items)):
+                out[place] = tables.traits[items[place], column]
+        elif kind == TREND:
+            fading = np.float32(np.exp2(timeline.rates[column] * (timeline.middle - tick)))
+            for place in range(len(items)):
+                out[place] = timeline.sums[entries[place], column] * fading
+
+
+@step
+def _dot_products(
+    tables: Packed,
+    first_row: int,
+    weights: np.ndarray,
+    items: np.ndarray,
+    work: Work,
+    out: np.ndarray,
+) -> None:
+    """Each item's vector times the weighted sum of the user's own."""
+    vectors, profile = tables.vectors[first_row : first_row + tables.n_vectors], work.profile
+    profile[:] = 0
+    for own in range(len(weights)):
+        place = tables.places[work.own_items[own]]
+        if place < len(vectors):
+            add_vector(vectors[place], weights[own], profile)
+
+    for number in range(len(items)):
+        place = tables.places[items[number]]
+        coming = min(tables.places[items[min(number + 4, len(items) - 1)]], len(vectors) - 1)
+        sums = zero()
+        if place < len(vectors):
+            for k in range(0, len(profile), LANES):
+                prefetch(vectors, np.int64(coming) * len(profile) + k)
+                sums += load(vectors, np.int64(place) * len(profile) + k) * load(profile, k)
+        out[number] = total(sums)
+
+
+@step
+def _scale(plan: Plan, n_new: int, n_scored: int, values: np.ndarray) -> None:
+    """Bring the raw values to a scale on which one weight suits all users."""
+    for signal in range(len(plan.signals)):
+        kind, first, second = plan.signals[signal]
+        out = values[signal]
+        if kind == PRODUCT:
+            left, right = values[first], values[second]
+            left_mean, right_mean = _mean(left[:n_new]), _mean(right[:n_new])
+            for place in range(n_scored):
+                out[place] = (left[place] - left_mean) * (right[place] - right_mean) * PRODUCT_SCALE
+            continue
+        scale = np.float32(1)
+        if kind == OWN:
+            scale = np.float32(4)
+        elif kind <= VECTORS:  # Its size follows the history's, so it is taken relative.
+            scale = 2 / (_root_mean_square(out[:n_new]) + np.float32(1e-12))
+        for k in range(0, n_scored, LANES):
+            store(
+                out, k, _arcsinh(clip(load(out, k) * scale, -16, 1e3 if kind <= VECTORS else 1e9))
+            )
+
+
+@inlined_step
+def _mean(values: np.ndarray) -> float:
+    sums = np.float32(0)
+    for place in range(len(values)):
+        sums += values[place]
+    return sums / np.float32(max(len(values), 1))  # type: ignore[return-value]
+
+
+@inlined_step
+def _root_mean_square(values: np.ndarray) -> float:
+    squares = np.float32(0)
+    for place in range(len(values)):
+        squares += values[place] * values[place]
+    return np.sqrt(squares / np.float32(max(len(values), 1)))
+
+
+@inlined_step
+def _arcsinh(x: np.ndarray) -> np.ndarray:
+    """Of a vector, to within 1e-5. The library's would take longer than the rest of the pass."""
+    mantissa, exponent = frexp(x + sqrt(x * x + 1))
+    z = (mantissa - 1) / (mantissa + 1)  # The log of the mantissa is 2·arctanh(z).
+    square = z * z
+    series = 2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9))))
+    return z * series + exponent * math.log(2)
+
+
+@step
+def _describe(
+    history: Reading, evidence: float, trust: float, span: float, contexts: np.ndarray
+) -> None:
+    """The user's situation, in the order of `CONTEXTS`. Each is about −1 to 1."""
+    has_times = span > 0
+    absence = math.log1p(min(history.wait, span)) / math.log1p(max(span, 1))
+    contexts[0] = trust
+    contexts[1] = trust * math.log(max(history.n_own, 1) / _TYPICAL_HISTORY) / 2
+    contexts[2] = trust * has_times * (2 * absence - 1)
+    contexts[3] = trust * has_times * (history.wait == 0)
+    contexts[4] = trust * 2 * history.log_rarity
+    contexts[5] = trust * math.log(evidence / _TYPICAL_EVIDENCE + 0.01) / 2
+    contexts[6] = 1 - trust
+
+
+@step
+def _weigh(
+    weights: np.ndarray,
+    contexts: np.ndarray,
+    values: np.ndarray,
+    kinds: np.ndarray,
+    own_scores: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Put each item's log-odds in `scores`. The user's own items have weights of their own."""
+    width = -(-len(kinds) // LANES) * LANES
+    for block, sums in enumerate((scores, own_scores)):
+        sums[:width] = 0
+        for signal in range(len(values)):
+            weight = np.float32(0)
+            for context in range(len(contexts)):
+                weight += contexts[context] * weights[block, context, signal]
+            add_vector(values[signal, :width], weight, sums)
+    for place in range(len(kinds)):
+        if kinds[place] == OWN_ITEM:
+            scores[place] = own_scores[place]
+
+
+@step
+def _to_interest(scores: np.ndarray, n_shortlisted: int, keys: np.ndarray) -> None:
+    """Turn log-odds into shares of the shortlist's odds, in place."""
+    highest = np.float32(-np.inf)
+    for score in scores[:n_shortlisted]:
+        highest = max(highest, score)
+    odds = 0.0
+    for place in range(len(scores)):
+        scores[place] = np.exp(min(scores[place] - highest, np.float32(0)))
+        odds += scores[place] * (place < n_shortlisted)
+    for place in range(len(scores)):
+        scores[place] = max(scores[place] / max(odds, 1), _LEAST_INTEREST)
+
+    if len(scores) > n_shortlisted > 0:
+        # The ranker has only seen shortlists, so it may not lift other items to their top.
+        for place in range(n_shortlisted):
+            keys[place] = descending_key(scores[place], place)
+        ceiling = 1.0
+        for key in keys[: keep_smallest(keys, n_shortlisted, N_SAFE)]:
+            ceiling = min(ceiling, scores[position_of(key)])
+        for place in range(n_shortlisted, len(scores)):
+            scores[place] = 1 / (1 / scores[place] + 1 / ceiling)
+
+
+@step
+def _keep_best(
+    items: np.ndarray, interest: np.ndarray, choice: Filter, work: Work, best: np.ndarray
+) -> None:
+    n_keys = 0
+    for place in range(len(items)):
+        work.keys[n_keys] = descending_key(interest[place], items[place])
+        n_keys += allows(choice, work.slot_of[items[place]], work)
+    n_best = keep_smallest(work.keys, n_keys, len(best))
+    for place in range(len(best)):
+        best[place] = work.keys[place] if place < n_best else NO_KEY

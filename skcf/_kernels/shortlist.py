@@ -1,0 +1,154 @@
+"""The middle of the pass that makes a list: from sums to the items that are worth scoring."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import inlined_step, step
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.select import descending_key, keep_smallest, position_of
+from skcf._kernels.signals import Plan, Work, slot_for
+from skcf._kernels.simd import LANES, clip, highest_lane, load, sqrt, store, zero
+from skcf._kernels.trends import Timeline, latest_entry
+
+_CANDIDATE, _EXCLUDED = 1, 2
+_RANK_OFFSET = 20  # The vote of a chart has halved by this rank.
+_LEAST_VOTE = 1e-30  # for an item that may be listed, but that nothing speaks for
+# Of the people that a steady rate would have brought an item by a past moment. On validation rows,
+# a half removed all gain from unforeseeable deals, and cost real logs under 1% of their NDCG.
+_LEAST_EARLY_SHARE = 0.5
+
+
+class Filter(NamedTuple):
+    """Which items may be listed. An array with no length, or with no rows, rules nothing out."""
+
+    allowed: np.ndarray  # by item
+    candidates: Rows  # by list
+    excluded: Rows  # by list
+    exclude_seen: bool
+
+
+@step
+def count_votes(plan: Plan, work: Work, n_slots: int) -> bool:
+    """Give each slot its sums as shares of the largest, added up. Returns whether any has one."""
+    has_votes = False
+    for signal in range(plan.n_sums):
+        if plan.votes[signal] == 0:
+            continue
+        largest = _largest(work.sums[signal], n_slots)
+        if largest > 0:
+            for k in range(0, n_slots, LANES):
+                shares = clip(load(work.sums[signal], k) / largest, 0, 1)
+                store(work.votes, k, load(work.votes, k) + sqrt(shares) * plan.votes[signal])
+            has_votes = True
+    return has_votes
+
+
+@inlined_step
+def _largest(sums: np.ndarray, n_slots: int) -> float:
+    """The largest sum, or 0. Whole vectors are read, as the spare slots hold zeros."""
+    largest = zero()
+    for k in range(0, n_slots, LANES):
+        largest = clip(load(sums, k), largest, np.inf)
+    return highest_lane(largest)
+
+
+@step
+def forget_later_rushes(timeline: Timeline, tick: int, work: Work, n_slots: int) -> None:
+    """Take the votes of items whose rush came after the tick, as the tables would give it away."""
+    for slot in range(n_slots):
+        if work.votes[slot] > 0 and work.own_number[slot] == 0:
+            item = work.item_of[slot]
+            debut = timeline.debuts[item]
+            elapsed = (tick - debut) / max(timeline.n_ticks - debut, 1)
+            by_then = timeline.sums[latest_entry(timeline, item, tick), 0]
+            in_all = timeline.sums[timeline.starts[item + 1] - 1, 0]
+            if by_then < _LEAST_EARLY_SHARE * elapsed * in_all:
+                work.votes[slot] = 0
+
+
+@step
+def add_chart(chart: np.ndarray, vote: float, length: int, work: Work, n_slots: int) -> int:
+    """Vote for the chart's top items, so that every shortlist can be filled. Returns the slots."""
+    for rank in range(min(length, len(chart))):
+        slot, n_slots = slot_for(chart[rank], work.slot_of, work.item_of, n_slots)
+        work.votes[slot] += vote * _RANK_OFFSET / (_RANK_OFFSET + rank)
+    return n_slots
+
+
+@step
+def key_new_items(debuts: np.ndarray, tick: int, work: Work, n_slots: int) -> int:
+    """Fill `keys` with the items that have votes and are not the user's own. Returns how many."""
+    n_keys = np.uint64(0)
+    for slot in range(np.uint64(n_slots)):
+        item, vote = work.item_of[slot], work.votes[slot]
+        work.keys[n_keys] = descending_key(vote, item)
+        n_keys += np.uint64((vote > 0) & (work.own_number[slot] == 0) & (debuts[item] <= tick))
+    return np.int64(n_keys)  # type: ignore[return-value]
+
+
+@step
+def key_own_items(items: np.ndarray, debuts: np.ndarray, tick: int, n_past: int, work: Work) -> int:
+    """Fill `keys` with the user's `items` that existed by the tick. Returns how many.
+
+    They had the first `n_past` by their moment, so those existed even if the clock had not moved.
+    """
+    n_keys = 0
+    for own in range(len(items)):
+        if own < n_past or debuts[items[own]] <= tick:
+            work.keys[n_keys] = descending_key(work.votes[work.slot_of[items[own]]], items[own])
+            n_keys += 1
+    return n_keys
+
+
+@step
+def key_further_items(
+    choice: Filter, debuts: np.ndarray, tick: int, n_past: int, work: Work, n_slots: int
+) -> int:
+    """Fill `keys` with the items that are not yet taken and may be listed. Returns how many."""
+    n_keys = 0
+    for slot in range(n_slots):
+        item, own_number = work.item_of[slot], work.own_number[slot]
+        has_appeared = debuts[item] <= tick or 0 < own_number <= n_past
+        is_offered = work.votes[slot] > 0 or own_number > 0
+        if is_offered and has_appeared and not work.is_taken[slot] and allows(choice, slot, work):
+            work.keys[n_keys] = descending_key(work.votes[slot], item)
+            n_keys += 1
+    return n_keys
+
+
+@step
+def take_best(n_keys: int, size: int, work: Work, items: np.ndarray) -> int:
+    """Put the items of the `size` best `keys` first in `items`. Returns how many there are."""
+    n_taken = keep_smallest(work.keys, n_keys, size)
+    for place in range(n_taken):
+        items[place] = position_of(work.keys[place])
+        work.is_taken[work.slot_of[items[place]]] = True
+    return n_taken
+
+
+@step
+def mark_filters(choice: Filter, row: int, work: Work, n_slots: int) -> int:
+    """Note one list's own candidates and excluded items in `work.marks`. Returns the slots."""
+    if len(choice.candidates.starts):
+        for item in row_of(choice.candidates, row)[0]:
+            if item < len(work.slot_of):  # Items with no events are scored elsewhere.
+                slot, n_slots = slot_for(item, work.slot_of, work.item_of, n_slots)
+                work.marks[slot] = _CANDIDATE
+                work.votes[slot] += _LEAST_VOTE
+    if len(choice.excluded.starts):
+        for item in row_of(choice.excluded, row)[0]:
+            if item < len(work.slot_of):
+                slot, n_slots = slot_for(item, work.slot_of, work.item_of, n_slots)
+                work.marks[slot] = _EXCLUDED
+    return n_slots
+
+
+@step
+def allows(choice: Filter, slot: int, work: Work) -> bool:
+    """Whether the item in a slot passes the filters, once those of this list are marked."""
+    if work.marks[slot] == _EXCLUDED or (choice.exclude_seen and work.own_number[slot] > 0):
+        return False
+    if len(choice.candidates.starts) and work.marks[slot] != _CANDIDATE:
+        return False
+    return len(choice.allowed) == 0 or choice.allowed[work.item_of[slot]]

@@ -1,0 +1,61 @@
+"""Each item's fading counts of people, as they stood at any tick of the log's clock."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._kernels.compile import kernel, step
+
+
+class Timeline(NamedTuple):
+    """An entry for each visit with an item, by item and then time. Entry 0 stands for none yet."""
+
+    starts: np.ndarray  # by item
+    ticks: np.ndarray  # the clock just after each entry
+    # Entries × trends, of which the first never fades. Later events weigh more, in place of earlier
+    # ones fading, so a sum holds until the next entry. At a tick, the count is
+    # `sum * 2**(rate * (middle - tick))`.
+    sums: np.ndarray
+    rates: np.ndarray  # by trend: halvings for each tick
+    debuts: np.ndarray  # by item: the clock just after its first event
+    middle: float
+    n_ticks: int
+
+
+@step
+def latest_entry(timeline: Timeline, item: int, tick: int) -> int:
+    """The item's last entry by that tick, or 0."""
+    if timeline.debuts[item] > tick:
+        return 0
+    low, high = timeline.starts[item], timeline.starts[item + 1] - 1
+    if timeline.ticks[high] <= tick:
+        return high
+    while high - low > 1:
+        middle = (low + high) // 2
+        is_past = timeline.ticks[middle] <= tick
+        low, high = (middle, high) if is_past else (low, middle)
+    return low
+
+
+@kernel(writes="held sums")
+def count_people(
+    starts: np.ndarray, users: np.ndarray, weights: np.ndarray, held: np.ndarray, sums: np.ndarray
+) -> None:
+    """For each item's entries, the running sum of each user's latest weight.
+
+    `held` is zeroed work space, by user.
+    """
+    for item in range(len(starts) - 1):
+        running = 0.0
+        for entry in range(starts[item], starts[item + 1]):
+            running += weights[entry] - held[users[entry]]
+            held[users[entry]] = weights[entry]
+            sums[entry] = max(running, 0)
+        for entry in range(starts[item], starts[item + 1]):
+            held[users[entry]] = 0
+
+
+@kernel(writes="entries")
+def find_entries(timeline: Timeline, items: np.ndarray, tick: int, entries: np.ndarray) -> None:
+    for place in range(len(items)):
+        entries[place] = latest_entry(timeline, items[place], tick)

@@ -1,0 +1,221 @@
+"""From a request to each user's top items: by interest and any chance of a like."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from skcf._compose.native import NativeMember
+from skcf._data.queries import Queries
+from skcf._data.sparse import lengths
+from skcf._input.ids import Ids
+from skcf._kernels.scoring import N_SAFE, SHORTLIST
+from skcf._recommend.cold_start import best_cold_items, lifts
+from skcf._recommend.model import RankingModel
+from skcf._recommend.request import Request
+from skcf._utils.parallel import ONE_THREAD, Workers
+
+_SECONDS_PER_ITEM = 2.5e-7  # that is scored
+_ITEMS_PER_BATCH = 256 * SHORTLIST
+
+
+class Lists(NamedTuple):
+    """One entry for each listed item, in order of the request's row and then of rank."""
+
+    rows: np.ndarray
+    items: np.ndarray
+    ranks: np.ndarray
+    scores: np.ndarray
+    predictions: np.ndarray  # without ratings, the scores again
+
+
+def columns_of_lists(
+    request: Request, model: RankingModel, n: int, workers: Workers
+) -> dict[str, np.ndarray]:
+    """The lists with raw ids, by the names that `recommend` gives its columns."""
+    lists = top_items(request, model, n, workers)
+    columns = {} if request.history else {"user": request.users[lists.rows]}
+    columns["item"] = request.item_ids(model)[lists.items]
+    columns |= {"rank": lists.ranks, "score": lists.scores}
+    if model.member is not None:
+        columns["rating"] = lists.predictions
+    return columns
+
+
+def table_of_lists(request: Request, model: RankingModel, n: int, workers: Workers) -> pd.DataFrame:
+    columns = columns_of_lists(request, model, n, workers)
+    table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    table.columns = _index_of(*columns).view()
+    return table
+
+
+@cache
+def _index_of(*names: str) -> pd.Index:
+    """Making an index of text takes a tenth of the time of one list."""
+    return pd.Index(names)
+
+
+def top_items(request: Request, model: RankingModel, n: int, workers: Workers) -> Lists:
+    """Each user's `n` best items, made in batches that the workers share."""
+    if len(request.users) == 0:
+        return Lists(*np.empty((3, 0), np.int64), *np.empty((2, 0)))
+    if len(request.users) == 1:
+        return _top_of_batch(request, model, n, workers)
+
+    # A batch is as wide as its widest row, so users with many candidates go together.
+    depths = np.maximum(np.broadcast_to(_depths(request, model, n), len(request.users)), SHORTLIST)
+    order = np.argsort(depths, kind="stable")
+    chunks = []
+    for chunk in workers.split(depths[order] * _SECONDS_PER_ITEM):
+        numbers = np.cumsum(depths[order[chunk]]) // _ITEMS_PER_BATCH
+        batches = np.split(order[chunk], np.flatnonzero(np.diff(numbers)) + 1)
+        chunks.append([(rows, request.of(rows)) for rows in batches])
+    shared = (model, n, workers) if len(chunks) == 1 else (model.prepared(), n, ONE_THREAD)
+    found = workers.map(_top_of_chunk, shared, chunks, "recommend")
+
+    parts = [lists for chunk_lists in found for lists in chunk_lists]
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    by_row = np.argsort(columns[0], kind="stable")
+    return Lists(*(column[by_row] for column in columns))
+
+
+def _depths(request: Request, model: RankingModel, n: int) -> np.ndarray:
+    """How many items to consider for each user, or for all alike."""
+    choice, n_items = request.choice, len(model.catalogue) + len(request.unknown_items)
+    if choice.candidates is not None:
+        return np.maximum(lengths(choice.candidates), 1)
+    depth = max(SHORTLIST, 3 * n) if model.rank_by == "interest" else n_items
+    n_allowed = n_items if choice.allowed is None else np.count_nonzero(choice.allowed)
+    return np.array([max(min(depth, n_allowed), 1)])
+
+
+def _top_of_chunk(
+    shared: tuple[RankingModel, int, Workers], batches: list[tuple[np.ndarray, Request]]
+) -> list[Lists]:
+    found = []
+    for rows, request in batches:
+        lists = _top_of_batch(request, *shared)
+        found.append(lists._replace(rows=rows[lists.rows]))
+    return found
+
+
+def _top_of_batch(request: Request, model: RankingModel, n: int, workers: Workers) -> Lists:
+    items, interest = _in_order_of_interest(request, model, n)
+    n = min(n, items.shape[1])
+    if model.member is None:
+        rows, places = np.nonzero(interest[:, :n] >= 0)
+        scores = interest[rows, places]
+        return Lists(rows, items[rows, places], places + 1, scores, scores)
+
+    scores, predictions = _rated(request, model, items, interest, n, workers)
+    best = np.argsort(-scores, kind="stable")[:, :n]  # Ties keep the order of interest.
+    rows, places = np.nonzero(np.take_along_axis(scores, best, axis=1) > -np.inf)
+    cells = rows, best[rows, places]
+    return Lists(rows, items[cells], places + 1, scores[cells], predictions[cells])
+
+
+def _in_order_of_interest(
+    request: Request, model: RankingModel, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A row of items for each user, and the interest in them. Empty places have −1."""
+    choice, depth = request.choice, int(_depths(request, model, n).max())
+    needs_further = choice.is_filtered or n > N_SAFE or model.rank_by == "rating"
+    is_order_final = model.member is None and model.affinity is None
+    size = min(n, depth) if is_order_final else depth
+    events = request.events(model)
+    items, interest = model.interest.scorer.best(
+        events, request.cases, choice, size, n_further=depth if needs_further else 0
+    )
+    if model.affinity is None and len(request.unknown_items) == 0:
+        return items, interest
+
+    tastes = None
+    if model.affinity is not None:  # Features give tastes to users who have no history.
+        histories = request.cases.distinct_items(events)
+        tastes, is_new = model.affinity.of_users(request.users, histories, model.features[0])
+        interest[is_new] *= lifts(tastes[is_new], model.affinity.vectors[items[is_new]])
+    cold = best_cold_items(
+        model.new_items, tastes, len(request.unknown_items), choice, len(items), size
+    )
+    items, interest = np.hstack([items, cold[0]]), np.hstack([interest, cold[1]])
+    order = np.argsort(-interest, axis=1, kind="stable")
+    return np.take_along_axis(items, order, 1), np.take_along_axis(interest, order, 1)
+
+
+def _rated(
+    request: Request,
+    model: RankingModel,
+    items: np.ndarray,
+    interest: np.ndarray,
+    n: int,
+    workers: Workers,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores and predicted ratings of the items that could make the top `n`; else −∞."""
+    scores, predictions = np.full((2, *items.shape), -np.inf)
+    rater = Rater(request, model, workers)
+
+    def rate(is_wanted: np.ndarray) -> None:
+        cells = np.nonzero(is_wanted & (interest >= 0) & (scores == -np.inf))
+        if len(cells[0]) == 0:
+            return
+        predictions[cells], spread = rater.rate(cells[0], items[cells])
+        if model.rank_by == "rating":
+            # A candidate that the model knows nothing about comes last.
+            scores[cells] = np.where(interest[cells] > 0, predictions[cells], model.ratings.low)
+        else:
+            margin = np.divide(predictions[cells] - model.cut, spread, 0 * spread, where=spread > 0)
+            scores[cells] = interest[cells] * ndtr(margin)
+
+    if model.rank_by == "rating":
+        rate(np.ones(items.shape[1], bool))
+        return scores, predictions
+    n_first = 2 * n
+    if len(items) == 1:  # The fixed cost of a second round outweighs a few more predictions.
+        n_first += 4
+    rate(np.arange(items.shape[1]) < n_first)
+    # A score is at most the interest, so most of the rest cannot make the list.
+    rate(interest > np.partition(scores[:, :n_first], -n)[:, [-n]])
+    return scores, predictions
+
+
+class Rater:
+    """The rating model's answers for the users of a request. A visitor is solved here, once."""
+
+    def __init__(self, request: Request, model: RankingModel, workers: Workers) -> None:
+        assert model.member is not None
+        self.request, self.model, self.workers = request, model, workers
+        self.item_ids = request.item_ids(model)
+        self.for_visitor = request.visitor and model.member.for_visitor(request.visitor)
+
+    def rate(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predicted rating and its spread, for rows of the request and codes of items."""
+        is_asked = (items < len(self.model.catalogue)) | isinstance(self.model.member, NativeMember)
+        if is_asked.all():
+            return self._ask(rows, items)
+
+        # Another library's regressor may refuse an unknown item, so biases stand in.
+        ratings, visitor = self.model.ratings, self.request.visitor
+        stars = ratings.biases.predict(self.request.cases.users[rows], np.full(len(rows), -1))
+        stars += visitor.bias() if visitor else 0
+        means, spreads = ratings.clip(ratings.stars.to_ratings(stars)), np.zeros(len(rows))
+        if is_asked.any():
+            means[is_asked], spreads[is_asked] = self._ask(rows[is_asked], items[is_asked])
+        return means, spreads
+
+    def _ask(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        model, request, items = self.model, self.request, items.astype(np.int32)
+        ids = Ids(request.users, rows, "user"), Ids(self.item_ids, items, "item")
+        codes = request.cases.users[rows], np.where(items < len(model.ratings.items), items, -1)
+        queries = Queries(model.ratings, *codes, *ids, features=model.features)
+        if request.visitor is None or self.for_visitor is None:
+            answers = model.answer(queries, self.workers, "spread")
+            assert answers.spread is not None
+            return answers.mean, answers.spread
+        answers = self.for_visitor(queries, "spread")
+        if answers.spread is not None:
+            return answers.mean, answers.spread
+        return answers.mean, np.full(
+            len(rows), request.visitor.deviation() * model.ratings.stars.unit
+        )

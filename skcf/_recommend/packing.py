@@ -1,0 +1,93 @@
+"""Signals and their tables as the plain arrays that the compiled pass reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skcf._data.products import as_rows, largest, no_rows, places_among, stacked, transposed
+from skcf._data.sparse import kept, lengths
+from skcf._kernels.rows import Rows
+from skcf._kernels.signals import BY_TIME, OWN, Packed, Plan
+from skcf._kernels.simd import padded
+from skcf._recommend.log import EventLog
+from skcf._recommend.signal import (
+    DenseTable,
+    Neighbors,
+    Product,
+    Signal,
+    Source,
+    SparseTable,
+    Trait,
+    Vectors,
+)
+from skcf._recommend.tables import Tables, sources_of
+
+
+def pack_tables(
+    signals: Sequence[Signal], tables: Tables, log: EventLog
+) -> tuple[Packed, dict[Source, int]]:
+    """The tables, and where each source's starts among those of its kind."""
+    first_rows: dict[Source, int] = {}
+    parts = [no_rows(0)]
+    for source, table in zip(sources_of(signals, SparseTable), tables.sparse, strict=True):
+        first_rows[source] = sum(len(lengths(part)) for part in parts)
+        parts.append(_by_speaker(table.rows, source.longest))
+    for neighbors in sources_of(signals, Neighbors):
+        first_rows[neighbors] = sum(len(lengths(part)) for part in parts)
+        parts += neighbors.count(log)
+
+    n_head, n_vectors = len(tables.head), len(tables.common_items)
+    traits = sources_of(signals, Trait)
+    for number, dense in enumerate(sources_of(signals, DenseTable)):
+        first_rows[dense] = number * n_head
+    for number, vectors in enumerate(sources_of(signals, Vectors)):
+        first_rows[vectors] = number * n_vectors
+    counts = np.zeros((log.n_items, len(traits)), np.float32)
+    for column, trait in enumerate(traits):
+        first_rows[trait], counts[:, column] = column, trait.count(log)
+
+    typical_count = np.exp(np.average(np.log(log.item_counts), weights=log.item_counts))
+    packed = Packed(
+        sparse=stacked(parts),
+        dense=tables.dense.reshape(len(tables.dense) * n_head, padded(n_head)),
+        vectors=tables.vectors.reshape(len(tables.vectors) * n_vectors, tables.vectors.shape[2]),
+        places=places_among(tables.common_items, log.n_items),
+        traits=counts,
+        rarities=np.sqrt(typical_count / log.item_counts, dtype=np.float32),
+        n_head=n_head,
+        n_vectors=n_vectors,
+    )
+    return packed, first_rows
+
+
+def _by_speaker(table: Rows, longest: int) -> Rows:
+    """For each item, about the `longest` that it speaks for most."""
+    n_items = len(lengths(table))
+    rows = transposed(table, n_items)
+    long, least = np.flatnonzero(lengths(rows) > longest), np.zeros(n_items, np.float32)
+    least[long] = largest(as_rows(long[:, None]), rows, n_items, longest)[1][:, -1]
+    return kept(rows, rows.values >= np.repeat(least, lengths(rows)))
+
+
+def plan_of(signals: Sequence[Signal], first_rows: dict[Source, int], span: float) -> Plan:
+    """`first_rows` say where each source's table starts, and `span` is the log's, in seconds."""
+    views = list(dict.fromkeys(signal.view for signal in signals))
+    names = [signal.name for signal in signals]
+    numbers = np.zeros((len(signals), 3), np.int64)
+    for row, signal in zip(numbers, signals, strict=True):
+        source = signal.source
+        if isinstance(source, Product):
+            row[:] = signal.kind, names.index(source.first), names.index(source.second)
+        else:
+            row[:] = signal.kind, views.index(signal.view), first_rows.get(source, 0)
+    n_sums = sum(signal.kind <= OWN for signal in signals)
+    votes = np.array([signal.votes for signal in signals], np.float32)
+    if not any(signal.votes and signal.kind < OWN for signal in signals):
+        votes[:n_sums] = 1  # Else only the chart would offer new items.
+    return Plan(
+        views=np.array([(view.counts, view.fades) for view in views], np.int64).reshape(-1, 2),
+        half_lives=np.array([v.half_life * (span if v.fades == BY_TIME else 1.0) for v in views]),
+        signals=numbers,
+        votes=votes,
+        n_sums=n_sums,
+    )

@@ -1,0 +1,105 @@
+"""What lists are asked for: the arguments of `recommend`, from raw ids and times to codes."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from skcf._base.cold_start import ColdStartWarning
+from skcf._data.choice import Choice, Filters
+from skcf._data.moments import is_last_event, just_after, not_before_the_log, read_at
+from skcf._data.visitor import Visitor
+from skcf._input.ids import Ids
+from skcf._kernels.signals import Histories
+from skcf._recommend.model import RankingModel
+from skcf._recommend.scorer import Cases
+
+
+class Request(NamedTuple):
+    """A list for each of some users. A visitor is one unknown user who brings a history."""
+
+    users: np.ndarray  # raw ids
+    cases: Cases
+    choice: Choice  # among the catalogue, and then the `unknown_items`
+    unknown_items: np.ndarray  # the raw ids of candidates that the model knows nothing about
+    history: Histories | None = None  # a visitor's events
+    visitor: Visitor | None = None  # their ratings, if the model has any
+
+    def of(self, rows: np.ndarray) -> "Request":
+        """The request of some of the users."""
+        users, cases, choice = self.users[rows], self.cases.of(rows), self.choice.of(rows)
+        return self._replace(users=users, cases=cases, choice=choice)
+
+    def events(self, model: RankingModel) -> Histories:
+        """Those that the `cases` point into."""
+        return self.history or model.interest.log.histories
+
+    def item_ids(self, model: RankingModel) -> np.ndarray:
+        """The raw id of each item that can be listed, by code."""
+        if len(self.unknown_items) == 0:
+            return model.catalogue
+        return np.concatenate([model.catalogue, self.unknown_items])
+
+
+def read_request(
+    model: RankingModel,
+    users: Any,
+    candidates: Any = None,
+    exclude: Any = None,
+    exclude_seen: bool = True,
+    at: Any = None,
+) -> Request:
+    known = model.ratings.users
+    filters = Filters.read(candidates, exclude, exclude_seen, model.layout, known)
+    if users is not None:
+        asked = Ids.of(users, "user")
+        if len(asked.vocabulary) < len(asked.codes):
+            asked = Ids(asked.vocabulary, pd.unique(asked.codes), "user")
+    elif filters.candidates is not None and filters.candidates.users is not None:
+        asked = Ids.each(filters.candidates.users.vocabulary, "user")
+    else:
+        asked = Ids.each(known, "user")
+    codes = asked.codes_in(known)
+    cases = model.cases(codes, read_moments(model, asked, codes, at))
+    return make_request(model, asked, cases, filters)
+
+
+def make_request(model: RankingModel, asked: Ids, cases: Cases, filters: Filters) -> Request:
+    """The request for these `cases`, whose users have the raw ids `asked`."""
+    n_known, unknown = len(model.catalogue), model.catalogue[:0]
+    if filters.candidates is not None:
+        offered = filters.candidates.items.vocabulary
+        unknown = offered[model.item_codes(Ids.each(offered, "item")) < 0]
+        if 0 < len(unknown) == len(offered):
+            example = model.ratings.items[:1].tolist()[0]
+            message = f"None of the candidates is among the model's items, such as {example!r}."
+            warnings.warn(message, ColdStartWarning, stacklevel=4)
+
+    def encode(items: Ids) -> np.ndarray:
+        codes = model.item_codes(items)
+        if len(unknown) == 0:
+            return codes
+        places = items.codes_in(unknown)
+        return np.where(places < 0, codes, n_known + places)
+
+    choice = filters.choice(asked, encode, n_known + len(unknown))
+    return Request(asked.raw, cases, choice, unknown)
+
+
+def read_moments(model: RankingModel, asked: Ids, codes: np.ndarray, at: Any) -> np.ndarray:
+    """The moment of each user's list. `codes` are those of the users who are `asked` about."""
+    log, trends = model.interest.log, model.interest.trends
+    if at is None:
+        return np.full(len(codes), trends.now)
+    if log.times is None:
+        raise ValueError(
+            "at= needs a model that was fitted with times. Add a time column to X, and set "
+            "time_col if it has no usual name."
+        )
+    if is_last_event(at):
+        moments = np.where(codes >= 0, log.times[log.starts[codes + 1] - 1], np.nan)
+        moments = not_before_the_log(moments, trends.times[0])
+    else:  # A time that the caller names includes the events at it, as the default does.
+        moments = just_after(read_at(at, asked, near=trends.now))
+    return np.where(np.isnan(moments), trends.now, moments)

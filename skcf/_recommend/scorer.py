@@ -1,0 +1,189 @@
+"""The calls of the compiled pass that makes lists, with its charts and its work space."""
+
+from collections import deque
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from skcf._data.choice import Choice
+from skcf._data.sparse import entries_between, lengths, pair_keys, row_codes
+from skcf._kernels import scoring
+from skcf._kernels.compile import read_only
+from skcf._kernels.rows import Rows
+from skcf._kernels.scoring import CONTEXTS, MOST_OWN, SHORTLIST, Asked, Charts, Scored
+from skcf._kernels.select import unpack_descending
+from skcf._kernels.shortlist import Filter
+from skcf._kernels.signals import N_NEIGHBORS, NO_SLOT, PRODUCT, Histories, Work
+from skcf._kernels.simd import LANES, aligned_zeros, padded
+from skcf._recommend.log import EventLog
+from skcf._recommend.packing import pack_tables, plan_of
+from skcf._recommend.ranker import Ranker
+from skcf._recommend.tables import Tables
+from skcf._recommend.trends import Trends
+
+_NO_ROWS = read_only(Rows(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32)))
+_ALL = np.empty(0, bool)
+
+
+class Cases(NamedTuple):
+    """Lists to be made, each from a run of one user's events."""
+
+    users: np.ndarray  # int32 codes, or −1
+    firsts: np.ndarray
+    stops: np.ndarray
+    moments: np.ndarray  # zeros without times
+    trusts: np.ndarray  # in each history, from 0 to 1
+
+    def of(self, rows: np.ndarray | slice) -> "Cases":
+        return Cases(*(column[rows] for column in self))
+
+    def distinct_items(self, events: Histories) -> Rows:
+        """The items of each history, in order of code."""
+        starts, entries = entries_between(self.firsts, self.stops)
+        keys = np.unique(pair_keys(row_codes(starts), events.items[entries]))
+        starts = keys.searchsorted(pair_keys(np.arange(len(starts)), 0))
+        return Rows(starts, keys.astype(np.uint32), np.ones(len(keys), np.float32))
+
+
+class Scorer:
+    def __init__(
+        self, ranker: Ranker, tables: Tables, log: EventLog, trends: Trends, span: float
+    ) -> None:
+        """The `tables` are of this `log`. The `trends` and the `span` may be of a longer one."""
+        self.trends, self.head = trends, tables.head
+        self.n_users, self.n_items = log.n_users, log.n_items
+        packed, self.first_rows = pack_tables(ranker.signals, tables, log)
+        self.first_rows |= {source: column for column, source in enumerate(trends.sources)}
+        model = scoring.Ranking(
+            plan=plan_of(ranker.signals, self.first_rows, span),
+            tables=packed,
+            timeline=trends.timeline,
+            weights=ranker.weights,
+            span=span,
+            end_of_tables=-np.inf if log.times is None else float(log.times.max()),
+        )
+        self.model: scoring.Ranking = read_only(model)
+        # Setting up work space takes longer than one list, so each call leaves it for the next.
+        self._spare_work: deque[Work] = deque()
+
+    def best(
+        self, events: Histories, cases: Cases, choice: Choice, size: int, n_further: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each list's `size` best items in order, and the interest in them, or −1 for none.
+
+        They come from the shortlist, and from the `n_further` most promising items beyond it.
+        """
+        keys, work = np.empty((len(cases.users), size), np.int64), self._take_work()
+        self._run(events, cases, choice, n_further, work, 1, keys)
+        self._spare_work.append(work)
+        keys.sort()
+        items, interest = unpack_descending(keys)
+        return items, np.where(interest > 0, interest, np.float64(-1))
+
+    def signals(self, events: Histories, cases: Cases, choice: Choice) -> Scored:
+        """Each list's shortlist, with the values of its signals."""
+        n_lists, work = len(cases.users), self._take_work()
+        scored = self._run(
+            events, cases, choice, 0, work, n_lists, np.empty((n_lists, 0), np.int64)
+        )
+        self._spare_work.append(work)
+        return scored
+
+    def signals_and_views(
+        self, events: Histories, case: Cases, choice: Choice, own: np.ndarray
+    ) -> tuple[Scored, np.ndarray]:
+        """For one list: the shortlist and one further item; and the weights of its `own` items.
+
+        Those are its distinct items in order of code, and have a row for each signal's view.
+        """
+        work = self._take_work()
+        scored = self._run(events, case, choice, 1, work, 1, np.empty((1, 0), np.int64))
+        views = work.views[:, np.argsort(work.own_items[: len(own)])]
+        self._spare_work.append(work)
+        kinds, view_numbers, _ = self.model.plan.signals.T
+        return scored, views[np.where(kinds == PRODUCT, 0, view_numbers)]
+
+    def _run(
+        self,
+        events: Histories,
+        cases: Cases,
+        choice: Choice,
+        n_further: int,
+        work: Work,
+        n_kept: int,
+        best: np.ndarray,
+    ) -> Scored:
+        """Run the pass, which fills `best` with keys, and keeps the signals of `n_kept` lists."""
+        n_further = min(n_further, self.n_items)
+        width = padded(SHORTLIST + (0 if choice.exclude_seen else MOST_OWN) + n_further)
+        scored = Scored(
+            items=np.zeros((n_kept, width), np.uint32),
+            kinds=np.zeros((n_kept, width), np.uint8),
+            values=np.zeros((n_kept, len(self.model.plan.signals), width), np.float32),
+            interest=np.zeros((n_kept, width), np.float32),
+            contexts=np.zeros((n_kept, len(CONTEXTS)), np.float32),
+        )
+        ticks = self.trends.clock(cases.moments)
+        charts, chart_rows = self._charts(cases, ticks, choice, n_further)
+        filters = Filter(
+            allowed=_ALL if choice.allowed is None else choice.allowed,
+            candidates=choice.candidates or _NO_ROWS,
+            excluded=choice.excluded or _NO_ROWS,
+            exclude_seen=choice.exclude_seen,
+        )
+        asked = Asked(*cases, ticks, chart_rows)
+        scoring.score_lists(
+            self.model, events, asked, charts, filters, n_further, work, scored, best
+        )
+        return scored
+
+    def _charts(
+        self, cases: Cases, ticks: np.ndarray, choice: Choice, n_further: int
+    ) -> tuple[Charts, np.ndarray]:
+        """The tops of the charts that held at these ticks, and the row of each list's."""
+        numbers = self.trends.chart_numbers(ticks)
+        if len(numbers) == 1 or numbers.min() == numbers.max():
+            chart = self.trends.chart(int(numbers[0]))
+            allowed = chart if choice.allowed is None else chart[choice.allowed[chart]]
+            return Charts(chart[None], allowed[None]), numbers * 0
+
+        length = SHORTLIST + MOST_OWN + n_further + (cases.stops - cases.firsts).max()
+        if choice.excluded is not None:
+            length += lengths(choice.excluded).max()
+        distinct, rows = np.unique(numbers, return_inverse=True)
+        charts = allowed = [self.trends.chart(number) for number in distinct.tolist()]
+        if choice.allowed is not None:
+            allowed = [chart[choice.allowed[chart]] for chart in charts]
+        tops = (np.array([chart[:length] for chart in each]) for each in (charts, allowed))
+        return Charts(*tops), rows
+
+    def _take_work(self) -> Work:
+        with suppress(IndexError):
+            return self._spare_work.pop()
+        plan, tables = self.model.plan, self.model.tables
+        n_items = len(tables.places)
+        n_slots = padded(n_items) + LANES  # Slots are read by whole vectors, and one is spare.
+        slot_of, item_of = np.full(n_items, NO_SLOT), np.zeros(n_slots, np.uint32)
+        slot_of[self.head], item_of[: len(self.head)] = np.arange(len(self.head)), self.head
+        return Work(
+            slot_of=slot_of,
+            item_of=item_of,
+            own_number=np.zeros(n_slots, np.int32),
+            is_taken=np.zeros(n_slots, bool),
+            marks=np.zeros(n_slots, np.uint8),
+            sums=aligned_zeros(plan.n_sums, n_slots + LANES),
+            votes=aligned_zeros(n_slots),
+            own_items=np.zeros(n_items, np.uint32),
+            last_visits=np.zeros(n_items, np.int32),
+            views=np.zeros((len(plan.views), n_items), np.float32),
+            by_item=np.zeros(n_items, np.float32),
+            rows=np.zeros(n_items + N_NEIGHBORS, np.int64),
+            row_weights=np.zeros(n_items + N_NEIGHBORS, np.float32),
+            overlaps=np.zeros(self.n_users, np.float32),
+            keys=np.zeros(max(n_slots, self.n_users + 1), np.int64),
+            profile=aligned_zeros(tables.vectors.shape[1]),
+            slots=np.zeros(n_items, np.uint32),
+            entries=np.zeros(n_items, np.uint32),
+            own_scores=aligned_zeros(n_slots),
+        )

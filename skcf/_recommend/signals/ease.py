@@ -1,0 +1,33 @@
+"""People who have your items also have this, less what other items explain: EASE (Steck 2019).
+
+Each of the most popular items is regressed on all the others, in closed form.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from skcf._data.products import among, gram_matrix
+from skcf._recommend.log import EventLog
+from skcf._recommend.signal import DISLIKED, LIKED, DenseTable, Product, Signal
+
+
+def _weights(log: EventLog) -> np.ndarray:
+    gram = gram_matrix(among(log.by_user, log.head, log.n_items), len(log.head))
+    gram[np.diag_indices_from(gram)] += len(log.by_user.columns) ** 0.5
+    # That ridge keeps the condition number near √pairs at worst, so float32 will do.
+    factor, _ = lapack.spotrf(gram.T, overwrite_a=True)
+    upper, _ = lapack.spotri(factor, overwrite_c=True)
+    weights = upper.T + upper
+    weights /= -upper.diagonal()
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+TABLE = DenseTable("ease", _weights)
+SIGNALS = [
+    Signal("ease", TABLE, prior=0.4, votes=0.5),
+    Signal("ease, liked", TABLE, LIKED, prior=0.1),
+    Signal("ease, disliked", TABLE, DISLIKED, prior=-0.1),
+    Signal("ease, squared", Product("ease", "ease")),
+    Signal("ease × popularity", Product("ease", "popularity")),
+]

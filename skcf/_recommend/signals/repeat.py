@@ -1,0 +1,40 @@
+"""You had it before: on how many visits, how lately, and whether people come back to it.
+
+These speak only for the user's own items, which are listed with `exclude_seen=False`.
+"""
+
+import numpy as np
+
+from skcf._kernels.signals import BY_TIME, BY_VISITS, VISITS
+from skcf._recommend.log import EventLog
+from skcf._recommend.signal import HAS, LATEST, QUANTITY, RECENT, Own, Signal, Trait, View
+
+_SHRINKAGE = 20  # visits
+
+
+def _repeat_rates(log: EventLog) -> np.ndarray:
+    """Of its users' later visits, the percentage that had the item again.
+
+    Without times, it is the share of each user's visits with it that came after the first.
+    """
+    again, chances = 1 - 1 / log.n_visits, np.ones(len(log))
+    if log.times is not None:
+        is_first = log.previous < 0
+        later_visits = log.visit_numbers[log.starts[log.users + 1] - 1] - log.visit_numbers
+        again, chances = log.is_item_visit & ~is_first, is_first * later_visits
+    usual = again.sum() / max(chances.sum(), 1)
+    n_again = np.bincount(log.items, again, log.n_items)
+    n_chances = np.bincount(log.items, chances, log.n_items)
+    return 100 * (n_again + _SHRINKAGE * usual) / (n_chances + _SHRINKAGE)
+
+
+SIGNALS = [
+    Signal("own", Own(), HAS),
+    Signal("own, visits", Own(), View(VISITS), prior=0.8, votes=1),
+    Signal("own, recent visits", Own(), View(VISITS, BY_VISITS, half_life=8), prior=0.2, votes=1),
+    Signal("own, lately", Own(), View(VISITS, BY_TIME, half_life=0.04)),
+    Signal("own, quantity", Own(), QUANTITY),
+    Signal("own, latest", Own(), LATEST),
+    Signal("own, recent", Own(), RECENT, prior=0.1),
+    Signal("repeat rate", Trait(_repeat_rates), needs=lambda log: log.has_repeats),
+]

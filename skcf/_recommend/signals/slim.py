@@ -1,0 +1,73 @@
+"""People who have your items also have this: a sparse regression of each item on its nearest ones.
+
+It is a quick form of SLIM (Ning and Karypis 2011), and reaches every item of the catalogue.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from skcf._data.products import as_rows, largest, positive_rows, scaled
+from skcf._data.sparse import row_codes, select_rows
+from skcf._kernels.products import regress_in_turn
+from skcf._kernels.rows import Rows
+from skcf._recommend.log import EventLog
+from skcf._recommend.signal import (
+    DISLIKED,
+    LIKED,
+    QUANTITY,
+    RARE,
+    RECENT,
+    Product,
+    Signal,
+    SparseTable,
+)
+
+_MOST_NEIGHBORS = 128
+_NEIGHBORS_PER_USER = 8  # A rare item has too little evidence for many.
+_RIDGE = 3.0
+_USER_POWER = 0.05  # A user with many items says a little less about each pair of them.
+_COUNT_POWER = 0.25  # A cosine with a rare item is more often a fluke.
+
+
+def _regressions(log: EventLog) -> Callable[[np.ndarray], Rows]:
+    discounts = log.user_counts**-_USER_POWER
+    by_item, scales = _unit_rows(log.by_item, discounts)
+    short_columns, _ = _unit_rows(log.short_columns, discounts)
+    lifts = log.item_counts**_COUNT_POWER
+    by_user = scaled(log.short_rows, discounts, scales * lifts)
+    size = min(_MOST_NEIGHBORS, log.n_items)
+
+    def regress(items: np.ndarray) -> Rows:
+        users, selves = select_rows(by_item, items), as_rows(items[:, None])
+        neighbors, weights = largest(users, by_user, log.n_items, size, skipped=selves)
+        weights /= lifts[neighbors]  # Now they are cosines.
+        weights *= np.arange(size) < _NEIGHBORS_PER_USER * log.item_counts[items, None]
+        fitted = np.zeros(log.n_users, np.float32)
+        regress_in_turn(short_columns, neighbors, _RIDGE, fitted, weights)
+        # Halfway back from columns of length 1, which did best on validation rows.
+        weights *= (log.item_counts[items, None] / log.item_counts[neighbors]) ** 0.25
+        return positive_rows(neighbors, weights)
+
+    return regress
+
+
+def _unit_rows(by_item: Rows, discounts: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """Each item's discounted users, scaled to length 1; and those scales."""
+    n_items = len(by_item.starts) - 1
+    squares = np.bincount(row_codes(by_item.starts), discounts[by_item.columns] ** 2, n_items)
+    scales = np.where(squares > 0, squares, 1) ** -0.5
+    return scaled(by_item, scales, discounts), scales
+
+
+TABLE = SparseTable("slim", _regressions, longest=512)
+SIGNALS = [
+    Signal("slim", TABLE, prior=0.8, votes=1),
+    Signal("slim, rare", TABLE, RARE),
+    Signal("slim, liked", TABLE, LIKED, prior=0.2),
+    Signal("slim, disliked", TABLE, DISLIKED, prior=-0.2),
+    Signal("slim, quantity", TABLE, QUANTITY, prior=0.1, needs=lambda log: log.times is None),
+    Signal("slim, recent", TABLE, RECENT, prior=0.2, votes=1),
+    Signal("slim, squared", Product("slim", "slim")),
+    Signal("slim × popularity", Product("slim", "popularity")),
+]
