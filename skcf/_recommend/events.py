@@ -59,7 +59,9 @@ class Events(Record):
             return cls(ratings, pairs, weights, None, np.add.reduceat(n_rows, firsts))
         # Events at one time are shuffled: in order of id, they would look like a sequence.
         users, times = cells[firsts] >> 32, times[firsts]
-        by_time = _order(times, lots(ratings.item_codes[pairs], users), pairs)
+        shuffled = stable_order((lots(ratings.item_codes[pairs], users) * 2**31).astype(np.int32))
+        time_ranks = np.unique(times, return_inverse=True)[1]
+        by_time = shuffled[stable_order(time_ranks[shuffled])]
         order = by_time[stable_order(users[by_time])]
         return cls(ratings, pairs[order], weights[order], times[order])
 

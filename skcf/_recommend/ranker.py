@@ -22,7 +22,9 @@ from skcf._utils.records import Record
 
 _PENALTY = 15.0  # On validation rows, 5 and 50 were as good to within 0.3% of NDCG.
 _MOST_STEPS = 20
-_TOLERANCE = 1e-3  # The last step promises less than this share of the loss.
+# Shares of the loss. A step that promises less than the first is short, and than the second, last.
+_NEAR = 1e-2
+_TOLERANCE = 5e-4
 
 
 class Examples(NamedTuple):
@@ -83,19 +85,22 @@ class Ranker(Record):
 
 
 def _fit_softmax(batches: Sequence[Examples], prior: np.ndarray, run: Run) -> np.ndarray:
-    def evaluate(weights: np.ndarray) -> tuple[float, list[np.ndarray]]:
+    def evaluate(weights: np.ndarray) -> tuple[float, list[list[np.ndarray]]]:
         parts = results_of([partial(_loss_and_chances, batch, weights) for batch in batches], run)
         penalty = _PENALTY / 2 * np.square(weights - prior).sum()
         return penalty + sum(loss for loss, _ in parts), [chances for _, chances in parts]
 
-    weights = prior
+    weights, promise = prior, np.inf
     loss, chances = evaluate(weights)
     for _ in range(_MOST_STEPS):
-        tasks = [partial(_slopes, *both) for both in zip(batches, chances, strict=True)]
-        gradient, hessian = (sum(terms) for terms in zip(*results_of(tasks, run), strict=True))
+        pairs = list(zip(batches, chances, strict=True))
+        gradient = sum(results_of([partial(_gradient, *pair) for pair in pairs], run))
         gradient = (gradient + _PENALTY * (weights - prior)).ravel()
-        step = np.linalg.solve(hessian + _PENALTY * np.eye(prior.size), gradient)
-        is_last = gradient @ step / 2 < _TOLERANCE * loss
+        if promise > _NEAR * loss:  # After a short step, the Hessian has hardly changed.
+            hessian = sum(results_of([partial(_hessian, *pair) for pair in pairs], run))
+            factors = linalg.lu_factor(hessian + _PENALTY * np.eye(prior.size))
+        step = linalg.lu_solve(factors, gradient)
+        promise = gradient @ step / 2  # what the step would take off a quadratic loss
         step = step.reshape(prior.shape)
         for _ in range(_MOST_STEPS):  # Far from the optimum, a whole step may overshoot.
             new_loss, chances = evaluate(weights - step)
@@ -103,13 +108,13 @@ def _fit_softmax(batches: Sequence[Examples], prior: np.ndarray, run: Run) -> np
                 break
             step /= 2
         weights, loss = weights - step, new_loss
-        if is_last:
+        if promise < _TOLERANCE * loss:
             break
     return weights
 
 
-def _loss_and_chances(batch: Examples, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """The cross-entropy of the held-out events, and the softmax over the blocks side by side."""
+def _loss_and_chances(batch: Examples, weights: np.ndarray) -> tuple[float, list[np.ndarray]]:
+    """The cross-entropy of the held-out events, and each block's part of the softmax."""
     parts = []
     for block, block_weights in zip(batch.blocks, weights, strict=True):
         by_list = (batch.contexts @ block_weights).astype(np.float32)
@@ -120,27 +125,30 @@ def _loss_and_chances(batch: Examples, weights: np.ndarray) -> tuple[float, np.n
     totals = odds.sum(axis=1, keepdims=True)
     hits = np.hstack([block.hits for block in batch.blocks])
     losses = (hits * (np.log(totals) - scores)).sum(axis=1, dtype=np.float64)
-    return float(batch.importances @ losses), odds / totals
+    ends = np.cumsum([part.shape[1] for part in parts])
+    return float(batch.importances @ losses), np.hsplit(odds / totals, ends[:-1])
 
 
-def _slopes(batch: Examples, all_chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient and the Hessian of that cross-entropy.
+def _gradient(batch: Examples, chances: list[np.ndarray]) -> np.ndarray:
+    """Of the cross-entropy. A weight's feature is a context times a signal."""
+    weighted = batch.importances[:, None] * batch.contexts
+    errors = [
+        (block.values @ (own_chances - block.hits)[..., None])[..., 0]
+        for block, own_chances in zip(batch.blocks, chances, strict=True)
+    ]
+    return weighted.T @ np.array(errors)
 
-    A weight's feature is a context times a signal, and the Hessian is the features' covariance.
-    """
-    blocks, contexts, importances = batch
-    weighted = importances[:, None] * contexts
-    context_pairs = weighted[..., None] * contexts[:, None]
-    gradients, means, moments, first = [], [], [], 0
-    for block in blocks:
-        chances = all_chances[:, first : first + block.hits.shape[1]]
-        first += block.hits.shape[1]
-        sums = block.values @ np.stack([chances, block.hits], axis=2)
-        expected, observed = sums[..., 0], sums[..., 1]
-        gradients.append(weighted.T @ (expected - observed))
+
+def _hessian(batch: Examples, chances: list[np.ndarray]) -> np.ndarray:
+    """Of the cross-entropy: the covariance of the features under the softmax."""
+    contexts = batch.contexts * np.sqrt(batch.importances)[:, None]
+    context_pairs = contexts[..., None] * contexts[:, None]
+    means, moments = [], []
+    for block, own_chances in zip(batch.blocks, chances, strict=True):
+        weighted = block.values * own_chances[:, None]
+        expected = (block.values @ own_chances[..., None])[..., 0]
         means.append((contexts[..., None] * expected[:, None]).reshape(len(contexts), -1))
-        squares = (block.values * chances[:, None]) @ block.values.mT
-        moment = np.tensordot(context_pairs, squares, (0, 0)).swapaxes(1, 2)
-        moments.append(moment.reshape(means[-1].shape[1], -1))
-    all_means = np.hstack(means) * np.sqrt(importances)[:, None]
-    return np.array(gradients), linalg.block_diag(*moments) - all_means.T @ all_means
+        moment = np.tensordot(context_pairs, weighted @ block.values.mT, (0, 0))
+        moments.append(moment.swapaxes(1, 2).reshape(means[-1].shape[1], -1))
+    all_means = np.hstack(means)
+    return linalg.block_diag(*moments) - all_means.T @ all_means
