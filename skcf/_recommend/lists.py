@@ -17,7 +17,8 @@ from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
 from skcf._utils.parallel import ONE_THREAD, Workers
 
-_SECONDS_PER_ITEM = 2.5e-7  # that is scored
+_SECONDS_PER_ITEM = 1.5e-7  # that is scored
+_SECONDS_PER_EVENT = 1e-6  # of a history
 _ITEMS_PER_BATCH = 256 * SHORTLIST
 
 
@@ -67,8 +68,10 @@ def top_items(request: Request, model: RankingModel, n: int, workers: Workers) -
     # A batch is as wide as its widest row, so users with many candidates go together.
     depths = np.maximum(np.broadcast_to(_depths(request, model, n), len(request.users)), SHORTLIST)
     order = np.argsort(depths, kind="stable")
+    n_events = request.cases.stops - request.cases.firsts
+    costs = depths * _SECONDS_PER_ITEM + n_events * _SECONDS_PER_EVENT
     chunks = []
-    for chunk in workers.split(depths[order] * _SECONDS_PER_ITEM):
+    for chunk in workers.split(costs[order]):
         numbers = np.cumsum(depths[order[chunk]]) // _ITEMS_PER_BATCH
         batches = np.split(order[chunk], np.flatnonzero(np.diff(numbers)) + 1)
         chunks.append([(rows, request.of(rows)) for rows in batches])

@@ -22,6 +22,7 @@ _LONGEST_COLUMN = 128
 _WIDEST_RATIO = 1e12  # of a weight to the typical one, which keeps sums within float32
 # Under this share of the events, repeats or unusual quantities are strays, and get no signal.
 _STRAY_SHARE = 0.02
+_LEAST_ORDER = 0.25  # as in a log whose baskets have four items
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,3 +183,11 @@ class EventLog:
         """The first of the `common_items`. Only they are in the dense tables."""
         n_shared = np.square(self.user_counts, dtype=np.float64).sum()
         return self.common_items[: int(np.clip(_HEAD_PER_ROOT * np.cbrt(n_shared), *HEAD_SIZES))]
+
+
+def has_order(log: EventLog) -> bool:
+    """Whether enough events are later than their user's one before. A basket has no order."""
+    if log.times is None:
+        return False
+    waits = np.diff(log.times)[log.is_item_visit[1:] & (log.positions[1:] > 0)]
+    return bool(np.count_nonzero(waits) > _LEAST_ORDER * len(waits))

@@ -20,7 +20,7 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run, results_of
 from skcf._utils.records import Record
 
-_PENALTY = 15.0  # On validation rows, 5 and 50 were as good to within 0.3% of NDCG.
+_PENALTY = 25.0  # On validation rows, anything from 5 to 50 was about as good.
 _MOST_STEPS = 20
 # Shares of the loss. A step that promises less than the first is short, and than the second, last.
 _NEAR = 1e-2

@@ -22,7 +22,7 @@ from skcf._data.products import (
 from skcf._data.sparse import select_rows
 from skcf._kernels.products import add_up_with_decay
 from skcf._kernels.rows import Rows
-from skcf._recommend.log import EventLog
+from skcf._recommend.log import EventLog, has_order
 from skcf._recommend.signal import (
     LAST,
     LATEST,
@@ -34,19 +34,11 @@ from skcf._recommend.signal import (
 )
 from skcf._utils.parallel import blocks_of_rows
 
-_LEAST_ORDER = 0.25  # as in a log whose baskets have four items
 _WINDOW = 8  # events. On validation rows, a shorter one with a faster decay was 1% worse.
 _WINDOW_DECAY = 0.75
 _MOST_FORERUNNERS = 128
 _HALF_LIFE = 2  # events, in the regression. On validation rows, 1 and 5 were up to 1% worse.
 _RIDGE = 0.3  # of the mean of the Gram matrix's diagonal, on top of each item's own entry there
-
-
-def _has_order(log: EventLog) -> bool:
-    """Whether enough events follow the one before. In baskets, the regression would learn noise."""
-    assert log.times is not None
-    is_later = np.diff(log.times)[log.is_item_visit[1:] & (log.positions[1:] > 0)] > 0
-    return is_later.sum() > _LEAST_ORDER * len(is_later)
 
 
 def _shares(log: EventLog) -> np.ndarray:
@@ -128,7 +120,9 @@ SIGNALS = [
     Signal("transitions, latest", TRANSITIONS, LATEST),
     Signal("transitions, last", TRANSITIONS, LAST, prior=0.3, votes=1),
     Signal("transitions, recent", TRANSITIONS, RECENT),
-    Signal("next item, latest", NEXT_ITEM, LATEST, needs=_has_order),
-    Signal("next item, last", NEXT_ITEM, LAST, prior=0.2, votes=0.5, needs=_has_order),
+    Signal("transitions, squared", Product("transitions, last", "transitions, last")),
+    Signal("next item, latest", NEXT_ITEM, LATEST, needs=has_order),
+    Signal("next item, last", NEXT_ITEM, LAST, prior=0.2, votes=0.5, needs=has_order),
+    Signal("next item, recent", NEXT_ITEM, RECENT, needs=has_order),
     Signal("next item × popularity", Product("next item, last", "popularity")),
 ]

@@ -11,9 +11,10 @@ from skcf._data.products import as_rows, largest, positive_rows, scaled
 from skcf._data.sparse import row_codes, select_rows
 from skcf._kernels.products import regress_in_turn
 from skcf._kernels.rows import Rows
-from skcf._recommend.log import EventLog
+from skcf._recommend.log import EventLog, has_order
 from skcf._recommend.signal import (
     DISLIKED,
+    LAST,
     LIKED,
     QUANTITY,
     RARE,
@@ -68,6 +69,7 @@ SIGNALS = [
     Signal("slim, disliked", TABLE, DISLIKED, prior=-0.2),
     Signal("slim, quantity", TABLE, QUANTITY, prior=0.1, needs=lambda log: log.times is None),
     Signal("slim, recent", TABLE, RECENT, prior=0.2, votes=1),
+    Signal("slim, last", TABLE, LAST, needs=has_order),
     Signal("slim, squared", Product("slim", "slim")),
     Signal("slim × popularity", Product("slim", "popularity")),
 ]

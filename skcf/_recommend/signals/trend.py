@@ -41,6 +41,7 @@ def _debuts(log: EventLog) -> np.ndarray:
 SIGNALS = [
     Signal("volume", Trait(_volumes), prior=0.3, needs=_has_only_quantities),
     Signal("popularity", Trend(np.inf), prior=0.5, votes=0.02),
+    Signal("trend, 0.5%", Trend(0.005)),
     Signal("trend, 2.5%", Trend(0.025), prior=0.3, votes=1),
     Signal("trend, 10%", Trend(0.1), prior=0.3, votes=0.25),
     Signal("trend, 2.5%, on returns", Trend(0.025, _on_returns)),
