@@ -52,8 +52,8 @@ def after_cut_offs(make, log, columns=COLUMNS, weight=None):
         test = test[test["event"] == "purchase"] if "event" in test else test
         model = make().fit(train[columns], sample_weight=train[weight] if weight else None)
         lists = model.recommend(test["user"].unique(), exclude_seen=False)
-        options = {"exclude_seen": False, "at": test["time"].min()}
-        found.append(scores(lists, train[COLUMNS], test[COLUMNS], **options))
+        moment = {"at": test["time"].min()} if "time" in columns else {}
+        found.append(scores(lists, train[columns], test[columns], exclude_seen=False, **moment))
     return pd.concat(found)
 
 

@@ -20,16 +20,18 @@ from skcf._recommend.log import EventLog
 from skcf._recommend.scorer import Cases
 
 # More lists than these no longer improve the ranker, and take time.
-_MOST_GAP_LISTS = 4000
+_MOST_LISTS = 4000  # with gaps, or of visits
+_SHORT_HISTORY = (
+    10  # events. Such lists are quick and seldom hold a hit, so twice as many are made.
+)
 _MOST_RETURNS = 2000  # for each cut-off, as is the next
 _MOST_NEWCOMERS = 250
-_MOST_VISITS = 4000
 _VISITS_PER_USER = 12  # for each cut-off, so that a few busy users do not supply them all
 _CUT_OFFS = 0.9, 0.8, 0.7, 0.6  # shares of the events; the latest is most like the present
 # Each cut-off costs a set of tables. An earlier one follows until so many users have come back.
 _ENOUGH_RETURNS = 1200
 _SESSION_SHARE = 0.1  # of a period's lists, under which next to nobody has come back
-_LARGE_LOG = 50 * _MOST_VISITS  # events, a tenth of which supply all the visits
+_LARGE_LOG = 50 * _MOST_LISTS  # events, a tenth of which supply all the visits
 _GAP_SHARE = 0.2
 
 
@@ -62,7 +64,7 @@ def hold_outs(log: EventLog) -> list[Callable[[], HoldOut]]:
 
 def _with_gaps(log: EventLog) -> HoldOut:
     """Some users lose a fifth of their items, and a fifth of their visits with the others."""
-    is_asked = _sample(np.diff(log.starts) > 1, _MOST_GAP_LISTS)[log.users]
+    is_asked = _sample(np.diff(log.starts) > 1, _most_lists(log))[log.users]
     is_hidden = is_asked & (lots(log.items, log.users) < _GAP_SHARE)
     is_hidden[0] = False  # Something must be left to learn from.
     rounding = lots(log.users, log.items)
@@ -101,13 +103,17 @@ def _after_cut_off(
 ) -> HoldOut:
     """A period's lists are made with tables from before it, and trends from before each list."""
     assert log.times is not None
-    visits = _visits(log, (log.times >= start) & (log.times < stop), _MOST_VISITS // n_periods)
+    visits = _visits(log, (log.times >= start) & (log.times < stop), _most_lists(log) // n_periods)
     firsts, stops, moments = map(np.concatenate, zip(returns, visits, strict=True))
     users = log.users[firsts]
     held_starts, events = entries_between(firsts, stops)
     held = Rows(held_starts, log.items[events], np.ones(len(events), np.float32))
     cases = _cases(users, log.starts[users], firsts, moments)
     return HoldOut(log.select(log.times < start), False, log.histories, cases, held)
+
+
+def _most_lists(log: EventLog) -> int:
+    return 2 * _MOST_LISTS if len(log) < _SHORT_HISTORY * log.n_users else _MOST_LISTS
 
 
 def _cases(users: np.ndarray, firsts: np.ndarray, stops: np.ndarray, moments: np.ndarray) -> Cases:

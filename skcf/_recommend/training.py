@@ -24,8 +24,8 @@ _BATCH = 256  # lists
 _SAMPLE_SIZES = {NEW_ITEM: 64, OWN_ITEM: 32}
 # An item that is hidden from the middle of a history came on the same visits as the rest, so it is
 # far easier to foresee than a new item of the future. On the validation rows of three shops, any
-# factor from 10 up set new items against own ones equally well.
-_EASE_OF_GAPS = 10
+# factor from 10 to 100 set new items against own ones about equally well.
+_EASE_OF_GAPS = 50
 
 
 def learn_ranker_and_tables(

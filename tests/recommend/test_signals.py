@@ -71,7 +71,7 @@ def test_slim_is_one_pass_of_ridge_regression(model, has):
         weights = np.zeros(len(cosines))
         for other in np.argsort(-closeness, kind="stable"):
             if other != item:
-                weights[other] = max(cosines[item, other] - cosines[other] @ weights, 0) / 4
+                weights[other] = max(cosines[item, other] - cosines[other] @ weights, 0) / 3
         assert_allclose(found[:, item], weights * (counts[item] / counts) ** 0.25, atol=1e-5)
 
 

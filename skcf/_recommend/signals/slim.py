@@ -24,9 +24,9 @@ from skcf._recommend.signal import (
     SparseTable,
 )
 
-_MOST_NEIGHBORS = 128
+_MOST_NEIGHBORS = 192
 _NEIGHBORS_PER_USER = 8  # A rare item has too little evidence for many.
-_RIDGE = 3.0
+_RIDGE = 2.0
 _USER_POWER = 0.05  # A user with many items says a little less about each pair of them.
 _COUNT_POWER = 0.25  # A cosine with a rare item is more often a fluke.
 
@@ -71,5 +71,7 @@ SIGNALS = [
     Signal("slim, recent", TABLE, RECENT, prior=0.2, votes=1),
     Signal("slim, last", TABLE, LAST, needs=has_order),
     Signal("slim, squared", Product("slim", "slim")),
+    Signal("slim × user_knn", Product("slim", "user_knn")),
+    Signal("slim × svd", Product("slim", "svd")),
     Signal("slim × popularity", Product("slim", "popularity")),
 ]

@@ -4,16 +4,17 @@ import numpy as np
 
 from skcf._data.products import among, scaled
 from skcf._data.svd import normalize_rows, sparse_singular_vectors
-from skcf._recommend.log import EventLog
-from skcf._recommend.signal import Product, Signal, Vectors
+from skcf._recommend.log import EventLog, has_order
+from skcf._recommend.signal import LAST, Product, Signal, Vectors
 from skcf._utils.parallel import Run
 
 _RANK = 192  # On validation rows, 256 gained at most 0.3% of NDCG, and 128 lost up to 0.3%.
 _N_ROUNDS = 3
+_COUNT_OFFSET = 10  # Keeps tiny islands of users and items from taking the leading patterns.
 
 
 def _directions(log: EventLog, run: Run) -> np.ndarray:
-    matrix = scaled(log.by_user, log.user_counts**-0.5, log.item_counts**-0.5)
+    matrix = scaled(log.by_user, log.user_counts**-0.5, (log.item_counts + _COUNT_OFFSET) ** -0.5)
     items = log.common_items
     rank = max(min(_RANK, log.n_users // 4, len(items) // 4), 1)
     matrix = among(matrix, items, log.n_items)
@@ -23,5 +24,7 @@ def _directions(log: EventLog, run: Run) -> np.ndarray:
 TABLE = Vectors("svd", _directions)
 SIGNALS = [
     Signal("svd", TABLE, prior=0.1),
+    Signal("svd, last", TABLE, LAST, needs=has_order),
     Signal("svd, squared", Product("svd", "svd")),
+    Signal("svd × popularity", Product("svd", "popularity")),
 ]
