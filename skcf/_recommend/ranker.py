@@ -22,6 +22,7 @@ from skcf._utils.records import Record
 
 _PENALTY = 25.0  # On validation rows, anything from 5 to 50 was about as good.
 _MOST_STEPS = 20
+_LONGEST_STEP = 2.0  # Longer ones mostly overshot.
 # Shares of the loss. A step that promises less than the first is short, and than the second, last.
 _NEAR = 1e-2
 _TOLERANCE = 5e-4
@@ -90,7 +91,7 @@ def _fit_softmax(batches: Sequence[Examples], prior: np.ndarray, run: Run) -> np
         penalty = _PENALTY / 2 * np.square(weights - prior).sum()
         return penalty + sum(loss for loss, _ in parts), [chances for _, chances in parts]
 
-    weights, promise = prior, np.inf
+    weights, promise = prior / 2, np.inf  # Steps are surer while no item is far ahead.
     loss, chances = evaluate(weights)
     for _ in range(_MOST_STEPS):
         pairs = list(zip(batches, chances, strict=True))
@@ -101,8 +102,8 @@ def _fit_softmax(batches: Sequence[Examples], prior: np.ndarray, run: Run) -> np
             factors = linalg.lu_factor(hessian + _PENALTY * np.eye(prior.size))
         step = linalg.lu_solve(factors, gradient)
         promise = gradient @ step / 2  # what the step would take off a quadratic loss
-        step = step.reshape(prior.shape)
-        for _ in range(_MOST_STEPS):  # Far from the optimum, a whole step may overshoot.
+        step = step.reshape(prior.shape) / max(np.linalg.norm(step) / _LONGEST_STEP, 1)
+        for _ in range(_MOST_STEPS):  # Halve it until it takes something off.
             new_loss, chances = evaluate(weights - step)
             if new_loss <= loss:
                 break
