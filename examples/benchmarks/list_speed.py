@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from events import COLUMNS, events_of
+from logs import read_log, sessions
 from protocol import argument_parser, ask, record, start_version, timed
-from shops import read_log, sessions
 
 import skcf
 
@@ -111,7 +111,7 @@ def many_new_items():
 
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
-    parser.add_argument("--released", type=Path, required=True, help="a checkout of the release")
+    parser.add_argument("--released", type=Path, help="a checkout of the release, for the race")
     parser.add_argument("--parts", nargs="+", default=["race", "account", "memory"])
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
     parser.add_argument("--rounds", type=int, default=3)
@@ -120,7 +120,7 @@ if __name__ == "__main__":
     if arguments.serve:
         serve(arguments.data)
         sys.exit()
-    if "race" in arguments.parts:
+    if "race" in arguments.parts and arguments.released:
         compare(arguments)
     if "account" in arguments.parts:
         one_account(arguments.data)

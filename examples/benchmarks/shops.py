@@ -1,42 +1,15 @@
 """Lists for shops, baskets, sequences and sessions; and what each family of signals adds."""
 
-from functools import cache
-
 import numpy as np
 import pandas as pd
 from clicks import gowalla, lastfm
 from events import COLUMNS, DAY, cut_offs, events_of
+from logs import START, days_apart, read_log, sessions
 from protocol import IDS, argument_parser, record
 
 from skcf import Recommender
+from skcf._recommend.signals import FAMILIES
 from skcf.metrics import evaluate_lists
-
-FAMILIES = "slim", "ease", "user_knn", "svd", "sequence", "repeat", "trend"
-START = 1.4e9  # of made-up times
-
-
-@cache
-def read_log(data, name):
-    """A log in `data/logs`, with any times in seconds."""
-    if name == "beauty":
-        log = events_of(data, "Beauty").sort_values(["user", "time"])
-        return log[IDS].assign(order=log.groupby("user").cumcount())
-    log = pd.read_parquet(data / "logs" / f"{name}.parquet")
-    if "time" in log:
-        log["time"] = START + (log["time"] - log["time"].min()).dt.total_seconds()
-    return log
-
-
-def days_apart(log):
-    """Each user's baskets or events a day apart, all ending on the same day."""
-    days = log["order"] - log.groupby("user")["order"].transform("max")
-    return log[IDS].assign(time=START + DAY * days)
-
-
-def sessions(data):
-    log = read_log(data, "diginetica")
-    log = log.assign(time=START + 10 * np.arange(len(log)))
-    return log[~log["test"]][COLUMNS], log[log["test"]][COLUMNS]
 
 
 def scores(lists, train, test, metric="ndcg", **options):
@@ -127,7 +100,7 @@ def jobs(data):
 
 
 def maker(n_jobs, without=None):
-    families = [family for family in FAMILIES if family != without]
+    families = without and [family for family in FAMILIES if family != without]
     return lambda: Recommender(signals=families, n_jobs=n_jobs)
 
 

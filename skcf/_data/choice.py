@@ -5,7 +5,6 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from skcf._data.sparse import holds_entries, pair_keys, select_rows
 from skcf._input.ids import Ids
@@ -14,11 +13,6 @@ from skcf._input.names import usual_columns
 from skcf._input.table import Table
 from skcf._kernels.rows import Rows
 from skcf._utils.checks import naming
-
-_NOT_PAIRS = (
-    "A list of lists is read as (user, item) pairs, which these do not seem to be. For each "
-    "user's own items, pass a dict of lists by user. For pairs, pass tuples."
-)
 
 
 class Choice(NamedTuple):
@@ -56,13 +50,6 @@ class GivenItems(NamedTuple):
 
     users: Ids | None
     items: Ids
-    are_nested_lists: bool = False  # which could be pairs, or two items for each user
-
-    def refuse_lists_by_user(self, asked: Ids) -> None:
-        """Raise if these pairs look more like a list of items for each of the users `asked`."""
-        assert self.users is not None
-        if len(self.users.codes) == len(asked.codes) and (self.users.rows_in(asked) < 0).any():
-            raise ValueError(_NOT_PAIRS)
 
 
 class Filters(NamedTuple):
@@ -85,11 +72,6 @@ class Filters(NamedTuple):
 
     def choice(self, asked: Ids, encode: Callable[[Ids], np.ndarray], n_items: int) -> Choice:
         """For the users `asked` about. `encode` gives codes among `n_items`, or −1."""
-        for name, given in ("candidates", self.candidates), ("exclude", self.exclude):
-            if given is not None and given.are_nested_lists:
-                with naming(name):
-                    given.refuse_lists_by_user(asked)
-
         allowed = candidates = excluded = None
         if self.candidates is not None:
             users, items = self.candidates.users, encode(self.candidates.items)
@@ -122,35 +104,28 @@ def _read_items(given: Any, layout: Layout, known_users: np.ndarray) -> GivenIte
     elif _is_table(given):
         if len(given) == 0:
             return _read_items({}, layout, known_users)
-        users, items = _read_pairs(given, layout, known_users)
+        users, items = layout.ids_by_name(_table_of_pairs(given, layout))
     else:
         return GivenItems(None, Ids.of(given, "item"))
     users.check_type(known_users)
-    return GivenItems(users, items, _are_nested_lists(given))
+    return GivenItems(users, items)
 
 
-def _read_pairs(given: Any, layout: Layout, known_users: np.ndarray) -> tuple[Ids, Ids]:
-    """The users and items of a table. No column is taken for the users without good cause."""
-    if _are_nested_lists(given) and any(np.shape(row) != (2,) for row in given):
-        raise ValueError(_NOT_PAIRS)
-    table = Table(given)
-    names, (user_name, item_name) = table.names, layout.id_names
-    if names is None or user_name in names or usual_columns(names, "user"):
-        return layout.ids_by_name(table)
-
-    if item_name not in names and not usual_columns(names, "item") and table.width == 2:
-        users, items = layout.ids_by_name(table)
-        if pd.Index(users.vocabulary).isin(known_users).any():
-            return users, items
-    raise ValueError(
-        f"A table must hold (user, item) pairs, but none of {list(names)} is named as the user. "
-        f"For the same items for everyone, pass just their column. For pairs, name the users' "
-        f"column {user_name!r}."
-    )
-
-
-def _are_nested_lists(given: Any) -> bool:
-    return isinstance(given, list | tuple) and isinstance(given[0], list)
+def _table_of_pairs(given: Any, layout: Layout) -> Table:
+    """Refuse what could as well be a list of items for each user, or a table of products."""
+    advice = "For each user's own items, pass a dict of lists by user."
+    if isinstance(given, list | tuple) and isinstance(given[0], list):
+        raise ValueError(f"A list of lists is ambiguous. {advice} For (user, item), pass tuples.")
+    table, user_name = Table(given), layout.id_names[0]
+    if table.names is None and table.width not in (2, layout.width):
+        raise ValueError(f"These rows of {table.width} are not (user, item) pairs. {advice}")
+    if table.names and user_name not in table.names and not usual_columns(table.names, "user"):
+        raise ValueError(
+            f"A table must hold (user, item) pairs, but none of {list(table.names)} is named as "
+            "the user. For the same items for everyone, pass just their column. For pairs, name "
+            f"the users' column {user_name!r}."
+        )
+    return table
 
 
 def _is_table(given: Any) -> bool:

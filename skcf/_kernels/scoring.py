@@ -25,6 +25,7 @@ from skcf._kernels.shortlist import (
     take_best,
 )
 from skcf._kernels.signals import (
+    DENSE,
     NEIGHBORS,
     OWN,
     PRODUCT,
@@ -64,6 +65,11 @@ PRODUCT_SCALE = np.float32(1 / 3)  # which brings a product to about the size of
 _TYPICAL_HISTORY = 20
 _TYPICAL_EVIDENCE = 0.01
 _CHART_VOTE = 1.0
+_FILLING_VOTE = 1e-3  # of the chart of allowed items, which only fills up a list
+_OWN_SCALE = 4  # So arcsinh is near a logarithm from one event up.
+# A shortlisted sum stays under 2·√200 once scaled. These bounds tame own items, and keep arcsinh
+# exact below 0.
+_LOWEST, _HIGHEST_SUM, _HIGHEST_COUNT = -16, 1e3, 1e15
 _LEAST_INTEREST = 1e-37  # near the smallest normal float32
 
 
@@ -129,7 +135,8 @@ def score_lists(
 
         history, n_slots = read_history(events, first, stop, moment, plan, tables, work)
         n_slots = add_up(plan, tables, asked.users[row], history.n_own, work, n_slots)
-        has_evidence = count_votes(plan, work, n_slots)
+        has_votes = count_votes(plan, work, n_slots)
+        has_evidence = has_votes or (plan.n_sums == 0 and history.n_own > 0)
         if moment <= model.end_of_tables:
             forget_later_rushes(timeline, tick, work, n_slots)
         length = SHORTLIST + history.n_own
@@ -146,7 +153,7 @@ def score_lists(
         if n_further:
             n_slots = mark_filters(choice, row, work, n_slots)
             length += n_further + MOST_OWN + _n_excluded(choice, row)
-            n_slots = add_chart(charts.of_allowed[chart], 1e-3, length, work, n_slots)
+            n_slots = add_chart(charts.of_allowed[chart], _FILLING_VOTE, length, work, n_slots)
             n_keys = key_further_items(choice, timeline.debuts, tick, history.n_past, work, n_slots)
             n_scored += take_best(n_keys, n_further, work, items[n_shortlisted:])
 
@@ -154,9 +161,7 @@ def score_lists(
         for place in range(n_scored):
             kinds[place] = OWN_ITEM if work.own_number[work.slot_of[items[place]]] else NEW_ITEM
         _gather(model, items[:n_scored], asked.users[row], tick, history.n_own, work, values)
-        evidence = _root_mean_square(
-            values[0, :n_new]
-        )  # from the first signal, before it is scaled
+        evidence = _root_mean_square(values[0, :n_new])  # the first signal's, before scaling
         _scale(plan, n_new, n_scored, values)
         contexts = scored.contexts[kept]
         _describe(history, evidence, has_evidence * asked.trusts[row], model.span, contexts)
@@ -249,15 +254,12 @@ def _scale(plan: Plan, n_new: int, n_scored: int, values: np.ndarray) -> None:
             for place in range(n_scored):
                 out[place] = (left[place] - left_mean) * (right[place] - right_mean) * PRODUCT_SCALE
             continue
-        scale = np.float32(1)
-        if kind == OWN:
-            scale = np.float32(4)
-        elif kind <= VECTORS:  # Its size follows the history's, so it is taken relative.
-            scale = 2 / (_root_mean_square(out[:n_new]) + np.float32(1e-12))
+        scale, highest = np.float32(_OWN_SCALE if kind == OWN else 1), _HIGHEST_COUNT
+        if kind in (SPARSE, DENSE, NEIGHBORS, VECTORS):  # Their size follows the history's.
+            scale = np.float32(2 / (_root_mean_square(out[:n_new]) + 1e-12))
+            highest = _HIGHEST_SUM
         for k in range(0, n_scored, LANES):
-            store(
-                out, k, _arcsinh(clip(load(out, k) * scale, -16, 1e3 if kind <= VECTORS else 1e9))
-            )
+            store(out, k, _arcsinh(clip(load(out, k) * scale, _LOWEST, highest)))
 
 
 @inlined_step

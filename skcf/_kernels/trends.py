@@ -41,15 +41,16 @@ def latest_entry(timeline: Timeline, item: int, tick: int) -> int:
 def count_people(
     starts: np.ndarray, users: np.ndarray, weights: np.ndarray, held: np.ndarray, sums: np.ndarray
 ) -> None:
-    """For each item's entries, the running sum of each user's latest weight.
+    """For each item's entries, the running sum of each user's latest weight that is not 0.
 
     `held` is zeroed work space, by user.
     """
     for item in range(len(starts) - 1):
         running = 0.0
         for entry in range(starts[item], starts[item + 1]):
-            running += weights[entry] - held[users[entry]]
-            held[users[entry]] = weights[entry]
+            if weights[entry] > 0:
+                running += weights[entry] - held[users[entry]]
+                held[users[entry]] = weights[entry]
             sums[entry] = max(running, 0)
         for entry in range(starts[item], starts[item + 1]):
             held[users[entry]] = 0

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from skcf._data.choice import Choice
-from skcf._data.products import as_rows, scaled
+from skcf._data.products import as_rows, no_rows, scaled
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import kept, lengths, row_codes
 from skcf._data.svd import sparse_singular_vectors
@@ -141,12 +141,14 @@ def best_cold_items(
         codes = np.arange(new.first_code, first_unknown + n_unknown, dtype=np.uint32)
         if choice.allowed is not None:
             codes = codes[choice.allowed[new.first_code :]]
-        if choice.excluded is not None:
-            size += lengths(choice.excluded).max()
-        unknown = codes[codes >= first_unknown][:size]
+        excluded = choice.excluded or no_rows(n_users)
+        n_skipped = lengths(kept(excluded, excluded.columns >= first_unknown)).max()
+        unknown = codes[codes >= first_unknown][: size + n_skipped]
         parts = [np.broadcast_to(unknown, (n_users, len(unknown)))]
         if tastes is not None:
-            parts.insert(0, _most_promising(new, tastes, codes[codes < first_unknown], size))
+            parts.insert(
+                0, _most_promising(new, tastes, codes[codes < first_unknown], excluded, size)
+            )
         offered = as_rows(np.hstack(parts))
 
     rows, own = row_codes(offered.starts), offered.columns - np.int64(new.first_code)
@@ -165,15 +167,19 @@ def best_cold_items(
     return items, interest
 
 
-def _most_promising(new: NewItems, tastes: np.ndarray, codes: np.ndarray, size: int) -> np.ndarray:
-    """Each user's `size` best among these new items, in order of code. They are taken in blocks."""
-    best = np.empty((len(tastes), 0), np.int64)
+def _most_promising(
+    new: NewItems, tastes: np.ndarray, codes: np.ndarray, excluded: Rows, size: int
+) -> np.ndarray:
+    """Each user's `size` best of these new items, in order of code. Excluded ones rank last."""
+    best, excluders = np.empty((len(tastes), 0), np.int64), row_codes(excluded.starts)
     for block in blocks(len(codes), cost=max(4 * len(tastes), _RANK)):
         own = codes[block] - new.first_code
         # Single precision hides the rounding of BLAS, which would follow the batch.
         with one_blas_thread():
             products = (tastes @ new.vectors[own].T.astype(np.float64)).astype(np.float32)
         interest = new.shares[own] * _lift(products)
+        places = look_up(codes[block], excluded.columns)
+        interest[excluders[places >= 0], places[places >= 0]] = 0
         best = np.hstack([best, descending_keys(interest, codes[block])])
         if best.shape[1] > size:
             best = np.partition(best, size - 1)[:, :size]

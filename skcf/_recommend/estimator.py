@@ -150,8 +150,8 @@ class Recommender(
         y : array-like of shape (n_events,), optional
             The ratings. Of a repeated pair, the rating model gets the latest, or else the last.
         sample_weight : array-like of shape (n_events,), optional
-            How many events each row stands for, such as a count of plays. 0 leaves the row out.
-            A rating model that takes `sample_weight` gets these too.
+            Each row's quantity or, in a log with no times and one row for each pair, its count of
+            visits. 0 leaves the row out. A rating model that takes `sample_weight` gets these too.
 
         Returns
         -------

@@ -14,7 +14,7 @@ from skcf._kernels.scoring import NEW_ITEM, NOTHING, PRODUCT_SCALE, SHORTLIST
 from skcf._kernels.signals import Histories
 from skcf._recommend.interest import Interest
 from skcf._recommend.lists import Rater
-from skcf._recommend.log import EventLog
+from skcf._recommend.log import EventLog, trust_in_counts
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
 from skcf._recommend.scorer import Cases, Scorer
@@ -44,7 +44,8 @@ class Reason:
     rating : float or None
         The predicted rating, if the model has ratings.
     n_times : int
-        How often they have had this very item. Rows with one time stamp count once.
+        On how many visits they have had this very item. Without times, that is its rows, or any
+        counts that were given as `sample_weight`.
     """
 
     item: Any
@@ -127,13 +128,16 @@ def _own_ratings(request: Request, model: RankingModel) -> np.ndarray:
 
 
 def _n_times(request: Request, model: RankingModel, item: int) -> int:
-    """How often the user had the item by the moment."""
-    events, cases = request.events(model), request.cases
-    own = slice(cases.firsts[0], cases.stops[0])
-    is_counted = (events.items[own] == item) & (events.times[own] <= cases.moments[0])
-    unit = 1 if request.history else model.interest.log.weight_of_a_visit
-    count = unit * events.n_visits[own][is_counted].sum(dtype=np.float64)
-    return max(round(count), int(is_counted.any()))
+    """On how many visits the user had the item by the moment. A visitor's mentions all count."""
+    events, cases, held = request.events(model), request.cases, model.interest.events
+    own = np.arange(cases.firsts[0], cases.stops[0])
+    own = own[(events.items[own] == item) & (events.times[own] <= cases.moments[0])]
+    if request.history is not None or len(own) == 0:
+        return len(own)
+    if held.times is not None:
+        return len(np.unique(events.visit_numbers[own]))
+    weight, n_rows = held.weights[own[0]], held.row_counts[own[0]]
+    return int(weight if weight.is_integer() and trust_in_counts(held) > 0.5 else n_rows)
 
 
 def _weights(

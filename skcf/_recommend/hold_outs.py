@@ -21,9 +21,7 @@ from skcf._recommend.scorer import Cases
 
 # More lists than these no longer improve the ranker, and take time.
 _MOST_LISTS = 4000  # with gaps, or of visits
-_SHORT_HISTORY = (
-    10  # events. Such lists are quick and seldom hold a hit, so there are more.
-)
+_SHORT_HISTORY = 10  # events. Such lists are quick and seldom hold a hit, so there are more.
 _MOST_RETURNS = 2000  # for each cut-off, as is the next
 _MOST_NEWCOMERS = 250
 _VISITS_PER_USER = 12  # for each cut-off, so that a few busy users do not supply them all

@@ -59,7 +59,7 @@ class Interest(Record):
         log = _log_of(events, threshold)
         signals = choose_signals(families or FAMILIES, log)
         trends = Trends(signals, log)
-        with one_blas_thread():
+        with one_blas_thread():  # `load` comes here too, from outside any fit.
             ranker, tables = learn_ranker_and_tables(signals, log, trends, workers)
         interest = cls(events, threshold, families, ranker, tables, len(events), len(events))
         return interest.knowing(log=log, trends=trends)

@@ -37,7 +37,7 @@ def columns_of_lists(
 ) -> dict[str, np.ndarray]:
     """The lists with raw ids, by the names that `recommend` gives its columns."""
     lists = top_items(request, model, n, workers)
-    columns = {} if request.history else {"user": request.users[lists.rows]}
+    columns = {"user": request.users[lists.rows]} if request.history is None else {}
     columns["item"] = request.item_ids(model)[lists.items]
     columns |= {"rank": lists.ranks, "score": lists.scores}
     if model.member is not None:
@@ -190,7 +190,8 @@ class Rater:
         assert model.member is not None
         self.request, self.model, self.workers = request, model, workers
         self.item_ids = request.item_ids(model)
-        self.for_visitor = request.visitor and model.member.for_visitor(request.visitor)
+        visitor = request.visitor
+        self.for_visitor = None if visitor is None else model.member.for_visitor(visitor)
 
     def rate(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predicted rating and its spread, for rows of the request and codes of items."""
@@ -201,7 +202,7 @@ class Rater:
         # Another library's regressor may refuse an unknown item, so biases stand in.
         ratings, visitor = self.model.ratings, self.request.visitor
         stars = ratings.biases.predict(self.request.cases.users[rows], np.full(len(rows), -1))
-        stars += visitor.bias() if visitor else 0
+        stars += 0 if visitor is None else visitor.bias()
         means, spreads = ratings.clip(ratings.stars.to_ratings(stars)), np.zeros(len(rows))
         if is_asked.any():
             means[is_asked], spreads[is_asked] = self._ask(rows[is_asked], items[is_asked])

@@ -22,6 +22,8 @@ _LONGEST_COLUMN = 128
 _WIDEST_RATIO = 1e12  # of a weight to the typical one, which keeps sums within float32
 # Under this share of the events, repeats or unusual quantities are strays, and get no signal.
 _STRAY_SHARE = 0.02
+_PLENTY_OF_REPEATS = 0.2  # With this share of repeated rows, they say more than any weights do.
+_MOST_ROWS = 10  # of one pair, that count towards that share. So one account cannot tip it.
 _LEAST_ORDER = 0.25  # as in a log whose baskets have four items
 
 
@@ -31,21 +33,21 @@ class EventLog:
 
     n_users: int
     n_items: int
-    users: np.ndarray
+    users: np.ndarray  # uint32, as are all codes here
     items: np.ndarray
     times: np.ndarray | None  # in seconds
     n_visits: np.ndarray  # 1 with times. Without, each pair is one event, and has its count here.
     quantities: np.ndarray  # in typical ones
     liked: np.ndarray | None  # None without ratings
-    weight_of_a_visit: float  # 1 unless the weights count the visits
 
     @classmethod
+    @np.errstate(over="ignore")  # Ratios of extreme weights are clipped.
     def of(cls, events: Events, liked_pairs: np.ndarray | None) -> "EventLog":
-        weights, n_visits, unit = events.weights, events.row_counts, 1.0
-        # Without times, repeated rows are visits. Where there are none, the weights count them.
-        if events.times is None and len(events) > (1 - _STRAY_SHARE) * n_visits.sum():
-            unit = float(np.quantile(weights, _STRAY_SHARE, method="lower"))
-            n_visits = (weights / unit).clip(1, _WIDEST_RATIO)
+        weights, n_visits = events.weights, events.row_counts
+        if events.times is None:
+            unit = np.quantile(weights, _STRAY_SHARE, method="lower")
+            counts = (weights / unit).clip(1, _WIDEST_RATIO)
+            n_visits = n_visits * (counts / n_visits) ** trust_in_counts(events)
         quantities = (weights / np.median(weights)).clip(1 / _WIDEST_RATIO, _WIDEST_RATIO)
         return cls(
             n_users=len(events.ratings.users),
@@ -56,7 +58,6 @@ class EventLog:
             n_visits=n_visits.astype(np.float32),
             quantities=quantities.astype(np.float32),
             liked=None if liked_pairs is None else liked_pairs[events.pairs],
-            weight_of_a_visit=unit,
         )
 
     def __len__(self) -> int:
@@ -183,6 +184,15 @@ class EventLog:
         """The first of the `common_items`. Only they are in the dense tables."""
         n_shared = np.square(self.user_counts, dtype=np.float64).sum()
         return self.common_items[: int(np.clip(_HEAD_PER_ROOT * np.cbrt(n_shared), *HEAD_SIZES))]
+
+
+def trust_in_counts(events: Events) -> float:
+    """For a log without times: 1 if its weights count the visits, and 0 if its rows do.
+
+    That goes by the share of rows that repeat a pair, and gradually, so that no one row tips it.
+    """
+    repeated = 1 - len(events) / np.minimum(events.row_counts, _MOST_ROWS).sum()
+    return float(np.interp(repeated, [_STRAY_SHARE, _PLENTY_OF_REPEATS], [1, 0]))
 
 
 def has_order(log: EventLog) -> bool:

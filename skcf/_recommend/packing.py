@@ -4,8 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skcf._data.products import as_rows, largest, no_rows, places_among, stacked, transposed
-from skcf._data.sparse import kept, lengths
+from skcf._data.products import (
+    as_rows,
+    largest,
+    no_rows,
+    places_among,
+    positive_rows,
+    stacked,
+    transposed,
+)
+from skcf._data.sparse import lengths, select_rows
 from skcf._kernels.rows import Rows
 from skcf._kernels.signals import BY_TIME, OWN, Packed, Plan
 from skcf._kernels.simd import padded
@@ -61,12 +69,14 @@ def pack_tables(
 
 
 def _by_speaker(table: Rows, longest: int) -> Rows:
-    """For each item, about the `longest` that it speaks for most."""
+    """The table transposed: for each item, the `longest` that it speaks for most."""
     n_items = len(lengths(table))
     rows = transposed(table, n_items)
-    long, least = np.flatnonzero(lengths(rows) > longest), np.zeros(n_items, np.float32)
-    least[long] = largest(as_rows(long[:, None]), rows, n_items, longest)[1][:, -1]
-    return kept(rows, rows.values >= np.repeat(least, lengths(rows)))
+    long = np.flatnonzero(lengths(rows) > longest)
+    shortened = positive_rows(*largest(as_rows(long[:, None]), rows, n_items, longest))
+    sources = np.arange(n_items)
+    sources[long] = n_items + np.arange(len(long))
+    return select_rows(stacked([rows, shortened]), sources)
 
 
 def plan_of(signals: Sequence[Signal], first_rows: dict[Source, int], span: float) -> Plan:

@@ -33,7 +33,7 @@ class Request(NamedTuple):
 
     def events(self, model: RankingModel) -> Histories:
         """Those that the `cases` point into."""
-        return self.history or model.interest.log.histories
+        return model.interest.log.histories if self.history is None else self.history
 
     def item_ids(self, model: RankingModel) -> np.ndarray:
         """The raw id of each item that can be listed, by code."""

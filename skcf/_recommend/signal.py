@@ -1,6 +1,7 @@
 """What a signal is: a source of a number for each user and item, which the ranker weighs.
 
 Signals are data, and one compiled pass runs them all. `signals/` has a file for each family.
+Several signals may share a table, whose `name` is for error messages.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 from skcf._kernels import signals as kernel
 from skcf._kernels.rows import Rows
 from skcf._recommend.log import EventLog
+from skcf._utils.checks import require
 from skcf._utils.parallel import Run
 
 
@@ -95,8 +97,11 @@ class Trait:
 class Trend:
     """How many people had the item by the list's moment, each by their latest visit with it."""
 
-    half_life: float  # as a share of all visits with any item; at least 0.005
+    half_life: float  # as a share of all visits with any item
     weigh: Callable[[EventLog], np.ndarray] | None = None  # from 0 to 1 for each event
+
+    def __post_init__(self) -> None:
+        require(self.half_life >= 0.005, "a half-life of 0.005 or more, for sums that fit float32")
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,12 @@ class Tables(Record):
         vectors = [source.learn(log, run) for source in sources_of(signals, Vectors)]
         tasks = [partial(source.learn, log) for source in sources_of(signals, DenseTable)]
         sparse, dense = _sparse_rows(signals, log, np.arange(log.n_items), run, beside=tasks)
+        sources: list[Vectors | DenseTable] = [
+            *sources_of(signals, Vectors),
+            *sources_of(signals, DenseTable),
+        ]
+        for source, table in zip(sources, [*vectors, *dense], strict=True):
+            require(np.isfinite(table).all(), f"the table {source.name!r} to be finite")
         return cls(
             common_items=log.common_items,
             sparse=tuple(ItemTable(*rows) for rows in sparse),

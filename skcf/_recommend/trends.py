@@ -1,7 +1,7 @@
 """The log's clock, the trends along it, and the charts that they make.
 
 The clock ticks once for each item in each visit. So the same half-lives suit a week's log and a
-decade's, and no run of clicks can make everyone else's events look old.
+decade's, and clicking one item again and again does not move it.
 """
 
 from collections.abc import Sequence

@@ -56,3 +56,11 @@ def fashions(n_events=6000, n_users=1500, seed=0):
     in_fashion = 5 * seasons + random.integers(5, size=n_events)
     items = np.where(random.random(n_events) < 0.4, in_fashion, random.integers(300, size=n_events))
     return pd.DataFrame({"user": users, "item": items, "time": 4000 * np.arange(n_events)})
+
+
+def two_parters(n_users=600):
+    """Each user takes three of 100 items at random, and after each the one with the next number."""
+    firsts = np.random.default_rng(0).integers(100, size=3 * n_users)
+    items = np.column_stack([firsts, (firsts + 1) % 100]).ravel()
+    events = np.arange(len(items))
+    return pd.DataFrame({"user": events // 6, "item": items, "time": events})

@@ -126,10 +126,11 @@ def test_many_new_items_take_little_memory():
     table.loc[FILMS.index, "genre"] = FILMS["genre"]
     model = Recommender(item_features=table.rename_axis("item")).fit(TRAIN[IDS])
     tracemalloc.start()
-    top = model.recommend()
+    top = model.recommend(exclude={1: range(40_000)})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(top) == 10 * len(model.users_)
+    assert top.query("user == 1")["item"].min() >= 40_000
     assert peak < 4 * len(table) * len(model.users_)  # a float32 for each pair
 
 

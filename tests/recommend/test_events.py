@@ -17,7 +17,7 @@ from skcf import BaselineCF, Recommender
 from skcf._kernels import products as kernels
 from skcf.metrics import evaluate_lists
 from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
-from tests.recommend.logs import at_random, serials, shop
+from tests.recommend.logs import at_random, favourites, serials, shop
 
 IDS = ["user", "item"]
 
@@ -142,6 +142,15 @@ def test_one_repeated_row_changes_next_to_nothing(columns):
     after = model.partial_fit(X[-1:]).recommend()
     assert len(before.merge(after, on=IDS)) > 0.99 * len(before)
     assert_frame_equal(model.signal_weights_, weights)
+
+
+def test_counts_keep_their_meaning_as_repeated_rows_come_in():
+    counts = favourites().value_counts(IDS).reset_index()
+    model = Recommender().fit(counts[IDS], sample_weight=counts["count"])
+    before = model.recommend(n=1, exclude_seen=False)
+    model.partial_fit(counts[IDS].sample(frac=0.05, random_state=0))
+    model.partial_fit([(0, 0)] * 1000)
+    assert np.mean(model.recommend(n=1, exclude_seen=False)["item"] == before["item"]) > 0.95
 
 
 def test_scores_run_on_smoothly_past_the_shortlist():

@@ -1,8 +1,10 @@
 """Each family of signals has a log on which the model fails without it, and lists have a floor."""
 
 import io
+import re
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,10 +14,9 @@ from pandas.testing import assert_frame_equal
 import skcf
 from skcf import Recommender
 from skcf._recommend import signals
-from skcf._recommend.signal import DenseTable, Signal, Trait
 from skcf.metrics import evaluate_lists, ranking_scorer
 from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
-from tests.recommend.logs import fashions, favourites, serials, shop
+from tests.recommend.logs import fashions, favourites, shop, two_parters
 
 IDS = ["user", "item"]
 # Any of these finds plain tastes, so each is tried without the others.
@@ -38,10 +39,16 @@ def test_each_family_of_taste_finds_the_groups(family):
     assert ndcg(log, splitter, [*without, family]) > 2 * ndcg(log, splitter, without)
 
 
+@pytest.mark.parametrize("family", OF_TASTE)
+def test_each_family_of_taste_works_on_a_log_too_small_to_learn_from(family):
+    top = Recommender(signals=family).fit(shop(450, 30)[IDS]).recommend(n=3)
+    assert (top["item"] // 40 == top["user"] % 5).mean() > 0.8
+
+
 @pytest.mark.parametrize(
     ("family", "log", "splitter", "options"),
     [
-        ("sequence", serials(n_users=600, length=4), LastNSplit(1), {"k": 1}),
+        ("sequence", two_parters(), LastNSplit(1), {"k": 1}),
         ("repeat", favourites(), LastNSplit(1), {"exclude_seen": False}),
         ("trend", fashions(), TimeSplit(0.05), {}),
     ],
@@ -107,19 +114,16 @@ def test_families_that_the_data_does_not_allow_are_left_out():
         Recommender(signals=["sequence"]).fit(pairs)
 
 
-def test_a_new_family_is_one_module_and_one_name(monkeypatch, request):
-    def next_codes(log):
-        return (log.head[:, None] + 1 == log.head).astype(np.float32)
-
+def test_the_manual_s_new_family_is_one_module_and_one_name(monkeypatch, request):
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
     toy = types.ModuleType("toy")
-    toy.SIGNALS = [
-        Signal("next code", DenseTable("next code", next_codes), votes=1),
-        Signal("even code", Trait(lambda log: np.arange(log.n_items) % 2 == 0)),
-    ]
+    exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], vars(toy))
     monkeypatch.setitem(sys.modules, f"{signals.__name__}.toy", toy)
     signals.FAMILIES.append("toy")
     request.addfinalizer(signals.FAMILIES.pop)
-    model = Recommender(signals=["toy"]).fit(serials())
+
+    model = Recommender(signals=["toy"]).fit(shop())
+    assert len(model.signal_weights_) == len(toy.SIGNALS)
     skcf.save(model, file := io.BytesIO())
-    assert skcf.load(file).recommend_for([10, 11], n=1)["item"][0] == 12
-    assert model.explain_for([10, 11], 12).because["item"].tolist() == [11]
+    assert skcf.load(file).recommend_for([41, 42])["item"].between(40, 79).all()
+    assert model.explain_for([1, 41], 42).because["item"].tolist() == [41]

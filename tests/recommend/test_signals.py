@@ -111,7 +111,9 @@ def trend(log, half_life, moment, n_items):
     ticks = with_visits(log).query("ticks")
     past = ticks[ticks["time"] < moment]
     weights = pd.Series(0.5 ** (np.arange(len(past))[::-1] / (half_life * len(ticks))), past.index)
-    latest = weights.groupby([past["item"], past["user"]]).max()
+    latest = (
+        (weights * past["weight"]).replace(0, np.nan).groupby([past["item"], past["user"]]).last()
+    )
     return latest.groupby("item").sum().reindex(range(n_items), fill_value=0).to_numpy()
 
 
@@ -120,8 +122,17 @@ def test_trends_count_each_person_once_and_only_the_past(model, log, moment):
     trends, items = model.interest.trends, np.arange(model.interest.log.n_items, dtype=np.uint32)
     found = trends.counts(items, int(trends.clock(np.array(moment))))
     for source, counts in zip(trends.sources, found.T, strict=True):
-        if source.weigh is None:
-            assert_allclose(counts, trend(log, source.half_life, moment, len(items)), atol=1e-4)
+        by_user = log.sort_values(["user", "time"]).index
+        weights = pd.Series(source.weigh(model.interest.log) if source.weigh else 1, by_user)
+        expected = trend(log.assign(weight=weights), source.half_life, moment, len(items))
+        assert_allclose(counts, expected, atol=1e-4)
+
+
+def test_an_item_speaks_for_few_others_even_if_they_tie():
+    users = np.arange(1500)
+    X = pd.DataFrame({"user": np.tile(users, 2), "item": np.append(0 * users, 1 + users)})
+    scorer = Recommender(signals="slim").fit(X)._state.model.interest.scorer
+    assert np.diff(scorer.model.tables.sparse.starts).max() == 512
 
 
 def view_of(view, own, moment, model):

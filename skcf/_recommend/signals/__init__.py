@@ -65,5 +65,7 @@ def in_order(signals: Sequence[Signal]) -> list[Signal]:
 
 def named(names: Sequence[str]) -> list[Signal]:
     by_name = {signal.name: signal for family in FAMILIES for signal in signals_of(family)}
-    require(set(names) <= by_name.keys() and len(set(names)) == len(names), "known signals")
+    unknown = [name for name in names if name not in by_name]
+    require(not unknown, f"signals that this version has, unlike {unknown}")
+    require(len(set(names)) == len(names), "signals with distinct names")
     return [by_name[name] for name in names]

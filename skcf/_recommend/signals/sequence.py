@@ -101,15 +101,18 @@ def _next_item_weights(log: EventLog) -> np.ndarray:
             out[part] = to_dense(before, size + 1)[:, :size]
         return out
 
-    # A pair of events stays in the history of each later one, so its products fade as a series.
+    # The Gram matrix sums h·hᵀ over the faded histories h before all events. Two events at p ≤ q
+    # add keep^(q − p) · lasting[q] to it, where lasting[q] = Σ share[t] · keep^(2·(t − q − 1)) over
+    # the user's events t after q. So it takes one window for each event, and not its square.
     has_next = np.append(log.positions[1:] > 0, False)
-    lasting = (np.append(shares[1:], 0) * has_next)[::-1].astype(np.float64)
-    add_up_with_decay(keep**2 * has_next[::-1], lasting)
-    lasting = lasting[::-1].astype(np.float32)
-    gram = sums(keep * lasting)
+    backwards = (np.append(shares[1:], 0) * has_next)[::-1].astype(np.float64)
+    add_up_with_decay(keep**2 * has_next[::-1], backwards)
+    lasting = backwards[::-1].astype(np.float32)
+    gram = sums(keep * lasting)  # A window's first weight is 1, at a gap of 1.
     gram += gram.T.copy()
     squares = gram.diagonal() + np.bincount(places, lasting, size + 1)[:size]
-    np.fill_diagonal(gram, 2 * squares + _RIDGE * squares.mean() + 1e-3)
+    ridges = squares + _RIDGE * squares.mean() + 1e-3  # never 0, even with no pair of events
+    np.fill_diagonal(gram, squares + ridges)
     factor, _ = lapack.spotrf(gram.T, overwrite_a=True)
     return lapack.spotrs(factor, sums(shares).T, overwrite_b=True)[0]
 
