@@ -239,7 +239,7 @@ def test_the_ranker_finds_the_weights_behind_its_examples():
     hits = random.multinomial(1, odds / odds.sum(axis=1, keepdims=True)).astype(np.float32)
     blocks = [Block(values[0], counts, hits[:, :6]), Block(values[1], counts, hits[:, 6:])]
 
-    prior = Ranker.prior(named(["own", "popularity"]))
+    prior = Ranker.prior(named(["own, quantity", "popularity"]))
     examples = Examples(blocks, contexts, np.ones(n_lists, np.float32))
     found = prior.learnt_from([examples], run_in_turn).weights
     assert_allclose(found[:, :2], weights[:, :2], atol=0.06)

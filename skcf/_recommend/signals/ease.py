@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from skcf._data.products import among, gram_matrix
 from skcf._recommend.log import EventLog, has_order
-from skcf._recommend.signal import DISLIKED, LIKED, RECENT, DenseTable, Product, Signal
+from skcf._recommend.signal import DISLIKED, RECENT, DenseTable, Product, Signal
 
 
 def _weights(log: EventLog) -> np.ndarray:
@@ -26,9 +26,7 @@ def _weights(log: EventLog) -> np.ndarray:
 TABLE = DenseTable("ease", _weights)
 SIGNALS = [
     Signal("ease", TABLE, prior=0.4, votes=0.5),
-    Signal("ease, liked", TABLE, LIKED, prior=0.1),
     Signal("ease, disliked", TABLE, DISLIKED, prior=-0.1),
     Signal("ease, recent", TABLE, RECENT, needs=has_order),
     Signal("ease, squared", Product("ease", "ease")),
-    Signal("ease × popularity", Product("ease", "popularity")),
 ]

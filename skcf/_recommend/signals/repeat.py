@@ -7,7 +7,7 @@ import numpy as np
 
 from skcf._kernels.signals import BY_TIME, BY_VISITS, VISITS
 from skcf._recommend.log import EventLog
-from skcf._recommend.signal import HAS, LATEST, QUANTITY, RECENT, Own, Signal, Trait, View
+from skcf._recommend.signal import QUANTITY, RECENT, Own, Signal, Trait, View
 
 _SHRINKAGE = 20  # visits
 
@@ -29,12 +29,10 @@ def _repeat_rates(log: EventLog) -> np.ndarray:
 
 
 SIGNALS = [
-    Signal("own", Own(), HAS),
     Signal("own, visits", Own(), View(VISITS), prior=0.8, votes=1),
     Signal("own, recent visits", Own(), View(VISITS, BY_VISITS, half_life=8), prior=0.2, votes=1),
     Signal("own, lately", Own(), View(VISITS, BY_TIME, half_life=0.04)),
     Signal("own, quantity", Own(), QUANTITY),
-    Signal("own, latest", Own(), LATEST),
     Signal("own, recent", Own(), RECENT, prior=0.1),
     Signal("repeat rate", Trait(_repeat_rates), needs=lambda log: log.has_repeats),
 ]

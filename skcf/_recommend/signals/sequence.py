@@ -127,5 +127,4 @@ SIGNALS = [
     Signal("next item, latest", NEXT_ITEM, LATEST, needs=has_order),
     Signal("next item, last", NEXT_ITEM, LAST, prior=0.2, votes=0.5, needs=has_order),
     Signal("next item, recent", NEXT_ITEM, RECENT, needs=has_order),
-    Signal("next item × popularity", Product("next item, last", "popularity")),
 ]

@@ -46,8 +46,7 @@ SIGNALS = [
     Signal("trend, 10%", Trend(0.1), prior=0.3, votes=0.25),
     Signal("trend, 2.5%, on returns", Trend(0.025, _on_returns)),
     Signal("popularity, on returns", Trend(np.inf, _on_returns)),
-    Signal("newness", Trend(0.05, _debuts)),
-    Signal("newness, long", Trend(0.4, _debuts)),
+    Signal("newness", Trend(0.4, _debuts)),
     Signal("popularity, squared", Product("popularity", "popularity")),
     Signal("trend × popularity", Product("trend, 2.5%", "popularity")),
 ]

@@ -15,6 +15,5 @@ def _both_ways(log: EventLog) -> tuple[Rows, Rows]:
 
 SIGNALS = [
     Signal("user_knn", Neighbors(_both_ways), prior=0.4),
-    Signal("user_knn, squared", Product("user_knn", "user_knn")),
     Signal("user_knn × popularity", Product("user_knn", "popularity")),
 ]
