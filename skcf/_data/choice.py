@@ -117,7 +117,8 @@ def _table_of_pairs(given: Any, layout: Layout) -> Table:
     if isinstance(given, list | tuple) and isinstance(given[0], list):
         raise ValueError(f"A list of lists is ambiguous. {advice} For (user, item), pass tuples.")
     table, user_name = Table(given), layout.id_names[0]
-    if table.names is None and table.width not in (2, layout.width):
+    is_like_the_log = layout.names is None and table.width == layout.width
+    if table.names is None and table.width != 2 and not is_like_the_log:
         raise ValueError(f"These rows of {table.width} are not (user, item) pairs. {advice}")
     if table.names and user_name not in table.names and not usual_columns(table.names, "user"):
         raise ValueError(

@@ -1,8 +1,8 @@
 """The pass that makes a list, from a user's history to the interest in each of their best items.
 
 The items that are scored stand in a row: the shortlist of new items, then any of the user's own,
-then any further ones that a filter or a long list needs. Only the first two set the scales, so an
-item's score does not depend on the filters.
+then any further ones that a filter or a long list needs. The new items set the scales, and the
+further ones are left out of the softmax's sum. So a score does not depend on the filters.
 """
 
 import math
@@ -67,9 +67,9 @@ _TYPICAL_EVIDENCE = 0.01
 _CHART_VOTE = 1.0
 _FILLING_VOTE = 1e-3  # of the chart of allowed items, which only fills up a list
 _OWN_SCALE = 4  # So arcsinh is near a logarithm from one event up.
-# A shortlisted sum stays under 2·√200 once scaled. These bounds tame own items, and keep arcsinh
-# exact below 0.
-_LOWEST, _HIGHEST_SUM, _HIGHEST_COUNT = -16, 1e3, 1e15
+_LOWEST = -16  # Further below 0, rounding would spoil arcsinh.
+_HIGHEST_RELATIVE = 1e3  # On the shortlist it stays under 2·√200, but an own item may be far above.
+_HIGHEST_COUNT = 1e15  # whose square fits float32
 _LEAST_INTEREST = 1e-37  # near the smallest normal float32
 
 
@@ -93,7 +93,7 @@ class Asked(NamedTuple):
     moments: np.ndarray
     trusts: np.ndarray  # in the history, from 0 to 1
     ticks: np.ndarray  # the log's clock at the moment
-    chart_numbers: np.ndarray
+    chart_rows: np.ndarray  # in `Charts`
 
 
 class Charts(NamedTuple):
@@ -130,12 +130,13 @@ def score_lists(
     for row in range(len(best)):
         kept = min(row, len(scored.items) - 1)
         items, kinds, values = scored.items[kept], scored.kinds[kept], scored.values[kept]
-        moment, tick, chart = asked.moments[row], asked.ticks[row], asked.chart_numbers[row]
+        moment, tick, chart = asked.moments[row], asked.ticks[row], asked.chart_rows[row]
         first, stop = asked.firsts[row], asked.stops[row]
 
         history, n_slots = read_history(events, first, stop, moment, plan, tables, work)
         n_slots = add_up(plan, tables, asked.users[row], history.n_own, work, n_slots)
         has_votes = count_votes(plan, work, n_slots)
+        # Where no sum could vote, as with vectors alone, any history is evidence.
         has_evidence = has_votes or (plan.n_sums == 0 and history.n_own > 0)
         if moment <= model.end_of_tables:
             forget_later_rushes(timeline, tick, work, n_slots)
@@ -161,7 +162,8 @@ def score_lists(
         for place in range(n_scored):
             kinds[place] = OWN_ITEM if work.own_number[work.slot_of[items[place]]] else NEW_ITEM
         _gather(model, items[:n_scored], asked.users[row], tick, history.n_own, work, values)
-        evidence = _root_mean_square(values[0, :n_new])  # the first signal's, before scaling
+        # Scaling hides how strong the evidence is, so the model's first signal keeps a measure.
+        evidence = _root_mean_square(values[0, :n_new])
         _scale(plan, n_new, n_scored, values)
         contexts = scored.contexts[kept]
         _describe(history, evidence, has_evidence * asked.trusts[row], model.span, contexts)
@@ -257,7 +259,7 @@ def _scale(plan: Plan, n_new: int, n_scored: int, values: np.ndarray) -> None:
         scale, highest = np.float32(_OWN_SCALE if kind == OWN else 1), _HIGHEST_COUNT
         if kind in (SPARSE, DENSE, NEIGHBORS, VECTORS):  # Their size follows the history's.
             scale = np.float32(2 / (_root_mean_square(out[:n_new]) + 1e-12))
-            highest = _HIGHEST_SUM
+            highest = _HIGHEST_RELATIVE
         for k in range(0, n_scored, LANES):
             store(out, k, _arcsinh(clip(load(out, k) * scale, _LOWEST, highest)))
 
@@ -348,7 +350,7 @@ def _to_interest(scores: np.ndarray, n_shortlisted: int, keys: np.ndarray) -> No
         for key in keys[: keep_smallest(keys, n_shortlisted, N_SAFE)]:
             ceiling = min(ceiling, scores[position_of(key)])
         for place in range(n_shortlisted, len(scores)):
-            scores[place] = 1 / (1 / scores[place] + 1 / ceiling)
+            scores[place] = 1 / (1 / scores[place] + 1 / ceiling)  # a soft minimum
 
 
 @step

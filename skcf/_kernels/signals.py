@@ -17,7 +17,7 @@ from skcf._kernels.simd import LANES, load, prefetch, store
 HAS, RARITY, LIKED, DISLIKED, EVENTS, VISITS, QUANTITY = range(7)
 # What the age of an event is counted in, for a view that fades.
 NEVER, BY_EVENTS, BY_VISITS, BY_TIME = range(4)
-# Where a signal comes from. Signals are in this order, and the first four kinds are sums.
+# Where a signal comes from. Signals are in this order. The first four kinds fill `Work.sums`.
 SPARSE, DENSE, NEIGHBORS, OWN, VECTORS, TRAIT, TREND, PRODUCT = range(8)
 
 NO_SLOT = np.uint32(2**32 - 1)

@@ -140,29 +140,27 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     return types.none(array, types.intp), generate
 
 
+def _fold(builder: Any, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine the two halves of the lanes until one number is left."""
+    while (half := lanes.type.count // 2) > 0:
+        low = _shuffle(builder, lanes, lanes, list(range(half)))
+        lanes = combine(low, _shuffle(builder, lanes, lanes, list(range(half, 2 * half))))
+    return builder.extract_element(lanes, ir.IntType(32)(0))
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
-
-    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        sums = args[0]
-        while (half := sums.type.count // 2) > 0:
-            low = _shuffle(builder, sums, sums, list(range(half)))
-            sums = builder.fadd(low, _shuffle(builder, sums, sums, list(range(half, 2 * half))))
-        return builder.extract_element(sums, ir.IntType(32)(0))
-
-    return vector.dtype(vector), generate
+    return vector.dtype(vector), lambda _, builder, __, args: _fold(builder, args[0], builder.fadd)
 
 
 @intrinsic
 def highest_lane(_: Any, vector: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        highest = args[0]
-        while (half := highest.type.count // 2) > 0:
-            low = _shuffle(builder, highest, highest, list(range(half)))
-            high = _shuffle(builder, highest, highest, list(range(half, 2 * half)))
-            highest = builder.select(builder.fcmp_ordered(">", low, high), low, high)
-        return builder.extract_element(highest, ir.IntType(32)(0))
+        def higher(left: Any, right: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+        return _fold(builder, args[0], higher)
 
     return vector.dtype(vector), generate
 

@@ -9,6 +9,10 @@ from skcf._input.ids import look_up
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
+# Up to the first share of repeated rows, the weights count the visits. From the second, rows do.
+_REPEATED_SHARES = 0.02, 0.2
+_MOST_ROWS = 10  # of one pair, that count towards that share. So one account cannot tip it.
+
 
 class Events(Record):
     """Events in order of user, then time. Those of one pair at one time are added up."""
@@ -80,7 +84,12 @@ class Events(Record):
         times = (
             None if self.times is None or new.times is None else np.append(self.times, new.times)
         )
-        n_rows = np.append(self.row_counts, new.row_counts)
+        new_rows = new.row_counts
+        if times is None and self.trust_in_counts > 0.5:
+            # A further count adds to its pair's row. Else the counts would turn into quantities.
+            held_pairs, new_pairs = map(pair_keys, users, items)
+            new_rows = new_rows - (look_up(held_pairs, new_pairs) >= 0)
+        n_rows = np.append(self.row_counts, new_rows)
         return Events.build(ratings, np.hstack(users), np.hstack(items), weights, times, n_rows)
 
     def without(self, entries: np.ndarray, ratings: Ratings) -> "Events":
@@ -106,6 +115,15 @@ class Events(Record):
     @property
     def items(self) -> np.ndarray:
         return self.ratings.item_codes[self.pairs]
+
+    @property
+    def trust_in_counts(self) -> float:
+        """For a log without times: 1 if its weights count the visits, and 0 if its rows do.
+
+        That goes by the share of rows that repeat a pair, and gradually, so no one row tips it.
+        """
+        repeated = 1 - len(self) / np.minimum(self.row_counts, _MOST_ROWS).sum()
+        return float(np.interp(repeated, _REPEATED_SHARES, [1, 0]))
 
     @property
     def row_counts(self) -> np.ndarray:

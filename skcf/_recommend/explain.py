@@ -14,7 +14,7 @@ from skcf._kernels.scoring import NEW_ITEM, NOTHING, PRODUCT_SCALE, SHORTLIST
 from skcf._kernels.signals import Histories
 from skcf._recommend.interest import Interest
 from skcf._recommend.lists import Rater
-from skcf._recommend.log import EventLog, trust_in_counts
+from skcf._recommend.log import EventLog
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
 from skcf._recommend.scorer import Cases, Scorer
@@ -136,8 +136,9 @@ def _n_times(request: Request, model: RankingModel, item: int) -> int:
         return len(own)
     if held.times is not None:
         return len(np.unique(events.visit_numbers[own]))
+    # Without times, the pair is one event, at the same place in the log as among the held events.
     weight, n_rows = held.weights[own[0]], held.row_counts[own[0]]
-    return int(weight if weight.is_integer() and trust_in_counts(held) > 0.5 else n_rows)
+    return int(weight if weight.is_integer() and held.trust_in_counts == 1 else n_rows)
 
 
 def _weights(
@@ -158,19 +159,23 @@ def _weights(
         return weights
 
     slopes = scored.contexts[0] @ interest.ranker.weights[int(item in own)]
-    n_new = min(np.count_nonzero(kinds[:SHORTLIST] == NEW_ITEM), SHORTLIST)
+    n_new = int(np.count_nonzero(kinds[:SHORTLIST] == NEW_ITEM))
     means = values[:, : max(n_new, 1)].mean(axis=1)
     at_item = values[:, places[0]]
     cosines = _cosines(interest.log, own, item, cases.users[0])
-    for number, signal in enumerate(signals):
-        terms = views[number] * _links(scorer, signal, own, item, cosines)
-        if terms.sum() != 0:
-            without = np.where(np.arange(len(signals)) == number, 0, at_item)
-            part = _score(signals, slopes, at_item, means) - _score(signals, slopes, without, means)
-            if isinstance(signal.source, Vectors):  # Vectors are rough, and never quite unrelated.
-                weights += part * terms / terms.sum() * (cosines > 0)
-            else:
-                weights += part * terms / terms.sum()
+    links = [_links(scorer, signal, own, item, cosines) for signal in signals]
+    terms = views * np.array(links)
+    # Signals multiply each other, so each one's part is taken with the others halfway up. The parts
+    # then add up to what they all give together.
+    halves = np.where(terms.any(axis=1), at_item / 2, 0)
+    for number in np.flatnonzero(terms.sum(axis=1)):
+        step = halves * (np.arange(len(signals)) == number)
+        part = _score(signals, slopes, at_item - halves + step, means)
+        part -= _score(signals, slopes, at_item - halves - step, means)
+        shares = terms[number] / terms[number].sum()
+        if isinstance(signals[number].source, Vectors):  # No two of them are quite unrelated.
+            shares *= cosines > 0
+        weights += part * shares
     return weights
 
 

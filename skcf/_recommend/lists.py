@@ -168,7 +168,8 @@ def _rated(
             # A candidate that the model knows nothing about comes last.
             scores[cells] = np.where(interest[cells] > 0, predictions[cells], model.ratings.low)
         else:
-            margin = np.divide(predictions[cells] - model.cut, spread, 0 * spread, where=spread > 0)
+            gaps = predictions[cells] - model.cut
+            margin = np.divide(gaps, spread, out=np.zeros_like(gaps), where=spread > 0)
             scores[cells] = interest[cells] * ndtr(margin)
 
     if model.rank_by == "rating":

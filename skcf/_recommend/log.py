@@ -22,8 +22,6 @@ _LONGEST_COLUMN = 128
 _WIDEST_RATIO = 1e12  # of a weight to the typical one, which keeps sums within float32
 # Under this share of the events, repeats or unusual quantities are strays, and get no signal.
 _STRAY_SHARE = 0.02
-_PLENTY_OF_REPEATS = 0.2  # With this share of repeated rows, they say more than any weights do.
-_MOST_ROWS = 10  # of one pair, that count towards that share. So one account cannot tip it.
 _LEAST_ORDER = 0.25  # as in a log whose baskets have four items
 
 
@@ -47,7 +45,8 @@ class EventLog:
         if events.times is None:
             unit = np.quantile(weights, _STRAY_SHARE, method="lower")
             counts = (weights / unit).clip(1, _WIDEST_RATIO)
-            n_visits = n_visits * (counts / n_visits) ** trust_in_counts(events)
+            trust = events.trust_in_counts
+            n_visits = counts**trust * n_visits ** (1 - trust)  # a geometric mean of both readings
         quantities = (weights / np.median(weights)).clip(1 / _WIDEST_RATIO, _WIDEST_RATIO)
         return cls(
             n_users=len(events.ratings.users),
@@ -184,15 +183,6 @@ class EventLog:
         """The first of the `common_items`. Only they are in the dense tables."""
         n_shared = np.square(self.user_counts, dtype=np.float64).sum()
         return self.common_items[: int(np.clip(_HEAD_PER_ROOT * np.cbrt(n_shared), *HEAD_SIZES))]
-
-
-def trust_in_counts(events: Events) -> float:
-    """For a log without times: 1 if its weights count the visits, and 0 if its rows do.
-
-    That goes by the share of rows that repeat a pair, and gradually, so that no one row tips it.
-    """
-    repeated = 1 - len(events) / np.minimum(events.row_counts, _MOST_ROWS).sum()
-    return float(np.interp(repeated, [_STRAY_SHARE, _PLENTY_OF_REPEATS], [1, 0]))
 
 
 def has_order(log: EventLog) -> bool:

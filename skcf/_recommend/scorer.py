@@ -75,7 +75,7 @@ class Scorer:
         They come from the shortlist, and from the `n_further` most promising items beyond it.
         """
         keys, work = np.empty((len(cases.users), size), np.int64), self._take_work()
-        self._run(events, cases, choice, n_further, work, 1, keys)
+        self._run(events, cases, choice, work, n_further=n_further, best=keys)
         self._spare_work.append(work)
         keys.sort()
         items, interest = unpack_descending(keys)
@@ -83,10 +83,8 @@ class Scorer:
 
     def signals(self, events: Histories, cases: Cases, choice: Choice) -> Scored:
         """Each list's shortlist, with the values of its signals."""
-        n_lists, work = len(cases.users), self._take_work()
-        scored = self._run(
-            events, cases, choice, 0, work, n_lists, np.empty((n_lists, 0), np.int64)
-        )
+        work = self._take_work()
+        scored = self._run(events, cases, choice, work)
         self._spare_work.append(work)
         return scored
 
@@ -98,7 +96,7 @@ class Scorer:
         Those are its distinct items in order of code, and have a row for each signal's view.
         """
         work = self._take_work()
-        scored = self._run(events, case, choice, 1, work, 1, np.empty((1, 0), np.int64))
+        scored = self._run(events, case, choice, work, n_further=1)
         views = work.views[:, np.argsort(work.own_items[: len(own)])]
         self._spare_work.append(work)
         kinds, view_numbers, _ = self.model.plan.signals.T
@@ -109,12 +107,14 @@ class Scorer:
         events: Histories,
         cases: Cases,
         choice: Choice,
-        n_further: int,
         work: Work,
-        n_kept: int,
-        best: np.ndarray,
+        n_further: int = 0,
+        best: np.ndarray | None = None,
     ) -> Scored:
-        """Run the pass, which fills `best` with keys, and keeps the signals of `n_kept` lists."""
+        """Run the pass. It fills `best` with keys or, without that, keeps every list's signals."""
+        n_kept = 1
+        if best is None:
+            n_kept, best = len(cases.users), np.empty((len(cases.users), 0), np.int64)
         n_further = min(n_further, self.n_items)
         width = padded(SHORTLIST + (0 if choice.exclude_seen else MOST_OWN) + n_further)
         scored = Scored(
@@ -146,8 +146,9 @@ class Scorer:
         if len(numbers) == 1 or numbers.min() == numbers.max():
             chart = self.trends.chart(int(numbers[0]))
             allowed = chart if choice.allowed is None else chart[choice.allowed[chart]]
-            return Charts(chart[None], allowed[None]), numbers * 0
+            return Charts(chart[None], allowed[None]), np.zeros_like(numbers)
 
+        # As far down as the pass may go: past the user's own and excluded items.
         length = SHORTLIST + MOST_OWN + n_further + (cases.stops - cases.firsts).max()
         if choice.excluded is not None:
             length += lengths(choice.excluded).max()

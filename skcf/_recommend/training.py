@@ -71,7 +71,7 @@ def _batch(scorer: Scorer, hold_out: HoldOut, part: slice, kinds: list[int]) -> 
     # The draws are seeded by the batch, whose bounds do not follow the threads.
     draws = 1 - np.random.default_rng(part.start).random(visits[rows].shape, np.float32)
     blocks = [_sample(scored, rows, kind, visits[rows], draws) for kind in kinds]
-    if hold_out.has_gaps:  # These odds are lent to new items while learning, and not in use.
+    if hold_out.has_gaps:  # New items get these odds only while learning, so rank lower in lists.
         blocks[0].counts[:] *= _EASE_OF_GAPS
     n_hits = np.sum([block.hits.sum(axis=1) for block in blocks], axis=0)
     for block in blocks:

@@ -148,9 +148,12 @@ def test_counts_keep_their_meaning_as_repeated_rows_come_in():
     counts = favourites().value_counts(IDS).reset_index()
     model = Recommender().fit(counts[IDS], sample_weight=counts["count"])
     before = model.recommend(n=1, exclude_seen=False)
-    model.partial_fit(counts[IDS].sample(frac=0.05, random_state=0))
+    for day in range(3):
+        model.partial_fit(counts[IDS].sample(frac=0.2, random_state=day))
     model.partial_fit([(0, 0)] * 1000)
     assert np.mean(model.recommend(n=1, exclude_seen=False)["item"] == before["item"]) > 0.95
+    user, item, count = counts.iloc[0]
+    assert count <= model.explain(user, item).n_times <= count + 3
 
 
 def test_scores_run_on_smoothly_past_the_shortlist():

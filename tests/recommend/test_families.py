@@ -117,7 +117,7 @@ def test_families_that_the_data_does_not_allow_are_left_out():
 def test_the_manual_s_new_family_is_one_module_and_one_name(monkeypatch, request):
     page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
     toy = types.ModuleType("toy")
-    exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], vars(toy))
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], vars(toy))
     monkeypatch.setitem(sys.modules, f"{signals.__name__}.toy", toy)
     signals.FAMILIES.append("toy")
     request.addfinalizer(signals.FAMILIES.pop)

@@ -106,7 +106,7 @@ def test_a_table_of_products_is_not_taken_for_pairs(model):
 
 
 def test_a_list_for_each_user_is_not_taken_for_pairs(model):
-    for lists in [[0, 1], [2, 4]], [[0], [1, 2]], np.arange(8).reshape(2, 4):
+    for lists in [[0, 1], [2, 4]], [[0], [1, 2]], np.arange(6).reshape(2, 3):
         with pytest.raises(ValueError, match="dict of lists by user"):
             model.recommend([7, 3], exclude=lists)
 
