@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from skcf._data.products import scaled, thinned, transposed
+from skcf._data.products import among, scaled, thinned, transposed
 from skcf._data.sparse import count_codes, lengths, previous_entries, starts_of
 from skcf._kernels.rows import Rows
 from skcf._kernels.signals import Histories
 from skcf._recommend.events import Events
 
 VISIT_GAP = 3600  # seconds without an event, after which a user's next one opens a new visit
-# The head grows with the pairs of items that users share, as far as those pay for its cubic cost.
+# The head's cost is cubic, and is kept in step with the pairs of common items that users have.
 HEAD_SIZES = 1280, 3584
 _HEAD_PER_ROOT = 4.5
 MOST_VECTORS = 2**16
@@ -181,8 +181,10 @@ class EventLog:
     @cached_property
     def head(self) -> np.ndarray:
         """The first of the `common_items`. Only they are in the dense tables."""
-        n_shared = np.square(self.user_counts, dtype=np.float64).sum()
-        return self.common_items[: int(np.clip(_HEAD_PER_ROOT * np.cbrt(n_shared), *HEAD_SIZES))]
+        fewest, most = HEAD_SIZES
+        n_common = lengths(among(self.by_user, self.common_items[:most], self.n_items))
+        size = _HEAD_PER_ROOT * np.cbrt(np.square(n_common, dtype=np.float64).sum())
+        return self.common_items[: int(np.clip(size, fewest, most))]
 
 
 def has_order(log: EventLog) -> bool:

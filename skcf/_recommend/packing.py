@@ -9,11 +9,10 @@ from skcf._data.products import (
     largest,
     no_rows,
     places_among,
-    positive_rows,
     stacked,
     transposed,
 )
-from skcf._data.sparse import lengths, select_rows
+from skcf._data.sparse import kept, lengths
 from skcf._kernels.rows import Rows
 from skcf._kernels.signals import BY_TIME, OWN, Packed, Plan
 from skcf._kernels.simd import padded
@@ -73,10 +72,12 @@ def _by_speaker(table: Rows, longest: int) -> Rows:
     n_items = len(lengths(table))
     rows = transposed(table, n_items)
     long = np.flatnonzero(lengths(rows) > longest)
-    shortened = positive_rows(*largest(as_rows(long[:, None]), rows, n_items, longest))
-    sources = np.arange(n_items)
-    sources[long] = n_items + np.arange(len(long))
-    return select_rows(stacked([rows, shortened]), sources)
+    items, weights = largest(as_rows(long[:, None]), rows, n_items, longest)
+    is_kept = np.repeat(lengths(rows) <= longest, lengths(rows))
+    # The best of each long row take its first places.
+    places = rows.starts[long, None] + np.arange(longest)
+    rows.columns[places], rows.values[places], is_kept[places] = items, weights, True
+    return kept(rows, is_kept)
 
 
 def plan_of(signals: Sequence[Signal], first_rows: dict[Source, int], span: float) -> Plan:
