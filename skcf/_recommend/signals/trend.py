@@ -45,6 +45,7 @@ SIGNALS = [
     Signal("trend, 2.5%", Trend(0.025), prior=0.3, votes=1),
     Signal("trend, 10%", Trend(0.1), prior=0.3, votes=0.25),
     Signal("trend, 2.5%, on returns", Trend(0.025, _on_returns)),
+    Signal("trend, 10%, on returns", Trend(0.1, _on_returns)),
     Signal("popularity, on returns", Trend(np.inf, _on_returns)),
     Signal("newness", Trend(0.4, _debuts)),
     Signal("popularity, squared", Product("popularity", "popularity")),
