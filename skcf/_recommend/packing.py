@@ -14,10 +14,11 @@ from skcf._data.products import (
 )
 from skcf._data.sparse import kept, lengths
 from skcf._kernels.rows import Rows
-from skcf._kernels.signals import BY_TIME, OWN, Packed, Plan
+from skcf._kernels.signals import BY_TIME, OWN, SPARSE, Packed, Plan
 from skcf._kernels.simd import padded
 from skcf._recommend.log import EventLog
 from skcf._recommend.signal import (
+    HAS,
     DenseTable,
     Neighbors,
     Product,
@@ -93,8 +94,9 @@ def plan_of(signals: Sequence[Signal], first_rows: dict[Source, int], span: floa
             row[:] = signal.kind, views.index(signal.view), first_rows.get(source, 0)
     n_sums = sum(signal.kind <= OWN for signal in signals)
     votes = np.array([signal.votes for signal in signals], np.float32)
-    if not any(signal.votes and signal.kind < OWN for signal in signals):
-        votes[:n_sums] = 1  # Else only the chart would offer new items.
+    if not any(s.votes and s.kind == SPARSE and s.view == HAS for s in signals):
+        # No voter reaches the whole catalogue from the whole history, so all that can must help.
+        votes[:n_sums][votes[:n_sums] == 0] = 1
     return Plan(
         views=np.array([(view.counts, view.fades) for view in views], np.int64).reshape(-1, 2),
         half_lives=np.array([v.half_life * (span if v.fades == BY_TIME else 1.0) for v in views]),
