@@ -85,10 +85,11 @@ class Events(Record):
             None if self.times is None or new.times is None else np.append(self.times, new.times)
         )
         new_rows = new.row_counts
-        if times is None and self.trust_in_counts > 0.5:
-            # A further count adds to its pair's row. Else the counts would turn into quantities.
+        has_weights = (self.weights != self.row_counts).any()
+        if times is None and has_weights and self.trust_in_counts == 1:
+            # Further counts add to their pair's one row. Else they would turn into quantities.
             held_pairs, new_pairs = map(pair_keys, users, items)
-            new_rows = new_rows - (look_up(held_pairs, new_pairs) >= 0)
+            new_rows = (look_up(held_pairs, new_pairs) < 0).astype(np.int64)
         n_rows = np.append(self.row_counts, new_rows)
         return Events.build(ratings, np.hstack(users), np.hstack(items), weights, times, n_rows)
 

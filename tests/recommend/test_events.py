@@ -149,11 +149,20 @@ def test_counts_keep_their_meaning_as_repeated_rows_come_in():
     model = Recommender().fit(counts[IDS], sample_weight=counts["count"])
     before = model.recommend(n=1, exclude_seen=False)
     for day in range(3):
-        model.partial_fit(counts[IDS].sample(frac=0.2, random_state=day))
+        model.partial_fit(counts[IDS].sample(frac=0.2, replace=True, random_state=day))
     model.partial_fit([(0, 0)] * 1000)
     assert np.mean(model.recommend(n=1, exclude_seen=False)["item"] == before["item"]) > 0.95
     user, item, count = counts.iloc[0]
-    assert count <= model.explain(user, item).n_times <= count + 3
+    assert count <= model.explain(user, item).n_times <= count + 9
+
+
+def test_rows_that_come_one_by_one_all_count():
+    X = shop(400, 100)[IDS]
+    model, pair = Recommender().fit(X), tuple(X.iloc[0].tolist())
+    before = model.explain(*pair).n_times
+    for _ in range(5):
+        model.partial_fit([pair])
+    assert model.explain(*pair).n_times == before + 5
 
 
 def test_scores_run_on_smoothly_past_the_shortlist():
