@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from events import COLUMNS, events_of
 from logs import read_log, sessions
-from protocol import argument_parser, ask, record, start_version, timed
+from protocol import argument_parser, best_times, record, start_race, timed
 
 import skcf
 
@@ -56,13 +56,11 @@ def serve(data):
 
 def compare(args):
     with ExitStack() as stack:
-        folders = args.released.resolve(), Path(skcf.__file__).parents[1]
-        servers = [start_version(stack, folder) for folder in folders]
+        servers = start_race(stack, args.released)
         for name in args.sets:
             figures = {}
             for call in CALLS:
-                rounds = [[ask(s, f"{name}|{call}") for s in servers] for _ in range(args.rounds)]
-                before, now = np.min(rounds, axis=0)
+                before, now = best_times(servers, f"{name}|{call}", args.rounds)
                 time = f"{1e3 * now:.2f} ms" if call.startswith("one") else f"{now:.2f} s"
                 figures[call] = f"{time} ({before / now:.1f}×)"
             record("list_speed", name, figures)

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import skcf
 from skcf.datasets import fetch_movielens, read_ratings
 
 RESULTS = Path(__file__).parent / "results"
@@ -137,3 +138,14 @@ def ask(server, *request):
     """Send a line, and return the number that comes back."""
     print(*request, file=server.stdin, flush=True)
     return float(server.stdout.readline())
+
+
+def start_race(stack, released):
+    """Two servers: one with the skcf in the folder `released`, and one with this one."""
+    folders = released.resolve(), Path(skcf.__file__).parents[1]
+    return [start_version(stack, folder) for folder in folders]
+
+
+def best_times(servers, request, n_rounds):
+    """Each server's best time for a request, as they take turns. The first round may compile."""
+    return np.min([[ask(server, request) for server in servers] for _ in range(n_rounds)], axis=0)

@@ -9,8 +9,16 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-from protocol import IDS, argument_parser, ask, load_features, record, split, start_version, timed
+from protocol import (
+    IDS,
+    argument_parser,
+    best_times,
+    load_features,
+    record,
+    split,
+    start_race,
+    timed,
+)
 
 import skcf
 
@@ -64,14 +72,11 @@ def serve(data, set_name, n_jobs):
 
 def compare(args):
     with ExitStack() as stack:
-        folders = args.released.resolve(), Path(skcf.__file__).parents[1]
-        servers = [start_version(stack, folder) for folder in folders]
+        servers = start_race(stack, args.released)
         for name in args.names:
             ratios = {}
             for call in CALLS:
-                request = f"{name}|{call}"
-                rounds = [[ask(server, request) for server in servers] for _ in range(args.rounds)]
-                before, now = np.min(rounds, axis=0)  # The first round may compile.
+                before, now = best_times(servers, f"{name}|{call}", args.rounds)
                 ratios[call] = round(float(now / before), 2)
             record("release", f"{args.split}: {name}", ratios)
 

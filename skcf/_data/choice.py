@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcf._data.sparse import holds_entries, pair_keys, select_rows
+from skcf._data.sparse import holds_entries, pair_keys, rows_of_keys, select_rows
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._input.names import usual_columns
@@ -143,7 +143,5 @@ def _mask(items: np.ndarray, n_items: int) -> np.ndarray:
 
 def _by_user(asked: Ids, owners: Ids, items: np.ndarray) -> Rows:
     """A row of distinct items for each user who is asked about."""
-    cells = np.unique(pair_keys(owners.rows_in(asked), items))
-    cells = cells[cells >= 0]  # Negative if either is unknown.
-    starts = np.searchsorted(cells, pair_keys(np.arange(len(asked.codes) + 1), 0))
-    return Rows(starts, cells.astype(np.uint32), np.ones(len(cells), np.float32))
+    keys = pair_keys(owners.rows_in(asked), items)  # Negative if either is unknown.
+    return rows_of_keys(keys[keys >= 0], len(asked.codes))

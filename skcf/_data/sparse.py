@@ -105,6 +105,13 @@ def pair_keys(rows: np.ndarray, columns: np.ndarray | int) -> np.ndarray:
     return rows.astype(np.int64) << 32 | columns
 
 
+def rows_of_keys(keys: np.ndarray, n_rows: int) -> Rows:
+    """The distinct cells among some `pair_keys`, sorted, and each with the value 1."""
+    keys = np.unique(keys)
+    starts = keys.searchsorted(pair_keys(np.arange(n_rows + 1), 0))
+    return Rows(starts, keys.astype(np.uint32), np.ones(len(keys), np.float32))
+
+
 def stable_order(codes: np.ndarray) -> np.ndarray:
     """A stable `np.argsort`, by way of `np.sort`, which is many times faster."""
     return np.sort(pair_keys(codes, np.arange(len(codes)))) & 0xFFFFFFFF

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._data.choice import Choice
-from skcf._data.sparse import entries_between, lengths, pair_keys, row_codes
+from skcf._data.sparse import entries_between, lengths, pair_keys, row_codes, rows_of_keys
 from skcf._kernels import scoring
 from skcf._kernels.compile import read_only
 from skcf._kernels.rows import Rows
@@ -41,9 +41,7 @@ class Cases(NamedTuple):
     def distinct_items(self, events: Histories) -> Rows:
         """The items of each history, in order of code."""
         starts, entries = entries_between(self.firsts, self.stops)
-        keys = np.unique(pair_keys(row_codes(starts), events.items[entries]))
-        starts = keys.searchsorted(pair_keys(np.arange(len(starts)), 0))
-        return Rows(starts, keys.astype(np.uint32), np.ones(len(keys), np.float32))
+        return rows_of_keys(pair_keys(row_codes(starts), events.items[entries]), len(self.users))
 
 
 class Scorer:
