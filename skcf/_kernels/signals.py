@@ -14,7 +14,7 @@ from skcf._kernels.select import descending_key, keep_smallest, position_of
 from skcf._kernels.simd import LANES, load, prefetch, store
 
 # What an event adds to its item's weight in a view of the history.
-HAS, RARITY, LIKED, DISLIKED, EVENTS, VISITS, QUANTITY = range(7)
+HAS, RARITY, LIKED, DISLIKED, EVENTS, VISITS, QUANTITY, THIS_VISIT = range(8)
 # What the age of an event is counted in, for a view that fades.
 NEVER, BY_EVENTS, BY_VISITS, BY_TIME = range(4)
 # Where a signal comes from. Signals are in this order. The first four kinds fill `Work.sums`.
@@ -22,6 +22,7 @@ SPARSE, DENSE, NEIGHBORS, OWN, VECTORS, TRAIT, TREND, PRODUCT = range(8)
 
 NO_SLOT = np.uint32(2**32 - 1)
 N_NEIGHBORS = 100
+VISIT_GAP = 3600  # seconds without an event, after which a user's next one opens a new visit
 _FORGOTTEN = 6  # half-lives, after which an event has under 2% of its weight left
 
 
@@ -33,7 +34,7 @@ class Histories(NamedTuple):
     n_visits: np.ndarray  # float32: 1, or without times all of the pair's
     quantities: np.ndarray  # float32
     liked: np.ndarray  # bool
-    times: np.ndarray  # float64 seconds; zeros without times
+    times: np.ndarray  # float64 seconds; −∞ without times
 
 
 class Plan(NamedTuple):
@@ -114,6 +115,7 @@ def read_history(
     last = stop - 1
     while last >= first and events.times[last] > moment:
         last -= 1
+    wait = moment - events.times[last] if last >= first else np.inf
 
     n_own, n_past, n_slots, log_rarities = 0, 0, tables.n_head, 0.0
     for event in range(first, stop):
@@ -133,6 +135,7 @@ def read_history(
         work.last_visits[own] = visit
 
         has, liked = np.float32(is_new), np.float32(events.liked[event])
+        is_present = wait <= VISIT_GAP and event <= last and visit == events.visit_numbers[last]
         amounts = (
             has,
             has * tables.rarities[item],
@@ -141,6 +144,7 @@ def read_history(
             np.float32(1),
             np.float32(n_visits),
             events.quantities[event],
+            np.float32(n_visits * is_present),
         )
         ages = (
             0.0,
@@ -160,7 +164,6 @@ def read_history(
         if plan.views[view, 0] == QUANTITY:  # Else one large order would drown all the others.
             for own in range(n_own):
                 work.views[view, own] = np.sqrt(work.views[view, own])
-    wait = moment - events.times[last] if last >= first else np.inf
     return Reading(n_own, n_past, log_rarities / max(n_own, 1), wait), n_slots
 
 

@@ -25,6 +25,7 @@ _SHORT_HISTORY = 10  # events. Such lists are quick and seldom hold a hit, so th
 _MOST_RETURNS = 2000  # for each cut-off, as is the next
 _MOST_NEWCOMERS = 250
 _VISITS_PER_USER = 12  # for each cut-off, so that a few busy users do not supply them all
+_SMALL_CART = 4  # items
 _CUT_OFFS = 0.9, 0.8, 0.7, 0.6  # shares of the events; the latest is most like the present
 # Each cut-off costs a set of tables. An earlier one follows until so many users have come back.
 _ENOUGH_RETURNS = 1200
@@ -136,14 +137,29 @@ def _visits(log: EventLog, is_in_period: np.ndarray, most: int) -> Stretches:
     assert log.times is not None
     events = np.flatnonzero(is_in_period & (log.positions > 0))  # A first event has no history.
     users = log.users[events]
-    # The draws of a user with n events run from 0 to n, so each user is as likely to be picked.
-    draws = lots(events) * count_codes(users, log.n_users)[users]
+    basket_starts = _basket_starts(log)
+    baskets = basket_starts.searchsorted(events, "right") - 1
+    # Lists are mostly asked for while a cart is small, so a long basket's later events count less.
+    chances = 1 / np.maximum(1 + events - basket_starts[baskets], _SMALL_CART)
+    # Over their sum, the chances of a user's events add up to 1, so each user is as likely.
+    draws = lots(events) * np.bincount(users, chances)[users] / chances
     picked = np.argsort(draws, kind="stable")[:most]
-    firsts = np.sort(events[picked[draws[picked] < _VISITS_PER_USER]])
+    picked = np.sort(picked[draws[picked] < _VISITS_PER_USER])
+    firsts = events[picked]
+
     # As when a fifth of a history is held out, but no more than one list could hope to foresee.
     n_held = np.clip(log.positions[firsts] // 4, 1, 5)
     stops = np.minimum(firsts + n_held, log.starts[log.users[firsts] + 1])
+    # A basket has no order, so any of the rest of it may come next.
+    stops = np.maximum(stops, basket_starts[baskets[picked] + 1])
     return Stretches(firsts, stops, log.times[firsts])
+
+
+def _basket_starts(log: EventLog) -> np.ndarray:
+    """Where each run of one user's events at one time starts, and then where the last one ends."""
+    assert log.times is not None
+    opens_basket = (np.diff(log.times, prepend=-np.inf) != 0) | (log.positions == 0)
+    return np.append(np.flatnonzero(opens_basket), len(log))
 
 
 def _sample(is_eligible: np.ndarray, size: int) -> np.ndarray:

@@ -8,10 +8,9 @@ import numpy as np
 from skcf._data.products import among, scaled, thinned, transposed
 from skcf._data.sparse import count_codes, lengths, previous_entries, starts_of
 from skcf._kernels.rows import Rows
-from skcf._kernels.signals import Histories
+from skcf._kernels.signals import VISIT_GAP, Histories
 from skcf._recommend.events import Events
 
-VISIT_GAP = 3600  # seconds without an event, after which a user's next one opens a new visit
 # The head's cost is cubic, and is kept in step with the pairs of common items that users have.
 HEAD_SIZES = 1280, 3584
 _HEAD_PER_ROOT = 4.5
@@ -22,6 +21,7 @@ _LONGEST_COLUMN = 128
 _WIDEST_RATIO = 1e12  # of a weight to the typical one, which keeps sums within float32
 # Under this share of the events, repeats or unusual quantities are strays, and get no signal.
 _STRAY_SHARE = 0.02
+_LEAST_BASKETS = 0.1  # of the events. With fewer, the latest events stand for a visit.
 _LEAST_ORDER = 0.25  # as in a log whose baskets have four items
 
 
@@ -106,7 +106,7 @@ class EventLog:
             n_visits=self.n_visits,
             quantities=self.quantities,
             liked=np.ones(len(self), bool) if self.liked is None else self.liked,
-            times=np.zeros(len(self)) if self.times is None else self.times,
+            times=np.full(len(self), -np.inf) if self.times is None else self.times,
         )
 
     @cached_property
@@ -193,3 +193,15 @@ def has_order(log: EventLog) -> bool:
         return False
     waits = np.diff(log.times)[log.is_item_visit[1:] & (log.positions[1:] > 0)]
     return bool(np.count_nonzero(waits) > _LEAST_ORDER * len(waits))
+
+
+def has_baskets(log: EventLog) -> bool:
+    """Whether users come back, and then pick up several items on one visit."""
+    is_later_visit = log.visit_numbers > log.visit_numbers[log.starts[log.users]]
+    continues_visit = np.diff(log.visit_numbers, prepend=-1) == 0
+    return bool(np.mean(is_later_visit & continues_visit) > _LEAST_BASKETS)
+
+
+def may_have_carts(log: EventLog) -> bool:
+    """Whether the log has baskets, or has no times and so cannot show them."""
+    return log.times is None or has_baskets(log)

@@ -38,6 +38,7 @@ RARE = View(kernel.RARITY)  # An item with a quarter of the users counts twice.
 LIKED = View(kernel.LIKED)
 DISLIKED = View(kernel.DISLIKED)
 QUANTITY = View(kernel.QUANTITY)  # the square root of the sum
+THIS_VISIT = View(kernel.THIS_VISIT)  # empty unless the user's last visit is still going on
 LATEST = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=0.1)
 LAST = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=1.5)
 RECENT = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=8)

@@ -6,8 +6,8 @@ These speak only for the user's own items, which are listed with `exclude_seen=F
 import numpy as np
 
 from skcf._kernels.signals import BY_TIME, BY_VISITS, VISITS
-from skcf._recommend.log import EventLog
-from skcf._recommend.signal import QUANTITY, RECENT, Own, Signal, Trait, View
+from skcf._recommend.log import EventLog, has_baskets
+from skcf._recommend.signal import QUANTITY, RECENT, THIS_VISIT, Own, Signal, Trait, View
 
 _SHRINKAGE = 20  # visits
 
@@ -34,5 +34,6 @@ SIGNALS = [
     Signal("own, lately", Own(), View(VISITS, BY_TIME, half_life=0.04)),
     Signal("own, quantity", Own(), QUANTITY),
     Signal("own, recent", Own(), RECENT, prior=0.1),
+    Signal("own, this visit", Own(), THIS_VISIT, needs=has_baskets),
     Signal("repeat rate", Trait(_repeat_rates), needs=lambda log: log.has_repeats),
 ]

@@ -11,7 +11,7 @@ from skcf._data.products import as_rows, largest, positive_rows, scaled
 from skcf._data.sparse import row_codes, select_rows
 from skcf._kernels.products import regress_in_turn
 from skcf._kernels.rows import Rows
-from skcf._recommend.log import EventLog, has_order
+from skcf._recommend.log import EventLog, has_order, may_have_carts
 from skcf._recommend.signal import (
     DISLIKED,
     LAST,
@@ -19,6 +19,7 @@ from skcf._recommend.signal import (
     QUANTITY,
     RARE,
     RECENT,
+    THIS_VISIT,
     Product,
     Signal,
     SparseTable,
@@ -70,6 +71,8 @@ SIGNALS = [
     Signal("slim, quantity", TABLE, QUANTITY, prior=0.1, needs=lambda log: log.times is None),
     Signal("slim, recent", TABLE, RECENT, prior=0.2, votes=1),
     Signal("slim, last", TABLE, LAST, needs=has_order),
+    # A log without times has no visits to learn from, so there this one keeps its prior weight.
+    Signal("slim, this visit", TABLE, THIS_VISIT, prior=0.8, votes=1, needs=may_have_carts),
     Signal("slim, squared", Product("slim", "slim")),
     Signal("slim × user_knn", Product("slim", "user_knn")),
     Signal("slim × svd", Product("slim", "svd")),

@@ -4,8 +4,8 @@ import numpy as np
 
 from skcf._data.products import among, scaled
 from skcf._data.svd import normalize_rows, sparse_singular_vectors
-from skcf._recommend.log import EventLog, has_order
-from skcf._recommend.signal import LAST, Product, Signal, Vectors
+from skcf._recommend.log import EventLog, has_baskets, has_order
+from skcf._recommend.signal import LAST, THIS_VISIT, Product, Signal, Vectors
 from skcf._utils.parallel import Run
 
 _RANK = 192  # On validation rows, 256 gained at most 0.3% of NDCG, and 128 lost up to 0.3%.
@@ -25,6 +25,7 @@ TABLE = Vectors("svd", _directions)
 SIGNALS = [
     Signal("svd", TABLE, prior=0.1),
     Signal("svd, last", TABLE, LAST, needs=has_order),
+    Signal("svd, this visit", TABLE, THIS_VISIT, needs=has_baskets),
     Signal("svd, squared", Product("svd", "svd")),
     Signal("svd × popularity", Product("svd", "popularity")),
 ]
