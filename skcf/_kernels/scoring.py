@@ -1,8 +1,8 @@
 """The pass that makes a list, from a user's history to the interest in each of their best items.
 
 The items that are scored stand in a row: the shortlist of new items, then any of the user's own,
-then any further ones that a filter or a long list needs. The new items set the scales, and the
-further ones are left out of the softmax's sum. So a score does not depend on the filters.
+then any further ones that a filter, a rule or a long list needs. The new items set the scales, and
+the further ones are left out of the softmax's sum. So a score does not depend on the filters.
 """
 
 import math
@@ -14,9 +14,11 @@ from skcf._kernels.compile import inlined_step, kernel, step
 from skcf._kernels.select import NO_KEY, descending_key, keep_smallest, position_of
 from skcf._kernels.shortlist import (
     Filter,
+    Reach,
     add_chart,
     allows,
     count_votes,
+    fill_from_chart,
     forget_later_rushes,
     key_further_items,
     key_new_items,
@@ -65,7 +67,6 @@ PRODUCT_SCALE = np.float32(1 / 3)  # which brings a product to about the size of
 _TYPICAL_HISTORY = 20
 _TYPICAL_EVIDENCE = 0.01
 _CHART_VOTE = 1.0
-_FILLING_VOTE = 1e-3  # of the chart of allowed items, which only fills up a list
 _OWN_SCALE = 4  # So arcsinh is near a logarithm from one event up.
 _LOWEST = -16  # Further below 0, rounding would spoil arcsinh.
 _HIGHEST_RELATIVE = 1e3  # On the shortlist it stays under 2·√200, but an own item may be far above.
@@ -120,7 +121,7 @@ def score_lists(
     asked: Asked,
     charts: Charts,
     choice: Filter,
-    n_further: int,
+    reach: Reach,
     work: Work,
     scored: Scored,
     best: np.ndarray,
@@ -151,12 +152,14 @@ def score_lists(
             n_keys = key_own_items(own_items, timeline.debuts, tick, history.n_past, work)
             n_shortlisted += take_best(n_keys, MOST_OWN, work, items[n_new:])
         n_scored = n_shortlisted
-        if n_further:
+        if reach.n_items:
             n_slots = mark_filters(choice, row, work, n_slots)
-            length += n_further + MOST_OWN + _n_excluded(choice, row)
-            n_slots = add_chart(charts.of_allowed[chart], _FILLING_VOTE, length, work, n_slots)
-            n_keys = key_further_items(choice, timeline.debuts, tick, history.n_past, work, n_slots)
-            n_scored += take_best(n_keys, n_further, work, items[n_shortlisted:])
+            if len(choice.candidates.starts) == 0:  # A list's own candidates are all scored.
+                allowed = charts.of_allowed[chart]
+                n_slots = fill_from_chart(allowed, choice, reach, timeline, tick, work, n_slots)
+            n_past = history.n_past
+            n_keys = key_further_items(choice, reach, timeline.debuts, tick, n_past, work, n_slots)
+            n_scored += take_best(n_keys, reach.n_items, work, items[n_shortlisted:])
 
         kinds[:] = NOTHING
         for place in range(n_scored):
@@ -172,12 +175,6 @@ def score_lists(
         _to_interest(interest[:n_scored], n_shortlisted, work.keys)
         _keep_best(items[:n_scored], interest, choice, work, best[row])
         clear(work, tables.n_head, n_slots)
-
-
-@inlined_step
-def _n_excluded(choice: Filter, row: int) -> int:
-    starts = choice.excluded.starts
-    return starts[row + 1] - starts[row] if len(starts) else 0
 
 
 @step

@@ -11,9 +11,13 @@ from skcf._kernels.signals import Plan, Work, slot_for
 from skcf._kernels.simd import LANES, clip, highest_lane, load, sqrt, store, zero
 from skcf._kernels.trends import Timeline, latest_entry
 
+NO_GROUP = 0
 _CANDIDATE, _EXCLUDED = 1, 2
-_RANK_OFFSET = 20  # The vote of a chart has halved by this rank.
+RANK_OFFSET = 20  # The vote of a chart has halved by this rank.
+_FILLING_VOTE = 1e-3  # of the chart of allowed items, which only fills up a list
 _LEAST_VOTE = 1e-30  # for an item that may be listed, but that nothing speaks for
+# Items with no votes still get some interest, which a large factor lifts. Chosen on validation.
+_BASE_VOTE = 1.0
 # Of the people that a steady rate would have brought an item by a past moment. On validation rows,
 # a half removed all gain from unforeseeable deals, and cost real logs under 1% of their NDCG.
 _LEAST_EARLY_SHARE = 0.5
@@ -26,6 +30,15 @@ class Filter(NamedTuple):
     candidates: Rows  # by list
     excluded: Rows  # by list
     exclude_seen: bool
+
+
+class Reach(NamedTuple):
+    """How items beyond the shortlist are chosen. An array with no length has no say."""
+
+    n_items: int
+    pulls: np.ndarray  # by item: a factor for its votes
+    groups: np.ndarray  # by item
+    quota: int  # the most items of one group
 
 
 @step
@@ -72,7 +85,7 @@ def add_chart(chart: np.ndarray, vote: float, length: int, work: Work, n_slots: 
     """Vote for the chart's top items, so that every shortlist can be filled. Returns the slots."""
     for rank in range(min(length, len(chart))):
         slot, n_slots = slot_for(chart[rank], work.slot_of, work.item_of, n_slots)
-        work.votes[slot] += vote * _RANK_OFFSET / (_RANK_OFFSET + rank)
+        work.votes[slot] += vote * RANK_OFFSET / (RANK_OFFSET + rank)
     return n_slots
 
 
@@ -102,19 +115,84 @@ def key_own_items(items: np.ndarray, debuts: np.ndarray, tick: int, n_past: int,
 
 
 @step
+def fill_from_chart(
+    chart: np.ndarray,
+    choice: Filter,
+    reach: Reach,
+    timeline: Timeline,
+    tick: int,
+    work: Work,
+    n_slots: int,
+) -> int:
+    """Vote down the chart, until `reach` has enough items that may be listed. Returns the slots."""
+    n_found, has_groups = 0, len(reach.groups) > 0
+    for rank in range(len(chart)):
+        item = chart[rank]
+        group = reach.groups[item] if has_groups else NO_GROUP
+        if group != NO_GROUP and work.by_group[group] == reach.quota:
+            continue
+        slot, n_slots = slot_for(item, work.slot_of, work.item_of, n_slots)
+        work.votes[slot] += _FILLING_VOTE * RANK_OFFSET / (RANK_OFFSET + rank)
+        if timeline.debuts[item] <= tick and not work.is_taken[slot] and allows(choice, slot, work):
+            work.by_group[group] += has_groups
+            n_found += 1
+            if n_found == reach.n_items:
+                break
+    for slot in range(n_slots if has_groups else 0):
+        work.by_group[reach.groups[work.item_of[slot]]] = 0
+    return n_slots
+
+
+@step
 def key_further_items(
-    choice: Filter, debuts: np.ndarray, tick: int, n_past: int, work: Work, n_slots: int
+    choice: Filter,
+    reach: Reach,
+    debuts: np.ndarray,
+    tick: int,
+    n_past: int,
+    work: Work,
+    n_slots: int,
 ) -> int:
     """Fill `keys` with the items that are not yet taken and may be listed. Returns how many."""
     n_keys = 0
     for slot in range(n_slots):
-        item, own_number = work.item_of[slot], work.own_number[slot]
+        item, own_number, vote = work.item_of[slot], work.own_number[slot], work.votes[slot]
         has_appeared = debuts[item] <= tick or 0 < own_number <= n_past
-        is_offered = work.votes[slot] > 0 or own_number > 0
+        is_offered = vote > 0 or own_number > 0
         if is_offered and has_appeared and not work.is_taken[slot] and allows(choice, slot, work):
-            work.keys[n_keys] = descending_key(work.votes[slot], item)
+            if len(reach.pulls):
+                vote = (vote + _BASE_VOTE) * reach.pulls[item]
+            work.keys[n_keys] = descending_key(vote, item)
             n_keys += 1
+    if len(reach.groups) and reach.quota < reach.n_items:
+        return _keep_best_of_each_group(reach, n_keys, work)
     return n_keys
+
+
+@step
+def _keep_best_of_each_group(reach: Reach, n_keys: int, work: Work) -> int:
+    """Leave in `keys` only the best `quota` of each group. Returns how many keys are left."""
+    # Chain the keys of each group together. Places count from 1, so that 0 ends a chain.
+    keys, lasts, links = work.spare_keys, work.by_group, work.links
+    for place in range(n_keys):
+        keys[place] = work.keys[place]
+        group = reach.groups[position_of(keys[place])]
+        links[place] = lasts[group]
+        lasts[group] = place + 1
+
+    n_kept = 0
+    for key in keys[:n_keys]:
+        group = reach.groups[position_of(key)]
+        size, link = 0, lasts[group]
+        if link == 0:  # Its group is done.
+            continue
+        lasts[group] = 0
+        while link:
+            work.keys[n_kept + size] = keys[link - 1]
+            size, link = size + 1, links[link - 1]
+        quota = size if group == NO_GROUP else reach.quota
+        n_kept += keep_smallest(work.keys[n_kept:], size, quota)
+    return n_kept
 
 
 @step

@@ -89,6 +89,9 @@ class Work(NamedTuple):
     row_weights: np.ndarray
     overlaps: np.ndarray  # by user
     keys: np.ndarray  # for choosing among slots or users
+    spare_keys: np.ndarray
+    links: np.ndarray  # from each of the `spare_keys` to another of its group
+    by_group: np.ndarray  # a count or a link for each group of items, and 0 between uses
     profile: np.ndarray  # the sum of the user's vectors
     slots: np.ndarray  # for each item that is scored, as are the next two
     entries: np.ndarray  # in the timeline

@@ -23,7 +23,9 @@ from skcf._features.feature_map import Described, FeatureMap
 from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
-from skcf._kernels.select import descending_keys, unpack_descending
+from skcf._kernels.select import NO_KEY, descending_keys, unpack_descending
+from skcf._recommend.rules import Rules
+from skcf._recommend.scorer import Depth
 from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import require_array
 from skcf._utils.parallel import blocks, run_in_turn
@@ -33,6 +35,7 @@ _RANK = 64
 _COUNT_OFFSET = 10  # Keeps tiny islands of users and items from taking the leading patterns.
 _TASTE_SHRINKAGE = 2
 _COUNT_POWER = 0.5
+_POSITIVE_FLOAT32 = 1e-37, 1e37
 _SOFTNESS = 0.1  # of the floor under a lift
 
 
@@ -126,10 +129,11 @@ def best_cold_items(
     tastes: np.ndarray | None,
     n_unknown: int,
     choice: Choice,
+    rules: Rules,
     n_users: int,
-    size: int,
+    depth: Depth,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each user, the items with no events that could be among their `size` best.
+    """For each user, the items with no events that could be among their best.
 
     These are the `new` ones and then `n_unknown` candidates, which have the interest 0. Also
     returns the interest, which is −1 for an item that may not be listed.
@@ -143,12 +147,11 @@ def best_cold_items(
             codes = codes[choice.allowed[new.first_code :]]
         excluded = choice.excluded or no_rows(n_users)
         n_skipped = lengths(kept(excluded, excluded.columns >= first_unknown)).max()
-        unknown = codes[codes >= first_unknown][: size + n_skipped]
+        unknown = _first_unknown(codes[codes >= first_unknown], n_skipped, rules, depth)
         parts = [np.broadcast_to(unknown, (n_users, len(unknown)))]
         if tastes is not None:
-            parts.insert(
-                0, _most_promising(new, tastes, codes[codes < first_unknown], excluded, size)
-            )
+            new_codes = codes[codes < first_unknown]
+            parts.insert(0, _most_promising(new, tastes, new_codes, excluded, rules, depth))
         offered = as_rows(np.hstack(parts))
 
     rows, own = row_codes(offered.starts), offered.columns - np.int64(new.first_code)
@@ -167,22 +170,39 @@ def best_cold_items(
     return items, interest
 
 
+def _first_unknown(codes: np.ndarray, n_skipped: int, rules: Rules, depth: Depth) -> np.ndarray:
+    """Enough of these candidates to fill a list, even if any `n_skipped` of them are excluded."""
+    quota = depth.quota + n_skipped
+    codes = codes[rules.within_limit(codes[None], quota)[0]]
+    return codes[: depth.n_items * quota // depth.quota + n_skipped]
+
+
 def _most_promising(
-    new: NewItems, tastes: np.ndarray, codes: np.ndarray, excluded: Rows, size: int
+    new: NewItems, tastes: np.ndarray, codes: np.ndarray, excluded: Rows, rules: Rules, depth: Depth
 ) -> np.ndarray:
-    """Each user's `size` best of these new items, in order of code. Excluded ones rank last."""
+    """Each user's best of these new items, in order of code.
+
+    Excluded ones rank last, as do those over their group's quota.
+    """
     best, excluders = np.empty((len(tastes), 0), np.int64), row_codes(excluded.starts)
     for block in blocks(len(codes), cost=max(4 * len(tastes), _RANK)):
         own = codes[block] - new.first_code
         # Single precision hides the rounding of BLAS, which would follow the batch.
         with one_blas_thread():
             products = (tastes @ new.vectors[own].T.astype(np.float64)).astype(np.float32)
-        interest = new.shares[own] * _lift(products)
+        scores = rules.scaled(codes[block], new.shares[own] * _lift(products))
+        scores = scores.clip(*_POSITIVE_FLOAT32).astype(np.float32, copy=False)
         places = look_up(codes[block], excluded.columns)
-        interest[excluders[places >= 0], places[places >= 0]] = 0
-        best = np.hstack([best, descending_keys(interest, codes[block])])
-        if best.shape[1] > size:
-            best = np.partition(best, size - 1)[:, :size]
+        scores[excluders[places >= 0], places[places >= 0]] = 0
+        best = np.hstack([best, descending_keys(scores, codes[block])])
+        if depth.quota < depth.n_items:
+            best.sort()
+            items, _ = unpack_descending(best)
+            best = np.where(
+                rules.within_limit(items, depth.quota), best, NO_KEY | items.astype(int)
+            )
+        if best.shape[1] > depth.n_items:
+            best = np.partition(best, depth.n_items - 1)[:, : depth.n_items]
     return np.sort(unpack_descending(best)[0])
 
 

@@ -24,6 +24,7 @@ from skcf._compose.nesting import (
     needs_times,
 )
 from skcf._data.ratings import Ratings
+from skcf._data.steering import Steering
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.factors import ITEM
@@ -212,6 +213,7 @@ class Recommender(
         """
         return ranking_scorer()(self, X, y, sample_weight)
 
+    @with_shared_docs
     def recommend(
         self,
         users: Any = None,
@@ -221,6 +223,10 @@ class Recommender(
         *,
         exclude: Any = None,
         at: Any = None,
+        boost: Any = None,
+        groups: Any = None,
+        max_per_group: int = 1,
+        novelty: float = 0,
     ) -> pd.DataFrame:
         """List each user's best items.
 
@@ -243,6 +249,7 @@ class Recommender(
             The moment that the lists are for. No trend is read from after it. By default, the
             latest time held. With "last_event", each list is for just after the user's own last
             event, and other users' events with that same time stamp count as later.
+        {steering}
 
         Returns
         -------
@@ -252,7 +259,8 @@ class Recommender(
         """
         model, n = self._state.model, check_count("n", n)
         exclude_seen = check_flag("exclude_seen", exclude_seen)
-        request = read_request(model, users, candidates, exclude, exclude_seen, at)
+        steering = Steering.read(boost, groups, max_per_group, novelty)
+        request = read_request(model, users, candidates, exclude, exclude_seen, at, steering)
         return table_of_lists(request, model, n, self._workers())
 
     @property

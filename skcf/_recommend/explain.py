@@ -9,7 +9,7 @@ import pandas as pd
 
 from skcf._data.choice import Choice
 from skcf._data.sparse import lengths, row_codes, select_rows
-from skcf._input.ids import Ids
+from skcf._input.ids import Ids, look_up, take
 from skcf._kernels.scoring import NEW_ITEM, NOTHING, PRODUCT_SCALE, SHORTLIST
 from skcf._kernels.signals import Histories
 from skcf._recommend.interest import Interest
@@ -103,8 +103,9 @@ def give_reason(
 
     rating = None
     if model.member is not None:
-        if len(values := _own_ratings(request, model)):
-            because |= {"rating": values[best], "liked": model.are_liked(values[best])}
+        values = _ratings_of(request, model, own[best])
+        if values is not None:
+            because |= {"rating": values, "liked": model.are_liked(values)}
         asked = code
         if code < 0:
             request, asked = request._replace(unknown_items=ids.raw), len(model.catalogue)
@@ -119,26 +120,32 @@ def give_reason(
     )
 
 
-def _own_ratings(request: Request, model: RankingModel) -> np.ndarray:
-    """The user's ratings, in order of their items' codes."""
+def _ratings_of(request: Request, model: RankingModel, items: np.ndarray) -> np.ndarray | None:
+    """The user's ratings of some items, with NaN for an unrated one; None if they rated nothing."""
     if request.visitor is not None:
-        return request.visitor.values
-    ratings, user = model.ratings, request.cases.users[0]
-    return ratings.values[ratings.starts[max(user, 0)] : ratings.starts[user + 1]]
+        rated, values = request.visitor.items, request.visitor.values
+    else:
+        ratings, user = model.ratings, request.cases.users[0]
+        own = slice(ratings.starts[max(user, 0)], ratings.starts[user + 1])
+        rated, values = ratings.item_codes[own], ratings.values[own]
+    return take(values, look_up(rated, items), np.nan) if len(rated) else None
 
 
 def _n_times(request: Request, model: RankingModel, item: int) -> int:
     """On how many visits the user had the item by the moment. A visitor's mentions all count."""
-    events, cases, held = request.events(model), request.cases, model.interest.events
-    own = np.arange(cases.firsts[0], cases.stops[0])
-    own = own[(events.items[own] == item) & (events.times[own] <= cases.moments[0])]
-    if request.history is not None or len(own) == 0:
-        return len(own)
-    if held.times is not None:
-        return len(np.unique(events.visit_numbers[own]))
+    held, events = model.interest.events, model.interest.log.histories
+    case = model.cases(request.cases.users, request.cases.moments)
+    own = np.arange(case.firsts[0], case.stops[0])
+    own = own[events.items[own] == item]
+    n_mentions = 0
+    if request.history is not None:  # It holds their events in the log too.
+        n_mentions = int(np.count_nonzero(request.history.items == item)) - len(own)
+    own = own[events.times[own] <= case.moments[0]]
+    if held.times is not None or len(own) == 0:
+        return n_mentions + len(np.unique(events.visit_numbers[own]))
     # Without times, the pair is one event, at the same place in the log as among the held events.
     weight, n_rows = held.weights[own[0]], held.row_counts[own[0]]
-    return int(weight if weight.is_integer() and held.trust_in_counts == 1 else n_rows)
+    return n_mentions + int(weight if weight.is_integer() and held.trust_in_counts == 1 else n_rows)
 
 
 def _weights(

@@ -8,6 +8,7 @@ import numpy as np
 from skcf._data.ratings import Ratings
 from skcf._data.staleness import changed_share
 from skcf._input.ids import look_up
+from skcf._kernels.compile import read_only
 from skcf._recommend.events import Events
 from skcf._recommend.log import EventLog
 from skcf._recommend.ranker import Ranker
@@ -16,10 +17,11 @@ from skcf._recommend.signals import FAMILIES, choose_signals
 from skcf._recommend.tables import Tables
 from skcf._recommend.training import learn_ranker_and_tables
 from skcf._recommend.trends import Trends
+from skcf._recommend.vectors import vectors_of_all
 from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import require
 from skcf._utils.parallel import Workers
-from skcf._utils.records import Record
+from skcf._utils.records import LazyProperty, Record
 
 # The share of events added or removed after which each is learnt again.
 _STALE_TABLES = 0.05
@@ -108,6 +110,10 @@ class Interest(Record):
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer(self.ranker, self.tables, self.log, self.trends, self.log.span)
+
+    @LazyProperty
+    def item_vectors(self) -> np.ndarray:
+        return read_only(vectors_of_all(self.log, self.tables))
 
 
 def _log_of(events: Events, threshold: float | None) -> EventLog:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skcf._data.choice import Filters
+from skcf._data.steering import Steering
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._input.table import Table
@@ -56,11 +57,17 @@ class JudgedModel(NamedTuple):
         return is_new if features is None else is_new & (features.rows_of(users, "user") < 0)
 
     def lists(
-        self, users: np.ndarray, n: int, filters: Filters, moments: np.ndarray | None
+        self,
+        users: np.ndarray,
+        n: int,
+        filters: Filters,
+        steering: Steering,
+        moments: np.ndarray | None,
     ) -> dict[str, np.ndarray]:
         asked = Ids.each(users, "user")
         codes = asked.codes_in(self.model.ratings.users)
         if moments is None or not self.uses_times:
             moments = np.full(len(codes), self.model.interest.trends.now)
-        request = make_request(self.model, asked, self.model.cases(codes, moments), filters)
+        cases = self.model.cases(codes, moments)
+        request = make_request(self.model, asked, cases, filters, steering)
         return columns_of_lists(request, self.model, n, self.workers)

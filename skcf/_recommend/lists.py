@@ -15,10 +15,12 @@ from skcf._kernels.scoring import N_SAFE, SHORTLIST
 from skcf._recommend.cold_start import best_cold_items, lifts
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
+from skcf._recommend.scorer import Depth
 from skcf._utils.parallel import ONE_THREAD, Workers
 
 _SECONDS_PER_ITEM = 1.5e-7  # that is scored
 _SECONDS_PER_EVENT = 1e-6  # of a history
+_ALL_SCORED = 2**31
 _ITEMS_PER_BATCH = 256 * SHORTLIST
 
 
@@ -84,14 +86,22 @@ def top_items(request: Request, model: RankingModel, n: int, workers: Workers) -
     return Lists(*(column[by_row] for column in columns))
 
 
+def _n_offered(request: Request, model: RankingModel) -> np.ndarray:
+    """How many items the candidates or the catalogue offer to each user, or to all alike."""
+    choice = request.choice
+    if choice.candidates is not None:
+        return lengths(choice.candidates)
+    if choice.allowed is not None:
+        return np.array([np.count_nonzero(choice.allowed)])
+    return np.array([len(model.catalogue) + len(request.unknown_items)])
+
+
 def _depths(request: Request, model: RankingModel, n: int) -> np.ndarray:
     """How many items to consider for each user, or for all alike."""
-    choice, n_items = request.choice, len(model.catalogue) + len(request.unknown_items)
-    if choice.candidates is not None:
-        return np.maximum(lengths(choice.candidates), 1)
-    depth = max(SHORTLIST, 3 * n) if model.rank_by == "interest" else n_items
-    n_allowed = n_items if choice.allowed is None else np.count_nonzero(choice.allowed)
-    return np.array([max(min(depth, n_allowed), 1)])
+    n_offered = np.maximum(_n_offered(request, model), 1)
+    if request.choice.candidates is not None or model.rank_by == "rating":
+        return n_offered
+    return np.minimum(n_offered, max(SHORTLIST, 3 * n))
 
 
 def _top_of_chunk(
@@ -106,45 +116,75 @@ def _top_of_chunk(
 
 def _top_of_batch(request: Request, model: RankingModel, n: int, workers: Workers) -> Lists:
     items, interest = _in_order_of_interest(request, model, n)
-    n = min(n, items.shape[1])
     if model.member is None:
-        rows, places = np.nonzero(interest[:, :n] >= 0)
-        scores = interest[rows, places]
-        return Lists(rows, items[rows, places], places + 1, scores, scores)
+        scores = predictions = interest
+        is_listed = interest >= 0
+    else:
+        scores, predictions = _rated(request, model, items, interest, n, workers)
+        scores, predictions, items = _by_falling(scores, predictions, items)
+        is_listed = scores > -np.inf
+    if request.rules.groups is not None:
+        is_listed &= request.rules.within_limit(items)
+    ranks = is_listed.cumsum(axis=1)
+    cells = np.nonzero(is_listed & (ranks <= n))
+    return Lists(cells[0], items[cells], ranks[cells], scores[cells], predictions[cells])
 
-    scores, predictions = _rated(request, model, items, interest, n, workers)
-    best = np.argsort(-scores, kind="stable")[:, :n]  # Ties keep the order of interest.
-    rows, places = np.nonzero(np.take_along_axis(scores, best, axis=1) > -np.inf)
-    cells = rows, best[rows, places]
-    return Lists(rows, items[cells], places + 1, scores[cells], predictions[cells])
+
+def _by_falling(scores: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+    """All these arrays, with each row in order of falling score. Ties keep their order."""
+    order = np.argsort(-scores, axis=1, kind="stable")
+    order += np.arange(len(order))[:, None] * order.shape[1]
+    return [array.take(order) for array in (scores, *others)]
 
 
 def _in_order_of_interest(
     request: Request, model: RankingModel, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A row of items for each user, and the interest in them. Empty places have −1."""
-    choice, depth = request.choice, int(_depths(request, model, n).max())
+    """A row of items for each user, and the interest in them. Empty places have −1.
+
+    Unless the model ranks by rating, the interest is multiplied by the factors of the rules.
+    """
+    choice, rules = request.choice, request.rules
+    n_considered = int(_depths(request, model, n).max())
+    depth = Depth(n_considered, quota=n_considered)
+    if rules.groups is not None and n_considered < _n_offered(request, model).max():
+        depth = Depth(n_considered, rules.quota(n_considered, n))
+
     needs_further = choice.is_filtered or n > N_SAFE or model.rank_by == "rating"
     is_order_final = model.member is None and model.affinity is None
-    size = min(n, depth) if is_order_final else depth
-    events = request.events(model)
+    size = min(n, n_considered) if is_order_final else n_considered
+    if not rules.is_plain:  # Any item that is scored may make the list.
+        needs_further, size = True, _ALL_SCORED
+    events, further = request.events(model), depth if needs_further else Depth(0)
     items, interest = model.interest.scorer.best(
-        events, request.cases, choice, size, n_further=depth if needs_further else 0
+        events, request.cases, choice, rules, further, size
     )
-    if model.affinity is None and len(request.unknown_items) == 0:
-        return items, interest
 
+    has_cold_items = model.affinity is not None or len(request.unknown_items) > 0
+    if has_cold_items:
+        items, interest = _with_cold_items(request, model, items, interest, depth)
+    is_scaled = rules.factors is not None and model.rank_by == "interest"
+    if is_scaled:
+        interest = rules.scaled(items, interest)
+    if has_cold_items or is_scaled:
+        interest, items = _by_falling(interest, items)
+    return items, interest
+
+
+def _with_cold_items(
+    request: Request, model: RankingModel, items: np.ndarray, interest: np.ndarray, depth: Depth
+) -> tuple[np.ndarray, np.ndarray]:
+    """These rows of items and of interest, each followed by the user's best with no events."""
     tastes = None
     if model.affinity is not None:  # Features give tastes to users who have no history.
-        histories = request.cases.distinct_items(events)
+        histories = request.cases.distinct_items(request.events(model))
         tastes, is_new = model.affinity.of_users(request.users, histories, model.features[0])
         interest[is_new] *= lifts(tastes[is_new], model.affinity.vectors[items[is_new]])
-    cold = best_cold_items(
-        model.new_items, tastes, len(request.unknown_items), choice, len(items), size
+    n_unknown, choice, rules = len(request.unknown_items), request.choice, request.rules
+    cold_items, cold_interest = best_cold_items(
+        model.new_items, tastes, n_unknown, choice, rules, len(items), depth
     )
-    items, interest = np.hstack([items, cold[0]]), np.hstack([interest, cold[1]])
-    order = np.argsort(-interest, axis=1, kind="stable")
-    return np.take_along_axis(items, order, 1), np.take_along_axis(interest, order, 1)
+    return np.hstack([items, cold_items]), np.hstack([interest, cold_interest])
 
 
 def _rated(
@@ -157,7 +197,7 @@ def _rated(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores and predicted ratings of the items that could make the top `n`; else −∞."""
     scores, predictions = np.full((2, *items.shape), -np.inf)
-    rater = Rater(request, model, workers)
+    rater, rules = Rater(request, model, workers), request.rules
 
     def rate(is_wanted: np.ndarray) -> None:
         cells = np.nonzero(is_wanted & (interest >= 0) & (scores == -np.inf))
@@ -166,21 +206,24 @@ def _rated(
         predictions[cells], spread = rater.rate(cells[0], items[cells])
         if model.rank_by == "rating":
             # A candidate that the model knows nothing about comes last.
-            scores[cells] = np.where(interest[cells] > 0, predictions[cells], model.ratings.low)
+            ratings = np.where(interest[cells] > 0, predictions[cells], model.ratings.low)
+            origin = min(model.ratings.low, 0)  # A boost must not lower a negative rating.
+            scores[cells] = origin + rules.scaled(items[cells], ratings - origin)
         else:
             gaps = predictions[cells] - model.cut
             margin = np.divide(gaps, spread, out=np.zeros_like(gaps), where=spread > 0)
             scores[cells] = interest[cells] * ndtr(margin)
 
-    if model.rank_by == "rating":
+    if model.rank_by == "rating" or n >= items.shape[1]:
         rate(np.ones(items.shape[1], bool))
         return scores, predictions
     n_first = 2 * n
     if len(items) == 1:  # The fixed cost of a second round outweighs a few more predictions.
         n_first += 4
-    rate(np.arange(items.shape[1]) < n_first)
-    # A score is at most the interest, so most of the rest cannot make the list.
-    rate(interest > np.partition(scores[:, :n_first], -n)[:, [-n]])
+    fits = rules.within_limit(items)
+    rate(fits & (fits.cumsum(axis=1) <= n_first))
+    # Any n of those make a list. A score is at most the interest, so most others cannot beat it.
+    rate(interest > np.partition(scores, -n)[:, [-n]])
     return scores, predictions
 
 
@@ -192,6 +235,8 @@ class Rater:
         self.request, self.model, self.workers = request, model, workers
         self.item_ids = request.item_ids(model)
         visitor = request.visitor
+        # A visitor's ratings include any that the model has of them, so they stand as a stranger.
+        self.users = request.cases.users if visitor is None else np.full(1, -1, np.int32)
         self.for_visitor = None if visitor is None else model.member.for_visitor(visitor)
 
     def rate(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -202,7 +247,7 @@ class Rater:
 
         # Another library's regressor may refuse an unknown item, so biases stand in.
         ratings, visitor = self.model.ratings, self.request.visitor
-        stars = ratings.biases.predict(self.request.cases.users[rows], np.full(len(rows), -1))
+        stars = ratings.biases.predict(self.users[rows], np.full(len(rows), -1))
         stars += 0 if visitor is None else visitor.bias()
         means, spreads = ratings.clip(ratings.stars.to_ratings(stars)), np.zeros(len(rows))
         if is_asked.any():
@@ -212,13 +257,13 @@ class Rater:
     def _ask(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         model, request, items = self.model, self.request, items.astype(np.int32)
         ids = Ids(request.users, rows, "user"), Ids(self.item_ids, items, "item")
-        codes = request.cases.users[rows], np.where(items < len(model.ratings.items), items, -1)
+        codes = self.users[rows], np.where(items < len(model.ratings.items), items, -1)
         queries = Queries(model.ratings, *codes, *ids, features=model.features)
         if request.visitor is None or self.for_visitor is None:
             answers = model.answer(queries, self.workers, "spread")
             assert answers.spread is not None
             return answers.mean, answers.spread
-        answers = self.for_visitor(queries, "spread")
+        answers = self.for_visitor(queries.under_aliases(), "spread")
         if answers.spread is not None:
             return answers.mean, answers.spread
         return answers.mean, np.full(

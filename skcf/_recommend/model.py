@@ -12,6 +12,7 @@ from skcf._input.ids import Ids
 from skcf._input.layout import Layout
 from skcf._recommend.cold_start import Affinity, NewItems
 from skcf._recommend.interest import Interest, is_liked
+from skcf._recommend.rules import RuleReader
 from skcf._recommend.scorer import Cases
 from skcf._utils.checks import check_option, require
 from skcf._utils.parallel import Workers
@@ -57,6 +58,10 @@ class RankingModel(Model):
         rated, new = self.ratings.items, self.new_items.ids
         return np.concatenate([rated, new]) if len(new) else rated
 
+    @cached_property
+    def rule_reader(self) -> RuleReader:
+        return RuleReader(self.catalogue, self.interest.log.item_counts)
+
     def item_codes(self, items: Ids) -> np.ndarray:
         """Their places in the catalogue, or −1."""
         codes, new = items.codes_in(self.ratings.items), self.new_items
@@ -64,6 +69,14 @@ class RankingModel(Model):
             return codes
         places = items.codes_in(new.ids)
         return np.where(places < 0, codes, new.first_code + places)
+
+    def known_item_codes(self, items: Ids) -> np.ndarray:
+        """Their places in the catalogue. An item outside it is an error."""
+        codes = self.item_codes(items)
+        if codes.min(initial=0) < 0:
+            item = items.raw[codes < 0][:1].tolist()[0]
+            raise ValueError(f"The item {item!r} has no events or features in this model.")
+        return codes
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         """The rating model's answer. Where it gives no spread, the user's own stands in."""

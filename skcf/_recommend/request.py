@@ -9,20 +9,23 @@ import pandas as pd
 from skcf._base.cold_start import ColdStartWarning
 from skcf._data.choice import Choice, Filters
 from skcf._data.moments import is_last_event, just_after, not_before_the_log, read_at
+from skcf._data.steering import UNSTEERED, Steering
 from skcf._data.visitor import Visitor
 from skcf._input.ids import Ids
 from skcf._kernels.signals import Histories
 from skcf._recommend.model import RankingModel
+from skcf._recommend.rules import NO_RULES, Rules
 from skcf._recommend.scorer import Cases
 
 
 class Request(NamedTuple):
-    """A list for each of some users. A visitor is one unknown user who brings a history."""
+    """A list for each of some users. Or for one visitor, who brings their own history."""
 
     users: np.ndarray  # raw ids
     cases: Cases
     choice: Choice  # among the catalogue, and then the `unknown_items`
     unknown_items: np.ndarray  # the raw ids of candidates that the model knows nothing about
+    rules: Rules = NO_RULES  # for the same items as the `choice`
     history: Histories | None = None  # a visitor's events
     visitor: Visitor | None = None  # their ratings, if the model has any
 
@@ -49,6 +52,7 @@ def read_request(
     exclude: Any = None,
     exclude_seen: bool = True,
     at: Any = None,
+    steering: Steering = UNSTEERED,
 ) -> Request:
     known = model.ratings.users
     filters = Filters.read(candidates, exclude, exclude_seen, model.layout, known)
@@ -62,10 +66,12 @@ def read_request(
         asked = Ids.each(known, "user")
     codes = asked.codes_in(known)
     cases = model.cases(codes, read_moments(model, asked, codes, at))
-    return make_request(model, asked, cases, filters)
+    return make_request(model, asked, cases, filters, steering)
 
 
-def make_request(model: RankingModel, asked: Ids, cases: Cases, filters: Filters) -> Request:
+def make_request(
+    model: RankingModel, asked: Ids, cases: Cases, filters: Filters, steering: Steering
+) -> Request:
     """The request for these `cases`, whose users have the raw ids `asked`."""
     n_known, unknown = len(model.catalogue), model.catalogue[:0]
     if filters.candidates is not None:
@@ -84,7 +90,10 @@ def make_request(model: RankingModel, asked: Ids, cases: Cases, filters: Filters
         return np.where(places < 0, codes, n_known + places)
 
     choice = filters.choice(asked, encode, n_known + len(unknown))
-    return Request(asked.raw, cases, choice, unknown)
+    rules = model.rule_reader.read(steering)
+    if len(unknown):
+        rules = rules.with_unknown(unknown)
+    return Request(asked.raw, cases, choice, unknown, rules)
 
 
 def read_moments(model: RankingModel, asked: Ids, codes: np.ndarray, at: Any) -> np.ndarray:

@@ -13,17 +13,19 @@ from skcf._kernels.compile import read_only
 from skcf._kernels.rows import Rows
 from skcf._kernels.scoring import CONTEXTS, MOST_OWN, SHORTLIST, Asked, Charts, Scored
 from skcf._kernels.select import unpack_descending
-from skcf._kernels.shortlist import Filter
+from skcf._kernels.shortlist import Filter, Reach
 from skcf._kernels.signals import N_NEIGHBORS, NO_SLOT, PRODUCT, Histories, Work
 from skcf._kernels.simd import LANES, aligned_zeros, padded
 from skcf._recommend.log import EventLog
 from skcf._recommend.packing import pack_tables, plan_of
 from skcf._recommend.ranker import Ranker
+from skcf._recommend.rules import NO_RULES, Rules
 from skcf._recommend.tables import Tables
 from skcf._recommend.trends import Trends
 
 _NO_ROWS = read_only(Rows(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32)))
 _ALL = np.empty(0, bool)
+_NO_PULLS, _NO_GROUPS = read_only((np.empty(0, np.float32), np.empty(0, np.uint32)))
 
 
 class Cases(NamedTuple):
@@ -42,6 +44,16 @@ class Cases(NamedTuple):
         """The items of each history, in order of code."""
         starts, entries = entries_between(self.firsts, self.stops)
         return rows_of_keys(pair_keys(row_codes(starts), events.items[entries]), len(self.users))
+
+
+class Depth(NamedTuple):
+    """How many items beyond the shortlist are scored, and how many of them one group may have."""
+
+    n_items: int
+    quota: int = 0
+
+
+_SHORTLIST_ONLY = Depth(0)
 
 
 class Scorer:
@@ -66,14 +78,16 @@ class Scorer:
         self._spare_work: deque[Work] = deque()
 
     def best(
-        self, events: Histories, cases: Cases, choice: Choice, size: int, n_further: int
+        self, events: Histories, cases: Cases, choice: Choice, rules: Rules, depth: Depth, size: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each list's `size` best items in order, and the interest in them, or −1 for none.
 
-        They come from the shortlist, and from the `n_further` most promising items beyond it.
+        They come from the shortlist, and from the most promising items beyond it. The `rules`
+        only say which of those are promising: they are not applied to the interest.
         """
+        size = min(size, self._most_scored(choice, depth))
         keys, work = np.empty((len(cases.users), size), np.int64), self._take_work()
-        self._run(events, cases, choice, work, n_further=n_further, best=keys)
+        self._run(events, cases, choice, work, rules, depth, keys)
         self._spare_work.append(work)
         keys.sort()
         items, interest = unpack_descending(keys)
@@ -94,7 +108,7 @@ class Scorer:
         Those are its distinct items in order of code, and have a row for each signal's view.
         """
         work = self._take_work()
-        scored = self._run(events, case, choice, work, n_further=1)
+        scored = self._run(events, case, choice, work, depth=Depth(1))
         views = work.views[:, np.argsort(work.own_items[: len(own)])]
         self._spare_work.append(work)
         kinds, view_numbers, _ = self.model.plan.signals.T
@@ -106,15 +120,15 @@ class Scorer:
         cases: Cases,
         choice: Choice,
         work: Work,
-        n_further: int = 0,
+        rules: Rules = NO_RULES,
+        depth: Depth = _SHORTLIST_ONLY,
         best: np.ndarray | None = None,
     ) -> Scored:
         """Run the pass. It fills `best` with keys or, without that, keeps every list's signals."""
         n_kept = 1
         if best is None:
             n_kept, best = len(cases.users), np.empty((len(cases.users), 0), np.int64)
-        n_further = min(n_further, self.n_items)
-        width = padded(SHORTLIST + (0 if choice.exclude_seen else MOST_OWN) + n_further)
+        width = padded(self._most_scored(choice, depth))
         scored = Scored(
             items=np.zeros((n_kept, width), np.uint32),
             kinds=np.zeros((n_kept, width), np.uint8),
@@ -123,39 +137,56 @@ class Scorer:
             contexts=np.zeros((n_kept, len(CONTEXTS)), np.float32),
         )
         ticks = self.trends.clock(cases.moments)
-        charts, chart_rows = self._charts(cases, ticks, choice, n_further)
+        charts, chart_rows = self._charts(cases, ticks, choice, rules, depth)
         filters = Filter(
             allowed=_ALL if choice.allowed is None else choice.allowed,
             candidates=choice.candidates or _NO_ROWS,
             excluded=choice.excluded or _NO_ROWS,
             exclude_seen=choice.exclude_seen,
         )
-        asked = Asked(*cases, ticks, chart_rows)
-        scoring.score_lists(
-            self.model, events, asked, charts, filters, n_further, work, scored, best
+        reach = Reach(
+            n_items=depth.n_items,
+            pulls=_NO_PULLS if rules.pulls is None else rules.pulls,
+            groups=_NO_GROUPS if rules.groups is None else rules.groups.of_items,
+            quota=depth.quota,
         )
+        if rules.groups is not None:
+            work = work._replace(by_group=np.zeros(rules.groups.n_numbers, np.int32))
+        asked = Asked(*cases, ticks, chart_rows)
+        scoring.score_lists(self.model, events, asked, charts, filters, reach, work, scored, best)
         return scored
 
+    def _most_scored(self, choice: Choice, depth: Depth) -> int:
+        """The most items that are scored for one list."""
+        n_own = 0 if choice.exclude_seen else MOST_OWN
+        return SHORTLIST + n_own + min(depth.n_items, self.n_items)
+
     def _charts(
-        self, cases: Cases, ticks: np.ndarray, choice: Choice, n_further: int
+        self, cases: Cases, ticks: np.ndarray, choice: Choice, rules: Rules, depth: Depth
     ) -> tuple[Charts, np.ndarray]:
-        """The tops of the charts that held at these ticks, and the row of each list's."""
+        """The charts that held at these ticks, and the row of each list's."""
+
+        def of_allowed(number: int) -> np.ndarray:
+            chart = rules.chart(self.trends, number)
+            return chart if choice.allowed is None else chart[choice.allowed[chart]]
+
         numbers = self.trends.chart_numbers(ticks)
         if len(numbers) == 1 or numbers.min() == numbers.max():
-            chart = self.trends.chart(int(numbers[0]))
-            allowed = chart if choice.allowed is None else chart[choice.allowed[chart]]
-            return Charts(chart[None], allowed[None]), np.zeros_like(numbers)
+            number = int(numbers[0])
+            charts = Charts(self.trends.chart(number)[None], of_allowed(number)[None])
+            return charts, np.zeros_like(numbers)
 
-        # As far down as the pass may go: past the user's own and excluded items.
-        length = SHORTLIST + MOST_OWN + n_further + (cases.stops - cases.firsts).max()
+        # Copy them only as far down as the pass may go: past the user's own and excluded items.
+        length = self._most_scored(choice, depth) + (cases.stops - cases.firsts).max()
         if choice.excluded is not None:
             length += lengths(choice.excluded).max()
+        allowed_length = length if rules.is_plain else self.n_items
         distinct, rows = np.unique(numbers, return_inverse=True)
-        charts = allowed = [self.trends.chart(number) for number in distinct.tolist()]
-        if choice.allowed is not None:
-            allowed = [chart[choice.allowed[chart]] for chart in charts]
-        tops = (np.array([chart[:length] for chart in each]) for each in (charts, allowed))
-        return Charts(*tops), rows
+        charts = Charts(
+            of_all=np.array([self.trends.chart(number)[:length] for number in distinct]),
+            of_allowed=np.array([of_allowed(number)[:allowed_length] for number in distinct]),
+        )
+        return charts, rows
 
     def _take_work(self) -> Work:
         with suppress(IndexError):
@@ -181,6 +212,9 @@ class Scorer:
             row_weights=np.zeros(n_items + N_NEIGHBORS, np.float32),
             overlaps=np.zeros(self.n_users, np.float32),
             keys=np.zeros(max(n_slots, self.n_users + 1), np.int64),
+            spare_keys=np.zeros(n_slots, np.int64),
+            links=np.zeros(n_slots, np.int32),
+            by_group=np.zeros(1, np.int32),
             profile=aligned_zeros(tables.vectors.shape[1]),
             slots=np.zeros(n_items, np.uint32),
             entries=np.zeros(n_items, np.uint32),

@@ -7,20 +7,24 @@ import pandas as pd
 
 from skcf._base.estimator import RatingEstimator
 from skcf._base.settings import rating_range_of
-from skcf._base.similar import most_similar
 from skcf._compose.native import is_native
+from skcf._data.steering import Steering
+from skcf._input.ids import Ids
 from skcf._recommend.explain import Reason, give_reason
+from skcf._recommend.likely_users import likely_users
 from skcf._recommend.lists import table_of_lists
 from skcf._recommend.model import RankingModel
-from skcf._recommend.related import catalogue_code, likely_users, similar_items
 from skcf._recommend.request import read_request
-from skcf._recommend.visitors import read_visit
+from skcf._recommend.similar import table_of_similar_items
+from skcf._recommend.visitors import read_visit, request_for
 from skcf._utils.checks import check_count, check_flag
+from skcf._utils.docs import with_shared_docs
 
 
 class Serving(RatingEstimator[RankingModel]):
     estimator: Any
 
+    @with_shared_docs
     def recommend_for(
         self,
         items: Any,
@@ -30,7 +34,12 @@ class Serving(RatingEstimator[RankingModel]):
         exclude_seen: bool = True,
         *,
         exclude: Any = None,
+        user: Any = None,
         at: Any = None,
+        boost: Any = None,
+        groups: Any = None,
+        max_per_group: int = 1,
+        novelty: float = 0,
     ) -> pd.DataFrame:
         """List the best items for a visitor or a basket, without changing the model.
 
@@ -41,18 +50,22 @@ class Serving(RatingEstimator[RankingModel]):
         ----------
         items : id or list of ids
             What they have picked up or rated, oldest first. Items that the model does not know say
-            nothing. With none, the list is that of an unknown user.
+            nothing. With none, the list is that of the `user`, or of an unknown one.
         ratings : list of numbers, optional
             One for each item, if the model has ratings. Without them, each item counts as liked,
-            and `rating` is what an unknown user would give.
+            and `rating` is what the `user`, or an unknown one, would give.
         n : int, default=10
             The longest list.
         candidates, exclude : list of item ids, optional
             The items to choose from, and those to leave out, as in `recommend`.
         exclude_seen : bool, default=True
-            Leave out their own `items`.
+            Leave out their `items`, and all that the `user` has had before.
+        user : id, optional
+            Who they are. The `items` then follow that user's history, as their present visit. An
+            unknown user is a visitor like any other.
         at : time, optional
             The moment that the list is for. By default, the latest time held.
+        {steering}
 
         Returns
         -------
@@ -60,8 +73,10 @@ class Serving(RatingEstimator[RankingModel]):
             `item`, `rank` (from 1), `score` and, if the model has ratings, the predicted `rating`.
         """
         model, n = self._state.model, check_count("n", n)
-        filters = candidates, exclude, check_flag("exclude_seen", exclude_seen), at
-        request = read_visit(model, items, ratings, self._rating_range(), *filters)
+        visit = read_visit(model, items, ratings, self._rating_range(), user)
+        exclude_seen = check_flag("exclude_seen", exclude_seen)
+        steering = Steering.read(boost, groups, max_per_group, novelty)
+        request = request_for(model, visit, candidates, exclude, exclude_seen, at, steering)
         return table_of_lists(request, model, n, self._workers())
 
     def recommend_users(
@@ -95,31 +110,43 @@ class Serving(RatingEstimator[RankingModel]):
         """
         model, n = self._state.model, check_count("n", n)
         filters = candidates, exclude, check_flag("exclude_seen", exclude_seen)
-        users, scores, ratings = likely_users(
-            model, catalogue_code(model, item), n, *filters, self._workers()
-        )
+        (code,) = model.known_item_codes(Ids.of([item], "item"))
+        users, scores, ratings = likely_users(model, code, n, *filters, self._workers())
         columns = {"user": users, "rank": np.arange(1, len(users) + 1), "score": scores}
         rating = {} if model.member is None else {"rating": ratings}
         return pd.DataFrame(columns | rating, copy=False)
 
-    def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
+    def similar_items(
+        self, item: Any, n: int = 10, candidates: Any = None, *, exclude: Any = None
+    ) -> pd.DataFrame:
         """List the items that go with this one: those that the same people pick up.
 
         Parameters
         ----------
-        item : int or str
-            An item that has events, or `item_features`.
+        item : id or list of ids
+            Items that have events, or `item_features`.
         n : int, default=10
-            The most rows to return.
+            The most rows for each. Only items that share a user with it are listed.
+        candidates, exclude : list of item ids, optional
+            The items to choose from, and those to leave out.
 
         Returns
         -------
         DataFrame
-            `item` and `similarity`, from 0 to 1, most similar first.
+            `item` and `similarity`, from 0 to 1, most similar first. For a list of items, a first
+            column `query` says whose row it is. They keep the order given, and each comes once.
         """
         model, n = self._state.model, check_count("n", n)
-        found = similar_items(model, catalogue_code(model, item), n)
-        return most_similar(model.catalogue, *found, n)
+        return table_of_similar_items(model, item, n, candidates, exclude, self._workers())
+
+    @property
+    def item_vectors_(self) -> np.ndarray:
+        """A read-only float32 row for each of `items_`, for a vector index.
+
+        Rows have length 1, so their dot products are cosines, which are high for items that the
+        same people pick up. An item that the main patterns say nothing of has a row of zeros.
+        """
+        return self._state.model.interest.item_vectors
 
     def explain(self, user: Any, item: Any, n: int = 3, *, at: Any = None) -> Reason:
         """Say why an item suits a user, from their own items and the trend alone.
@@ -143,11 +170,19 @@ class Serving(RatingEstimator[RankingModel]):
         return give_reason(request, model, item, n, self._workers())
 
     def explain_for(
-        self, items: Any, item: Any, ratings: Any = None, n: int = 3, *, at: Any = None
+        self,
+        items: Any,
+        item: Any,
+        ratings: Any = None,
+        n: int = 3,
+        *,
+        user: Any = None,
+        at: Any = None,
     ) -> Reason:
         """Say why an item suits a visitor. See `recommend_for` and `explain` for the parameters."""
         model, n = self._state.model, check_count("n", n)
-        request = read_visit(model, items, ratings, self._rating_range(), at=at)
+        visit = read_visit(model, items, ratings, self._rating_range(), user)
+        request = request_for(model, visit, at=at)
         return give_reason(request, model, item, n, self._workers())
 
     def _rating_range(self) -> tuple[float, float] | None:

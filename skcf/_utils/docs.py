@@ -1,4 +1,4 @@
-"""Parameter descriptions that several estimators have in common."""
+"""Parameter descriptions that several estimators or methods have in common."""
 
 from textwrap import indent
 from typing import TypeVar
@@ -23,6 +23,15 @@ item_features, user_features : table or list of str, optional
     What is known about the items or the users: a table with the ids in its index or in a column
     with a usual name, or the names of some columns of X. Columns may hold numbers, dates,
     categories, lists of tags or embeddings, with gaps. They matter most for unrated ids.""",
+    "steering": """\
+boost : Series or dict, optional
+    A factor by item id, which multiplies the item's score. Other items have the factor 1.
+groups : Series or dict, optional
+    Each item's group, such as its category. An item with none is a group of its own.
+max_per_group : int, default=1
+    The most items of one group in a list. Other groups fill the list up.
+novelty : float, default=0
+    The score is divided by the item's number of users to this power. Try 0.1 to 0.5.""",
     "random_state": """\
 random_state : int or RandomState, optional
     The same seed gives the same model.""",
@@ -64,15 +73,15 @@ baseline_weight : float or "auto", default="auto"
 """,
 }
 
-Documented = TypeVar("Documented", bound=type)
+Documented = TypeVar("Documented")
 
 
-def with_shared_docs(cls: Documented) -> Documented:
-    """Replace each line `{name}` in the class's docstring with that description."""
+def with_shared_docs(documented: Documented) -> Documented:
+    """Replace each line `{name}` in the docstring of a class or a method with that description."""
     lines = []
-    for line in (cls.__doc__ or "").splitlines():
+    for line in (documented.__doc__ or "").splitlines():
         if line.strip().startswith("{") and (shared := _SHARED.get(line.strip()[1:-1])):
             line = indent(shared, line[: line.index("{")])
         lines.append(line)
-    cls.__doc__ = "\n".join(lines)
-    return cls
+    documented.__doc__ = "\n".join(lines)
+    return documented

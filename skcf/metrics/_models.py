@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skcf._data.choice import Filters
+from skcf._data.steering import Steering
 from skcf._input.ids import Ids
 from skcf._input.table import Table
 from skcf.metrics._lists import ListTable
@@ -37,7 +38,12 @@ class ListModel(Protocol):
         """Whether it has neither events nor features of each of these sorted raw ids."""
 
     def lists(
-        self, users: np.ndarray, n: int, filters: Filters, moments: np.ndarray | None
+        self,
+        users: np.ndarray,
+        n: int,
+        filters: Filters,
+        steering: Steering,
+        moments: np.ndarray | None,
     ) -> dict[str, np.ndarray]:
         """The columns `user` and `item` of the lists for these sorted raw ids, best first."""
 
@@ -73,9 +79,9 @@ class Entrant(NamedTuple):
         model = estimator._list_model(X)
         return cls(model, steps, model.read(X))
 
-    def top(self, truth: Truth, k: int) -> np.ndarray:
+    def top(self, truth: Truth, k: int, steering: Steering) -> np.ndarray:
         """The model's list for each judged user, as `ListTable.top` gives it."""
-        columns = self.model.lists(truth.users, k, truth.filters, truth.moments)
+        columns = self.model.lists(truth.users, k, truth.filters, steering, truth.moments)
         users, items = Ids.read(columns["user"], "user"), Ids.read(columns["item"], "item")
         return ListTable.of(users, items).top(truth, k)
 

@@ -71,6 +71,8 @@ def evaluate_lists(
         default a pair that was in training is left out, and with `exclude_seen=False` it is a hit.
         Unlike in `recommend`, other users' events at the very time `at` count as later. Only
         those at the log's first time are always seen.
+        `boost`, `groups`, `max_per_group` and `novelty` steer the models' lists. The baselines and
+        any tables stay as they are, and no test pair is left out for them.
 
     Returns
     -------
@@ -104,6 +106,8 @@ def evaluate_lists(
     for table in tables.values():
         require_table(table)
     require_same_ids(list(entrants.values()), X, has_tables=bool(tables))
+    if not entrants and not settings.steering.is_plain:
+        raise ValueError("boost, groups and novelty steer a Recommender. A table stays as it is.")
 
     columns = user_col, item_col, time_col
     if not entrants:
@@ -129,7 +133,7 @@ def evaluate_lists(
         with naming(f"the lists {name!r}" if len(given) > 1 else "the lists"):
             lists[name] = ListTable.read(table, training.layout).top(truth, ks[-1])
     for name, entrant in entrants.items():
-        lists[name] = entrant.top(truth, ks[-1])
+        lists[name] = entrant.top(truth, ks[-1], settings.steering)
 
     in_order: dict[Hashable, np.ndarray] = {name: lists[name] for name in given}
     results = Results(in_order | baselines, ks, truth, training)

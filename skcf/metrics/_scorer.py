@@ -35,7 +35,7 @@ def ranking_scorer(
     threshold : float, optional
         The lowest rating that counts as a like, as in `evaluate_lists`.
     **options
-        `exclude_seen`, `candidates`, `exclude`, `users` and `at`, as in `evaluate_lists`.
+        Those of `Recommender.recommend`, as in `evaluate_lists`.
 
     Returns
     -------
@@ -77,7 +77,7 @@ class _RankingScorer:
         if len(truth.users) == 0:
             return np.nan
         _warn_if_mostly_new(model, truth)
-        lists = entrant.top(truth, self.k)
+        lists = entrant.top(truth, self.k, self.options.steering)
         return float(list_scores(lists, truth.relevant, self.k)[self.metric].mean())
 
     def get_metadata_routing(self) -> MetadataRequest:

@@ -12,6 +12,7 @@ from skcf._data.choice import Choice, Filters
 from skcf._data.moments import is_last_event, just_after, not_before_the_log, read_at
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import holds_entries, kept, lengths, select_rows
+from skcf._data.steering import UNSTEERED, Steering
 from skcf._input.ids import Ids, look_up
 from skcf._kernels.rows import Rows
 from skcf._utils.checks import check_flag, check_number, naming
@@ -27,10 +28,11 @@ class Options(NamedTuple):
     exclude: Any = None
     exclude_seen: bool = True
     at: Any = None
+    steering: Steering = UNSTEERED
 
     @classmethod
     def read(cls, threshold: float | None, given: dict[str, Any]) -> "Options":
-        names = cls._fields[1:]
+        names = "users", "candidates", "exclude", "exclude_seen", "at", *Steering._fields
         if unknown := given.keys() - names:
             raise TypeError(
                 f"Got the unknown option {min(unknown)!r}. The options are {', '.join(names)}, "
@@ -40,7 +42,8 @@ class Options(NamedTuple):
             threshold = check_number("threshold", threshold, -math.inf)
         # A scorer reads its options at each call, which would find an iterator used up.
         given = {name: list(x) if isinstance(x, Iterator) else x for name, x in given.items()}
-        options = cls(threshold, **given)
+        rules = {name: given.pop(name, default) for name, default in UNSTEERED._asdict().items()}
+        options = cls(threshold, **given, steering=Steering.read(**rules))
         check_flag("exclude_seen", options.exclude_seen)
         return options
 

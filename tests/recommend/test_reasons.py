@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from skcf import BaselineCF, Recommender
-from skcf._recommend import related
+from skcf._recommend import likely_users
 from tests.estimators import MAKERS
 from tests.recommend.logs import at_random, favourites, serials, shop
 
@@ -151,5 +151,5 @@ def test_users_can_be_filtered(events, log):
 
 def test_the_shortlist_of_users_holds_the_best(events, monkeypatch):
     expected = events.recommend_users(45, n=5)
-    monkeypatch.setattr(related, "_USERS_SCORED", 1)
+    monkeypatch.setattr(likely_users, "_USERS_SCORED", 1)
     assert_frame_equal(events.recommend_users(45, n=5), expected)

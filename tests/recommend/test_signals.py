@@ -140,6 +140,9 @@ def view_of(view, own, moment, model):
     log = model.interest.log
     is_first, is_liked = ~own.duplicated("item"), model.are_liked(own["rating"])
     typical = np.exp(np.average(np.log(log.item_counts), weights=log.item_counts))
+    before = own[own["time"] <= moment]
+    is_going_on = moment - before["time"].max() <= kernel.VISIT_GAP
+    is_this_visit = is_going_on & (own["time"] <= moment) & (own["visit"] == before["visit"].max())
     amounts = {
         kernel.HAS: is_first,
         kernel.RARITY: is_first * np.sqrt(typical / log.item_counts[own["item"]]),
@@ -147,6 +150,7 @@ def view_of(view, own, moment, model):
         kernel.DISLIKED: is_first & ~is_liked,
         kernel.EVENTS: np.ones(len(own)),
         kernel.VISITS: own["ticks"],
+        kernel.THIS_VISIT: own["ticks"] * is_this_visit,
         kernel.QUANTITY: own["quantity"] / np.median(model.interest.events.weights),
     }[view.counts]
     is_past = own["time"] <= moment

@@ -1,4 +1,4 @@
-"""What goes with an item: other items, and the users who are likely to want it."""
+"""The users who are likely to want an item."""
 
 from typing import Any
 
@@ -6,58 +6,17 @@ import numpy as np
 
 from skcf._data.choice import Choice
 from skcf._data.moments import just_after
-from skcf._data.sparse import count_codes, residuals_by_row, select_rows
+from skcf._data.sparse import residuals_by_row
 from skcf._input.ids import Ids
 from skcf._kernels.scoring import SHORTLIST
 from skcf._recommend.lists import top_items
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
+from skcf._recommend.similar import most_similar_items
 from skcf._utils.parallel import Workers
 
 _ACTIVITY_HALF_LIFE = 0.1  # as a share of all visits with any item
-_SHRINKAGE = 20
 _USERS_SCORED = 1000  # or five times the length of the list
-
-
-def catalogue_code(model: RankingModel, item: Any) -> int:
-    (code,) = model.item_codes(Ids.of([item], "item"))
-    if code < 0:
-        raise ValueError(f"The item {item!r} has no events or features in this model.")
-    return int(code)
-
-
-def similar_items(model: RankingModel, item: int, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The codes of some items that have events, the `n` nearest among them, and the similarities.
-
-    Shared users favour what everyone has, and vectors are coarse, so this is the mean of the
-    cosines of both. An item with no events has only the vector that its features give.
-    """
-    log, tables = model.interest.log, model.interest.tables
-    counts, places = log.item_counts, model.interest.scorer.model.tables.places
-    if model.affinity is not None and item >= log.n_items:
-        scales, codes = model.affinity.strengths, np.arange(log.n_items)
-        own = model.new_items.vectors[item - log.n_items]
-        similarities = _cosines(model.affinity.vectors * scales, own * scales)
-    else:
-        users = select_rows(log.users_of, np.array([item])).columns  # a sample, if many
-        shared = count_codes(select_rows(log.short_rows, users).columns, log.n_items)
-        shared[item] = 0
-        codes = np.flatnonzero(shared)
-        overlaps = (shared[codes] / len(users) * np.sqrt(counts[item] / counts[codes])).clip(0, 1)
-        best = np.argsort(-overlaps, kind="stable")[: max(SHORTLIST, n)]
-        codes, similarities = codes[best], overlaps[best]
-        if len(tables.vectors) and places[item] < len(tables.common_items):
-            vectors, has_vector = tables.vectors[0], places[codes] < len(tables.common_items)
-            others = vectors[places[codes[has_vector]]]
-            similarities[has_vector] += _cosines(others, vectors[places[item]])
-            similarities[has_vector] /= 2
-    similarities = similarities * counts[codes] / (counts[codes] + _SHRINKAGE)
-    return codes[similarities > 0], similarities[similarities > 0]
-
-
-def _cosines(vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
-    scales = np.sqrt(np.einsum("ik,ik->i", vectors, vectors) * np.square(own).sum())
-    return (np.einsum("ik,k->i", vectors, own) / np.maximum(scales, 1e-30)).clip(0, 1)
 
 
 def likely_users(
@@ -109,8 +68,8 @@ def _activity(model: RankingModel) -> np.ndarray:
 def _closeness(model: RankingModel, item: int) -> np.ndarray:
     """The mean similarity of each user's items to this one: a rough but cheap order of users."""
     ratings, similarities = model.ratings, np.full(len(model.ratings.items), 1e-3)
-    codes, found = similar_items(model, item, SHORTLIST)
-    similarities[codes] += found**2
+    nearest = most_similar_items(model, np.array([item]), SHORTLIST)
+    similarities[nearest.columns] += nearest.values**2
     similarities[item : item + 1] = 1
     zeros, rows = np.zeros(len(ratings.users)), ratings.by_user(np.zeros(len(ratings)))
     return residuals_by_row(rows, zeros, -similarities)[0] / ratings.user_counts

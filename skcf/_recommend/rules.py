@@ -1,0 +1,169 @@
+"""A shop's rules for its lists: factors on the scores, and a limit on each group of items."""
+
+import warnings
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skcf._base.cold_start import ColdStartWarning
+from skcf._data.sparse import pair_keys
+from skcf._data.steering import Steering, read_boost, read_groups
+from skcf._input.ids import Ids, look_up, take
+from skcf._kernels.compile import read_only
+from skcf._kernels.select import descending_keys, unpack_descending
+from skcf._kernels.shortlist import NO_GROUP, RANK_OFFSET
+from skcf._recommend.trends import Trends
+from skcf._utils.checks import naming
+
+_LEAST_PULL = 1e-20  # So even the factor 0 leaves an item a vote, to fill a list with.
+_N_REMEMBERED = 4  # sets of rules, as for a page with several shelves
+
+
+class Groups(NamedTuple):
+    """Groups are numbered from 1. `NO_GROUP` has no limit."""
+
+    of_items: np.ndarray  # by item code
+    limit: int  # the most items of one group in a list
+    n_groups: int  # in the catalogue, where an item with no group counts as one
+    n_numbers: int  # one more than the highest
+    named_items: np.ndarray  # the sorted raw ids that were given, also those outside the catalogue
+    of_named_items: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """Each part is None where its rule was not given."""
+
+    factors: np.ndarray | None = None  # by item: its boost, over its users to the `novelty`
+    pulls: np.ndarray | None = None  # factors for the votes that decide which items are scored
+    groups: Groups | None = None
+    _charts: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.factors is None and self.groups is None
+
+    def with_unknown(self, items: np.ndarray) -> "Rules":
+        """Also for these raw ids, whose codes follow those of the catalogue."""
+        factors, groups = self.factors, self.groups
+        if factors is not None:
+            factors = np.append(factors, np.ones(len(items)))
+        if groups is not None:
+            numbers = take(groups.of_named_items, look_up(groups.named_items, items), NO_GROUP)
+            groups = groups._replace(of_items=np.append(groups.of_items, numbers))
+        return replace(self, factors=factors, groups=groups)
+
+    def scaled(self, items: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The scores times their items' factors. A negative one marks an empty place, and stays."""
+        if self.factors is None:
+            return scores
+        return np.where(scores > 0, scores * self.factors[items], scores)
+
+    def within_limit(self, items: np.ndarray, limit: int | None = None) -> np.ndarray:
+        """For rows of items, whether each is among the first `limit` of its group in its row.
+
+        By default, that is the limit of a list.
+        """
+        is_within = np.ones(items.shape, bool)
+        if self.groups is None:
+            return is_within
+        limit = limit or self.groups.limit
+        keys = np.sort(pair_keys(self.groups.of_items[items], np.arange(items.shape[1])))
+        groups, places = keys >> 32, keys[:, limit:].astype(np.uint32)
+        # In order of group, an item is one too many if the one `limit` before it has its group.
+        fits = (groups[:, limit:] != groups[:, :-limit]) | (groups[:, limit:] == NO_GROUP)
+        is_within[np.arange(len(items))[:, None], places] = fits
+        return is_within
+
+    def quota(self, depth: int, n: int) -> int:
+        """How many of the `depth` items that are considered for a list of `n` one group may have.
+
+        That is its share of a full list, so the items that are considered can fill one.
+        """
+        if self.groups is None:
+            return depth
+        return min(max(depth * self.groups.limit // n, depth // self.groups.n_groups), depth)
+
+    def chart(self, trends: Trends, number: int) -> np.ndarray:
+        """One of the log's charts, in which items with large factors have moved up."""
+        chart = trends.chart(number)
+        if self.pulls is None:
+            return chart
+        if number not in self._charts:
+            # On validation rows, this found the most of the items that belong in a list.
+            votes = np.arange(RANK_OFFSET, RANK_OFFSET + len(chart), dtype=np.float32) ** -0.5
+            keys = descending_keys(votes * self.pulls[chart], chart)
+            self._charts[number] = unpack_descending(np.sort(keys))[0]
+        return self._charts[number]
+
+
+NO_RULES = Rules()
+
+
+class RuleReader:
+    """Reads rules for one catalogue. It remembers the latest, as a server repeats its own."""
+
+    def __init__(self, catalogue: np.ndarray, n_users: np.ndarray) -> None:
+        """`n_users` are those of the first items of the `catalogue`. The others have none."""
+        self.catalogue, self.n_users = catalogue, n_users
+        self._latest: deque[tuple[Steering, Rules]] = deque(maxlen=_N_REMEMBERED)
+
+    def read(self, steering: Steering) -> Rules:
+        if steering.is_plain:
+            return NO_RULES
+        for earlier, rules in self._latest.copy():  # Other threads may add to it meanwhile.
+            if earlier.equals(steering):
+                return rules
+        steering = steering.copy()
+        factors = self._factors(steering)
+        pulls = None if factors is None else self._pulls(factors)
+        rules = Rules(factors, pulls, self._groups(steering))
+        self._latest.appendleft((steering, rules))
+        return rules
+
+    def _factors(self, steering: Steering) -> np.ndarray | None:
+        if steering.boost is None and steering.novelty == 0:
+            return None
+        factors = np.ones(len(self.catalogue))
+        if steering.boost is not None:
+            with naming("boost"):
+                items, boosts = read_boost(steering.boost, self.catalogue)
+                factors = self._for_catalogue(items, boosts, 1.0, "boost")
+        factors[: len(self.n_users)] *= self.n_users.astype(np.float64) ** -steering.novelty
+        return factors
+
+    def _pulls(self, factors: np.ndarray) -> np.ndarray:
+        """The factors of the items that have events, brought within the range of float32."""
+        pulls = factors[: len(self.n_users)]
+        pulls = pulls / (pulls.max() or 1)
+        return read_only(pulls.clip(min=_LEAST_PULL).astype(np.float32))
+
+    def _groups(self, steering: Steering) -> Groups | None:
+        if steering.groups is None or len(steering.groups) == 0:
+            return None
+        with naming("groups"):
+            items, numbers = read_groups(steering.groups, self.catalogue)
+            of_items = self._for_catalogue(items, numbers, NO_GROUP, "groups")
+        sizes = np.bincount(of_items)
+        return Groups(
+            of_items=read_only(of_items),
+            limit=steering.max_per_group,
+            n_groups=int(sizes[NO_GROUP] + np.count_nonzero(sizes[1:])),
+            n_numbers=len(sizes),
+            named_items=items.vocabulary,
+            of_named_items=numbers,
+        )
+
+    def _for_catalogue(self, items: Ids, values: np.ndarray, default: Any, name: str) -> np.ndarray:
+        """The value of each item of the catalogue, from those of some distinct, sorted `items`."""
+        if len(values) == 0:
+            return np.full(len(self.catalogue), default)
+        items.check_type(self.catalogue)
+        places = look_up(items.vocabulary, self.catalogue)
+        if places.max() < 0:
+            example = self.catalogue[:1].tolist()[0]
+            message = f"No item of {name} is among the model's, such as {example!r}."
+            warnings.warn(message, ColdStartWarning, stacklevel=7)
+        return take(values, places, default)
