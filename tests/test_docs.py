@@ -25,6 +25,7 @@ EXAMPLES = {
     "file_to_recommender": "NDCG@10",
     "local_matrix": "local_matrix.png",
     "new_films": "New this week",
+    "novelty": "novelty.png",
     "pipeline": "ids tidied",
     "shop": "trending",
     "validation_curves": "validation_curves.png",

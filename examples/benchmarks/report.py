@@ -91,6 +91,7 @@ if __name__ == "__main__":
         "new_day",
         "moments",
         "shops",
+        "novelty",
         "agreement",
         "new_ids",
         "features",
@@ -107,6 +108,8 @@ if __name__ == "__main__":
         "lists",
         "clicks",
         "ablation",
+        "carts",
+        "similar_items",
         "list_speed",
         "many_new_items",
         "one_account",
@@ -118,7 +121,7 @@ if __name__ == "__main__":
         "feature_memory",
     ):
         tables[name] = table(recorded(name))
-    for name in "busy", "release":
+    for name in "busy", "release", "steering":
         tables[name] = table(recorded(name), 2)
     page = DOCS / "benchmarks.md"
     text = re.sub(

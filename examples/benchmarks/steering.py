@@ -1,18 +1,21 @@
 """On Online Retail: a customer's cart, `novelty`, how exact and quick steered lists are."""
 
 import itertools
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from events import COLUMNS, cut_offs
+from events import COLUMNS, DAY, cut_offs
 from logs import read_log
 from protocol import argument_parser, record, timed
 
-from skcf import Recommender
+from skcf import ColdStartWarning, Recommender
 from skcf.metrics import evaluate_lists
 
 CART = 3  # items
-NOVELTIES = 0, 0.25, 0.5, 0.75, 1
+NOVELTIES = 0, 0.25, 0.3, 0.35, 0.5, 1
+LATELY = 60 * DAY
 MANY = 100_000  # items in a boost
 
 
@@ -60,20 +63,31 @@ def record_carts(fits):
         record("carts", f"{'new items' if exclude_seen else 'repeats too'}, {given}", figures)
 
 
-def record_novelty(fits):
+def by_novelty(novelty, train):
+    return {"novelty": novelty}
+
+
+def by_recent_buyers(power, train):
+    lately = train[train["time"] > train["time"].max() - LATELY]
+    return {"boost": (1 + lately.groupby("item")["user"].nunique()) ** -power}
+
+
+def record_variety(fits, name, rules_for):
     """Lists are for the moment of the cut. Both figures are means over the cuts."""
-    for novelty in NOVELTIES:
-        figures = {}
-        for name, exclude_seen in ("repeats too", False), ("new items", True):
-            ndcgs, n_items = [], []
-            for model, _, test in fits:
-                options = {"exclude_seen": exclude_seen, "novelty": novelty}
-                report = evaluate_lists(model, test[COLUMNS], at=test["time"].min(), **options)
-                ndcgs.append(report.loc[("all", 10, "model"), "ndcg"])
-                n_items.append(model.recommend(test["user"].unique(), **options)["item"].nunique())
-            figures[f"{name}: NDCG@10"] = round(np.mean(ndcgs), 4)
-            figures[f"{name}: different items"] = round(np.mean(n_items))
-        record("novelty", f"`novelty={novelty}`", figures)
+    figures = {}
+    for kind, exclude_seen in ("new items", True), ("repeats too", False):
+        ndcgs, n_items = [], []
+        for model, train, test in fits:
+            options = {"exclude_seen": exclude_seen, **rules_for(train)}
+            lists = model.recommend(test["user"].unique(), **options)
+            report = evaluate_lists(
+                lists, test[COLUMNS], train=train[COLUMNS], exclude_seen=exclude_seen
+            )
+            ndcgs.append(report.loc[("all", 10, "model"), "ndcg"])
+            n_items.append(lists["item"].nunique())
+        figures[f"{kind}: NDCG@10"] = round(np.mean(ndcgs), 4)
+        figures[f"{kind}: different items"] = round(np.mean(n_items))
+    record("novelty", name, figures)
 
 
 def sets_of_rules(train):
@@ -90,6 +104,7 @@ def sets_of_rules(train):
         f"the same, with a Series of {MANY:,} boosts": all_three | {"boost": large},
         f"the same, with a dict of {MANY:,}": all_three | {"boost": large.to_dict()},
         "40 random items × 100": {"boost": pd.Series(100, prices.sample(40, random_state=0).index)},
+        "`novelty=0.5`": {"novelty": 0.5},
         "`novelty=1`": {"novelty": 1},
         "one of each price band": {"groups": bands, "max_per_group": 1},
     }
@@ -141,9 +156,15 @@ def record_similar_items(train):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", ColdStartWarning)  # A few carts hold only new items.
     log = read_log(argument_parser(__doc__).parse_args().data, "online_retail")
     fits = [(Recommender().fit(train[COLUMNS]), train, test) for train, test in cut_offs(log)]
     record_carts(fits)
-    record_novelty(fits)
+    for novelty in NOVELTIES:
+        record_variety(fits, f"`novelty={novelty}`", partial(by_novelty, novelty))
+    for power in 0.3, 0.4:
+        record_variety(
+            fits, f"recent buyers to the power −{power}", partial(by_recent_buyers, power)
+        )
     record_rules(*fits[-1][:2])
     record_similar_items(fits[-1][1])

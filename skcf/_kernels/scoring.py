@@ -24,6 +24,7 @@ from skcf._kernels.shortlist import (
     key_new_items,
     key_own_items,
     mark_filters,
+    promise_of,
     take_best,
 )
 from skcf._kernels.signals import (
@@ -172,7 +173,9 @@ def score_lists(
         _describe(history, evidence, has_evidence * asked.trusts[row], model.span, contexts)
         interest = scored.interest[kept]
         _weigh(model.weights, contexts, values, kinds[:n_scored], work.own_scores, interest)
-        _to_interest(interest[:n_scored], n_shortlisted, work.keys)
+        _to_interest(interest[:n_scored], n_shortlisted)
+        if n_scored > n_shortlisted > 0:
+            _cap_further_items(interest[:n_scored], n_new, n_shortlisted, work)
         _keep_best(items[:n_scored], interest, choice, work, best[row])
         clear(work, tables.n_head, n_slots)
 
@@ -327,7 +330,7 @@ def _weigh(
 
 
 @step
-def _to_interest(scores: np.ndarray, n_shortlisted: int, keys: np.ndarray) -> None:
+def _to_interest(scores: np.ndarray, n_shortlisted: int) -> None:
     """Turn log-odds into shares of the shortlist's odds, in place."""
     highest = np.float32(-np.inf)
     for score in scores[:n_shortlisted]:
@@ -339,15 +342,26 @@ def _to_interest(scores: np.ndarray, n_shortlisted: int, keys: np.ndarray) -> No
     for place in range(len(scores)):
         scores[place] = max(scores[place] / max(odds, 1), _LEAST_INTEREST)
 
-    if len(scores) > n_shortlisted > 0:
-        # The ranker has only seen shortlists, so it may not lift other items to their top.
-        for place in range(n_shortlisted):
-            keys[place] = descending_key(scores[place], place)
-        ceiling = 1.0
-        for key in keys[: keep_smallest(keys, n_shortlisted, N_SAFE)]:
-            ceiling = min(ceiling, scores[position_of(key)])
-        for place in range(n_shortlisted, len(scores)):
-            scores[place] = 1 / (1 / scores[place] + 1 / ceiling)  # a soft minimum
+
+@step
+def _cap_further_items(interest: np.ndarray, n_new: int, n_shortlisted: int, work: Work) -> None:
+    """The ranker has only seen shortlists, so it may not lift other items to their top.
+
+    An item's ceiling is the lower, the further its votes fall short of the shortlist's.
+    """
+    keys = work.keys
+    for place in range(n_shortlisted):
+        keys[place] = descending_key(interest[place], place)
+    ceiling = 1.0
+    for key in keys[: keep_smallest(keys, n_shortlisted, N_SAFE)]:
+        ceiling = min(ceiling, interest[position_of(key)])
+    least_promise = promise_of(work.slots[0], work)
+    for slot in work.slots[:n_new]:
+        least_promise = min(least_promise, promise_of(slot, work))
+
+    for place in range(n_shortlisted, len(interest)):
+        share = min(promise_of(work.slots[place], work) / least_promise, 1)
+        interest[place] = 1 / (1 / interest[place] + 1 / (ceiling * share))  # a soft minimum
 
 
 @step

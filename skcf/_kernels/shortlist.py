@@ -16,8 +16,9 @@ _CANDIDATE, _EXCLUDED = 1, 2
 RANK_OFFSET = 20  # The vote of a chart has halved by this rank.
 _FILLING_VOTE = 1e-3  # of the chart of allowed items, which only fills up a list
 _LEAST_VOTE = 1e-30  # for an item that may be listed, but that nothing speaks for
-# Items with no votes still get some interest, which a large factor lifts. Chosen on validation.
-_BASE_VOTE = 1.0
+# Beyond the shortlist, interest goes with an item's votes plus this. On validation rows, anything
+# from 0.03 to 0.3 did about as well.
+_BASE_VOTE = 0.1
 # Of the people that a steady rate would have brought an item by a past moment. On validation rows,
 # a half removed all gain from unforeseeable deals, and cost real logs under 1% of their NDCG.
 _LEAST_EARLY_SHARE = 0.5
@@ -132,7 +133,7 @@ def fill_from_chart(
         if group != NO_GROUP and work.by_group[group] == reach.quota:
             continue
         slot, n_slots = slot_for(item, work.slot_of, work.item_of, n_slots)
-        work.votes[slot] += _FILLING_VOTE * RANK_OFFSET / (RANK_OFFSET + rank)
+        work.votes[slot] = max(work.votes[slot], _FILLING_VOTE * RANK_OFFSET / (RANK_OFFSET + rank))
         if timeline.debuts[item] <= tick and not work.is_taken[slot] and allows(choice, slot, work):
             work.by_group[group] += has_groups
             n_found += 1
@@ -193,6 +194,12 @@ def _keep_best_of_each_group(reach: Reach, n_keys: int, work: Work) -> int:
         quota = size if group == NO_GROUP else reach.quota
         n_kept += keep_smallest(work.keys[n_kept:], size, quota)
     return n_kept
+
+
+@inlined_step
+def promise_of(slot: int, work: Work) -> float:
+    """How much speaks for the item in a slot. Votes that only fill up a list play no part."""
+    return max(work.votes[slot], _FILLING_VOTE) + _BASE_VOTE
 
 
 @step

@@ -60,7 +60,7 @@ def read_visit(
         who=who,
         user=user_code,
         items=codes[is_known].view(np.uint32),
-        values=None if values is None else values[is_known],
+        values=values[is_known] if values is not None and is_known.any() else None,
         other_items=ids.raw[~is_known],
     )
 
@@ -82,18 +82,15 @@ def request_for(
     moments = read_moments(model, visit.who, visit.user, at)
     cases = model.cases(visit.user, moments)
     request = make_request(model, visit.who, cases, filters, steering)
-    is_known = visit.user[0] >= 0
-    if is_known and len(visit.items) == 0:
-        return request
 
-    log = model.interest.log
+    log, is_known = model.interest.log, visit.user[0] >= 0
     if is_known:
         events = _history_with_visit(log, cases, visit.items)
     else:
         events = _history_of_visitor(log, visit.items, moments[0])
 
     # The rating model need not solve a known user again, unless they bring new ratings.
-    visitor, trust = None, 1.0
+    visitor, trust = None, 1.0 if len(visit.items) else cases.trusts[0]
     if model.member is not None and (visit.values is not None or not is_known):
         visitor = _for_rating_model(model, visit)
     if visitor is not None and len(visitor.items) and log.liked is not None:

@@ -64,3 +64,13 @@ def two_parters(n_users=600):
     items = np.column_stack([firsts, (firsts + 1) % 100]).ravel()
     events = np.arange(len(items))
     return pd.DataFrame({"user": events // 6, "item": items, "time": events})
+
+
+def errands(n_users=200, n_baskets=6):
+    """Each basket has four of one aisle's twenty items. A user mostly takes odd or even ones."""
+    random = np.random.default_rng(0)
+    baskets = np.arange(n_users * n_baskets).repeat(4)
+    users, aisles = baskets % n_users, random.integers(5, size=n_users * n_baskets)[baskets]
+    brands = (users + (random.random(len(users)) < 0.05)) % 2
+    items = 20 * aisles + 2 * random.integers(10, size=len(users)) + brands
+    return pd.DataFrame({"user": users, "item": items, "time": 3000 * baskets}).drop_duplicates()
