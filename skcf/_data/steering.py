@@ -61,7 +61,12 @@ def _copy(given: ByItem | None) -> ByItem | None:
 def _are_equal(first: ByItem | None, second: ByItem | None) -> bool:
     if isinstance(first, pd.Series):
         return first.equals(second)
-    return not isinstance(second, pd.Series) and first == second
+    if isinstance(second, pd.Series):
+        return False
+    try:
+        return first == second
+    except (TypeError, ValueError):  # Values such as pd.NA cannot be compared.
+        return False
 
 
 def read_boost(given: ByItem, catalogue: np.ndarray) -> tuple[Ids, np.ndarray]:
@@ -70,8 +75,8 @@ def read_boost(given: ByItem, catalogue: np.ndarray) -> tuple[Ids, np.ndarray]:
     is_missing = values.isna().to_numpy()
     if is_missing.any():
         raise ValueError(
-            f"The factor of the item {_first(items, is_missing)!r} is missing. Give it 1, as "
-            "fillna(1) does, or leave the item out."
+            f"The factor of the item {_first(items, is_missing)!r} is missing. Give it a typical "
+            "one, as boost.fillna(boost.median()) does."
         )
     kind = pd.api.types.infer_dtype(values.to_numpy())
     if len(values) and kind not in _NUMBERS:

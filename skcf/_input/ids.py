@@ -220,7 +220,7 @@ def _fault(value: Any) -> str | None:
     if isinstance(value, str | Integral) and not isinstance(value, bool | np.timedelta64):
         return None
     if pd.isna(value) is True:
-        return "missing (NaN or None). Drop or correct that row"
+        return "missing (NaN or None). Drop or correct all such rows, or give each guest an id"
     if isinstance(value, list | np.ndarray):
         return "a list. Give each id its own row, as pandas.DataFrame.explode does"
     if not isinstance(value, float | np.floating):
@@ -244,5 +244,6 @@ def _reject(column: Any, role: str, first_row: int) -> NoReturn:
     row = int(np.argmax(is_text != is_text[0]))
     raise ValueError(
         f"{where(row)} {column[row]!r}, but the first is {column[0]!r}: the column mixes integers "
-        "(int) and strings (str). Convert it to one type, or use read_ratings(path, id_dtype=str)."
+        "(int) and strings (str). Read it as text, with pandas.read_csv(path, dtype={name: str}) "
+        "or read_ratings(path, id_dtype=str)."
     )

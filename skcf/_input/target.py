@@ -1,4 +1,4 @@
-"""The user's y."""
+"""The user's y and `sample_weight`."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from skcf._input.table import without_arrow_dictionary
+from skcf._input.names import usual_columns
+from skcf._input.table import Table, without_arrow_dictionary
 
 _FEWEST_FOR_A_SCALE = 20
 _SCALE_SAMPLE = 20_000
+_NET_RETURNS = 'Take any returns off their orders, as "Netting returns" in the manual shows.'
 
 
 def read_target(
@@ -82,11 +84,24 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         row = int(is_fit.argmin())
         raise ValueError(
             f"The sample_weight in row {row} (counting from 0) is {given[row]}, but a weight must "
-            "be a finite number, and not negative. Correct it, or set it to 0 to leave the row out."
+            f"be a finite number, and not negative. The weight 0 leaves a row out. {_NET_RETURNS}"
         )
     if not weights.any():
         raise ValueError("Every sample_weight is zero, so no row is left.")
     return weights
+
+
+def refuse_returns(table: Table) -> None:
+    """Raise if a log's column of quantities has negative ones, which would count as purchases."""
+    for position in usual_columns(table.names or (), "count"):
+        quantities = pd.to_numeric(pd.Series(table.column(position)), errors="coerce")
+        n_returns = (quantities < 0).sum()
+        if n_returns:
+            raise ValueError(
+                f"The column {table.labels[position]!r} is negative in {n_returns:,} of the rows, "
+                f"but every row would count as a purchase. {_NET_RETURNS} If these are no returns, "
+                "drop that column."
+            )
 
 
 def _refuse_typos(ratings: np.ndarray, held: np.ndarray, rows: np.ndarray | None) -> None:

@@ -135,12 +135,14 @@ def fill_from_chart(
         slot, n_slots = slot_for(item, work.slot_of, work.item_of, n_slots)
         work.votes[slot] = max(work.votes[slot], _FILLING_VOTE * RANK_OFFSET / (RANK_OFFSET + rank))
         if timeline.debuts[item] <= tick and not work.is_taken[slot] and allows(choice, slot, work):
-            work.by_group[group] += has_groups
+            if group != NO_GROUP:
+                work.by_group[group] += 1
             n_found += 1
             if n_found == reach.n_items:
                 break
-    for slot in range(n_slots if has_groups else 0):
-        work.by_group[reach.groups[work.item_of[slot]]] = 0
+    if has_groups:  # Set the counts back to 0.
+        for item in work.item_of[:n_slots]:
+            work.by_group[reach.groups[item]] = 0
     return n_slots
 
 
@@ -174,25 +176,27 @@ def key_further_items(
 def _keep_best_of_each_group(reach: Reach, n_keys: int, work: Work) -> int:
     """Leave in `keys` only the best `quota` of each group. Returns how many keys are left."""
     # Chain the keys of each group together. Places count from 1, so that 0 ends a chain.
-    keys, lasts, links = work.spare_keys, work.by_group, work.links
+    given, kept = work.spare_keys, work.keys
+    lasts, links = work.by_group, work.links
     for place in range(n_keys):
-        keys[place] = work.keys[place]
-        group = reach.groups[position_of(keys[place])]
+        given[place] = work.keys[place]
+        group = reach.groups[position_of(given[place])]
         links[place] = lasts[group]
         lasts[group] = place + 1
 
     n_kept = 0
-    for key in keys[:n_keys]:
+    for key in given[:n_keys]:
         group = reach.groups[position_of(key)]
         size, link = 0, lasts[group]
         if link == 0:  # Its group is done.
             continue
         lasts[group] = 0
         while link:
-            work.keys[n_kept + size] = keys[link - 1]
-            size, link = size + 1, links[link - 1]
+            kept[n_kept + size] = given[link - 1]
+            size += 1
+            link = links[link - 1]
         quota = size if group == NO_GROUP else reach.quota
-        n_kept += keep_smallest(work.keys[n_kept:], size, quota)
+        n_kept += keep_smallest(kept[n_kept:], size, quota)
     return n_kept
 
 

@@ -174,7 +174,8 @@ def _first_unknown(codes: np.ndarray, n_skipped: int, rules: Rules, depth: Depth
     """Enough of these candidates to fill a list, even if any `n_skipped` of them are excluded."""
     quota = depth.quota + n_skipped
     codes = codes[rules.within_limit(codes[None], quota)[0]]
-    return codes[: depth.n_items * quota // depth.quota + n_skipped]
+    n_needed = depth.n_items * quota // depth.quota  # to span as many groups with this wider quota
+    return codes[: n_needed + n_skipped]
 
 
 def _most_promising(
@@ -198,9 +199,8 @@ def _most_promising(
         if depth.quota < depth.n_items:
             best.sort()
             items, _ = unpack_descending(best)
-            best = np.where(
-                rules.within_limit(items, depth.quota), best, NO_KEY | items.astype(int)
-            )
+            last_keys = NO_KEY | items.astype(np.int64)  # the same items, with the score 0
+            best = np.where(rules.within_limit(items, depth.quota), best, last_keys)
         if best.shape[1] > depth.n_items:
             best = np.partition(best, depth.n_items - 1)[:, : depth.n_items]
     return np.sort(unpack_descending(best)[0])

@@ -34,7 +34,7 @@ from skcf._features.table import ROLES
 from skcf._input.columns import Column, require_time_column
 from skcf._input.layout import Layout, usual_time_column
 from skcf._input.table import Table
-from skcf._input.target import read_weights
+from skcf._input.target import read_weights, refuse_returns
 from skcf._recommend.cold_start import Affinity
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
@@ -160,7 +160,7 @@ class Recommender(
         """
         with self._writing() as workers:
             table = Table(X)
-            weights = read_weights(sample_weight, table.n_rows)
+            weights = _read_weights(table, y, sample_weight)
             reader = self._reader(self._find_layout(table), workers)
             are_rated = y is not None or self.estimator is not None
             values = y if are_rated else np.ones(table.n_rows)
@@ -183,7 +183,7 @@ class Recommender(
                 raise ValueError("The model was fitted without y. To use ratings, call fit again.")
             values = np.ones(table.n_rows) if model.member is None else y
             ids, latest = layout.ids(table, self), self._default_time(model.ratings)
-            weights = read_weights(sample_weight, table.n_rows)
+            weights = _read_weights(table, y, sample_weight)
             reader = self._reader(layout, workers)
             self._apply(reader.update(model, table, ids, values, weights, latest), workers)
         return self
@@ -381,6 +381,12 @@ class Recommender(
         if threshold > ratings.high:
             raise ValueError(f"threshold={threshold:g} is above every rating, so nothing is liked.")
         return threshold
+
+
+def _read_weights(table: Table, y: Any, sample_weight: Any) -> np.ndarray | None:
+    if y is None and sample_weight is None:
+        refuse_returns(table)
+    return read_weights(sample_weight, table.n_rows)
 
 
 def _events(ratings: Ratings, rows: GivenRows, with_times: bool) -> Events:

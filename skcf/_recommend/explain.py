@@ -138,7 +138,7 @@ def _n_times(request: Request, model: RankingModel, item: int) -> int:
     own = np.arange(case.firsts[0], case.stops[0])
     own = own[events.items[own] == item]
     n_mentions = 0
-    if request.history is not None:  # It holds their events in the log too.
+    if request.history is not None:  # That is any events in the log, and then the cart.
         n_mentions = int(np.count_nonzero(request.history.items == item)) - len(own)
     own = own[events.times[own] <= case.moments[0]]
     if held.times is not None or len(own) == 0:

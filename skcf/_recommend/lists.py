@@ -15,12 +15,11 @@ from skcf._kernels.scoring import N_SAFE, SHORTLIST
 from skcf._recommend.cold_start import best_cold_items, lifts
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
-from skcf._recommend.scorer import Depth
+from skcf._recommend.scorer import SHORTLIST_ONLY, Depth
 from skcf._utils.parallel import ONE_THREAD, Workers
 
 _SECONDS_PER_ITEM = 1.5e-7  # that is scored
 _SECONDS_PER_EVENT = 1e-6  # of a history
-_ALL_SCORED = 2**31
 _ITEMS_PER_BATCH = 256 * SHORTLIST
 
 
@@ -104,6 +103,14 @@ def _depths(request: Request, model: RankingModel, n: int) -> np.ndarray:
     return np.minimum(n_offered, max(SHORTLIST, 3 * n))
 
 
+def _depth_of_batch(request: Request, model: RankingModel, n: int) -> Depth:
+    """The most items to consider for any user. Groups have a quota unless that takes in all."""
+    n_items = int(_depths(request, model, n).max())
+    if request.rules.groups is None or n_items >= _n_offered(request, model).max():
+        return Depth(n_items, quota=n_items)
+    return Depth(n_items, quota=request.rules.groups.quota(n_items, n))
+
+
 def _top_of_chunk(
     shared: tuple[RankingModel, int, Workers], batches: list[tuple[np.ndarray, Request]]
 ) -> list[Lists]:
@@ -145,20 +152,19 @@ def _in_order_of_interest(
     Unless the model ranks by rating, the interest is multiplied by the factors of the rules.
     """
     choice, rules = request.choice, request.rules
-    n_considered = int(_depths(request, model, n).max())
-    depth = Depth(n_considered, quota=n_considered)
-    if rules.groups is not None and n_considered < _n_offered(request, model).max():
-        depth = Depth(n_considered, rules.quota(n_considered, n))
-
-    needs_further = choice.is_filtered or n > N_SAFE or model.rank_by == "rating"
-    is_order_final = model.member is None and model.affinity is None
-    size = min(n, n_considered) if is_order_final else n_considered
-    if not rules.is_plain:  # Any item that is scored may make the list.
-        needs_further, size = True, _ALL_SCORED
-    events, further = request.events(model), depth if needs_further else Depth(0)
-    items, interest = model.interest.scorer.best(
-        events, request.cases, choice, rules, further, size
+    depth = _depth_of_batch(request, model, n)
+    needs_further = (
+        choice.is_filtered or not rules.is_plain or n > N_SAFE or model.rank_by == "rating"
     )
+    further = depth if needs_further else SHORTLIST_ONLY
+    if not rules.is_plain:
+        n_kept = None  # Any item that is scored may make the list.
+    elif model.member is None and model.affinity is None:
+        n_kept = min(n, depth.n_items)  # The order of interest is final.
+    else:
+        n_kept = depth.n_items
+    scorer, events = model.interest.scorer, request.events(model)
+    items, interest = scorer.best(events, request.cases, choice, rules, further, n_kept)
 
     has_cold_items = model.affinity is not None or len(request.unknown_items) > 0
     if has_cold_items:

@@ -75,7 +75,9 @@ class RankingModel(Model):
         codes = self.item_codes(items)
         if codes.min(initial=0) < 0:
             item = items.raw[codes < 0][:1].tolist()[0]
-            raise ValueError(f"The item {item!r} has no events or features in this model.")
+            raise ValueError(
+                f"The item {item!r} has no events or features in this model. Ask about `items_`."
+            )
         return codes
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:

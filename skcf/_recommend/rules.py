@@ -27,9 +27,19 @@ class Groups(NamedTuple):
     of_items: np.ndarray  # by item code
     limit: int  # the most items of one group in a list
     n_groups: int  # in the catalogue, where an item with no group counts as one
-    n_numbers: int  # one more than the highest
+    table_size: int  # for an array by group
     named_items: np.ndarray  # the sorted raw ids that were given, also those outside the catalogue
     of_named_items: np.ndarray
+
+    def quota(self, depth: int, n: int) -> int:
+        """How many of the `depth` items that are considered for a list of `n` one group may have.
+
+        With no more than its share of a full list, the items that are considered can fill one.
+        Where groups are too few for that, equal shares end the search for further ones sooner.
+        """
+        share_of_list = depth * self.limit // n
+        equal_share = depth // self.n_groups
+        return min(max(share_of_list, equal_share), depth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +86,6 @@ class Rules:
         fits = (groups[:, limit:] != groups[:, :-limit]) | (groups[:, limit:] == NO_GROUP)
         is_within[np.arange(len(items))[:, None], places] = fits
         return is_within
-
-    def quota(self, depth: int, n: int) -> int:
-        """How many of the `depth` items that are considered for a list of `n` one group may have.
-
-        That is its share of a full list, so the items that are considered can fill one.
-        """
-        if self.groups is None:
-            return depth
-        return min(max(depth * self.groups.limit // n, depth // self.groups.n_groups), depth)
 
     def chart(self, trends: Trends, number: int) -> np.ndarray:
         """One of the log's charts, in which items with large factors have moved up."""
@@ -151,7 +152,7 @@ class RuleReader:
             of_items=read_only(of_items),
             limit=steering.max_per_group,
             n_groups=int(sizes[NO_GROUP] + np.count_nonzero(sizes[1:])),
-            n_numbers=len(sizes),
+            table_size=len(sizes),
             named_items=items.vocabulary,
             of_named_items=numbers,
         )

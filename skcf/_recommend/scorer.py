@@ -53,7 +53,7 @@ class Depth(NamedTuple):
     quota: int = 0
 
 
-_SHORTLIST_ONLY = Depth(0)
+SHORTLIST_ONLY = Depth(0)
 
 
 class Scorer:
@@ -78,14 +78,21 @@ class Scorer:
         self._spare_work: deque[Work] = deque()
 
     def best(
-        self, events: Histories, cases: Cases, choice: Choice, rules: Rules, depth: Depth, size: int
+        self,
+        events: Histories,
+        cases: Cases,
+        choice: Choice,
+        rules: Rules,
+        depth: Depth,
+        size: int | None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each list's `size` best items in order, and the interest in them, or −1 for none.
 
         They come from the shortlist, and from the most promising items beyond it. The `rules`
         only say which of those are promising: they are not applied to the interest.
         """
-        size = min(size, self._most_scored(choice, depth))
+        if size is None:  # all that are scored
+            size = self._most_scored(choice, depth)
         keys, work = np.empty((len(cases.users), size), np.int64), self._take_work()
         self._run(events, cases, choice, work, rules, depth, keys)
         self._spare_work.append(work)
@@ -121,7 +128,7 @@ class Scorer:
         choice: Choice,
         work: Work,
         rules: Rules = NO_RULES,
-        depth: Depth = _SHORTLIST_ONLY,
+        depth: Depth = SHORTLIST_ONLY,
         best: np.ndarray | None = None,
     ) -> Scored:
         """Run the pass. It fills `best` with keys or, without that, keeps every list's signals."""
@@ -151,7 +158,7 @@ class Scorer:
             quota=depth.quota,
         )
         if rules.groups is not None:
-            work = work._replace(by_group=np.zeros(rules.groups.n_numbers, np.int32))
+            work = work._replace(by_group=np.zeros(rules.groups.table_size, np.int32))
         asked = Asked(*cases, ticks, chart_rows)
         scoring.score_lists(self.model, events, asked, charts, filters, reach, work, scored, best)
         return scored

@@ -62,7 +62,7 @@ class Serving(RatingEstimator[RankingModel]):
             Leave out their `items`, and all that the `user` has had before.
         user : id, optional
             Who they are. The `items` then follow that user's history, as their present visit. An
-            unknown user is a visitor like any other.
+            unknown user has no history.
         at : time, optional
             The moment that the list is for. By default, the latest time held.
         {steering}
@@ -126,7 +126,8 @@ class Serving(RatingEstimator[RankingModel]):
         item : id or list of ids
             Items that have events, or `item_features`.
         n : int, default=10
-            The most rows for each. Only items that share a user with it are listed.
+            The most rows for each. Only items that have events are listed and, if this one
+            has events too, only those that share a user with it.
         candidates, exclude : list of item ids, optional
             The items to choose from, and those to leave out.
 

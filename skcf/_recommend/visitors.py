@@ -90,9 +90,10 @@ def request_for(
         events = _history_of_visitor(log, visit.items, moments[0])
 
     # The rating model need not solve a known user again, unless they bring new ratings.
-    visitor, trust = None, 1.0 if len(visit.items) else cases.trusts[0]
+    visitor = None
     if model.member is not None and (visit.values is not None or not is_known):
         visitor = _for_rating_model(model, visit)
+    trust = 1.0 if len(visit.items) else cases.trusts[0]  # Items without ratings count as liked.
     if visitor is not None and len(visitor.items) and log.liked is not None:
         values = visitor.values[visitor.items.searchsorted(events.items)]
         events = events._replace(liked=model.are_liked(values))
@@ -136,7 +137,7 @@ def _history_of_visitor(log: EventLog, items: np.ndarray, moment: float) -> Hist
     steps = np.arange(-len(items), 0, dtype=np.int32)
     if log.times is None:
         return _typical_events(items, steps, np.full(len(items), -np.inf))
-    visit_numbers = 0 * steps if log.usual_wait <= VISIT_GAP else steps
+    visit_numbers = np.zeros_like(steps) if log.usual_wait <= VISIT_GAP else steps
     return _typical_events(items, visit_numbers, moment + log.usual_wait * steps)
 
 
@@ -149,12 +150,10 @@ def _history_with_visit(log: EventLog, case: Cases, items: np.ndarray) -> Histor
     steps = np.arange(-len(items), 0)
     times = moment + min(log.usual_wait, VISIT_GAP) * steps
     visit = _typical_events(items, np.full(len(items), number, np.int32), times)
-    renumbered = own._replace(visit_numbers=own.visit_numbers + 1)
-    columns = [
-        np.concatenate([past[:n_past], present, future[n_past:]])
-        for past, present, future in zip(own, visit, renumbered, strict=True)
-    ]
-    return Histories(*columns)
+    past = Histories(*(column[:n_past] for column in own))
+    later = Histories(*(column[n_past:] for column in own))
+    later = later._replace(visit_numbers=later.visit_numbers + 1)
+    return Histories(*map(np.concatenate, zip(past, visit, later, strict=True)))
 
 
 def _typical_events(items: np.ndarray, visit_numbers: np.ndarray, times: np.ndarray) -> Histories:

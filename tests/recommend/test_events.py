@@ -292,3 +292,14 @@ def test_a_user_who_has_everything_costs_no_more_than_linear_work(monkeypatch):
         n_terms.append(0)
         Recommender().fit(pd.concat([shop(), burst(range(n_items), -1, 0)])[IDS])
     assert 0 < n_terms[1] < 4.4 * n_terms[0]
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_returns_are_never_taken_for_purchases(method):
+    log = pd.DataFrame({"user": [1, 1, 2], "item": [1, 2, 2], "Qty": [2, -1, 1]})
+    learn = getattr(Recommender().fit(log.abs()), method)
+    with pytest.raises(ValueError, match="'Qty' is negative in 1 of the rows"):
+        learn(log)
+    with pytest.raises(ValueError, match="Netting returns"):
+        learn(log, sample_weight=log["Qty"])
+    assert list(learn(log, sample_weight=log["Qty"].clip(0)).items_) == [1, 2]

@@ -234,3 +234,8 @@ def test_steered_lists_are_judged(log):
     assert ranking_scorer(**RULES["all"])(model, test) == pytest.approx(steered["model"])
     with pytest.raises(ValueError, match="A table stays as it is"):
         evaluate_lists(given["table"], test, train=train[["user", "item"]], novelty=0.5)
+
+
+def test_a_gap_in_earlier_groups_does_not_trouble_later_ones(plain):
+    for group, n_listed in (pd.NA, 2), ("a", 1):
+        assert len(plain.recommend(9999, candidates=[4, 5], groups={4: group, 5: "a"})) == n_listed
