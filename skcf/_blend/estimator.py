@@ -10,9 +10,9 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
-from skcf._base.described import DescribedEstimator
 from skcf._base.incremental import IncrementalEstimator
 from skcf._base.settings import is_estimator
+from skcf._base.side_features import SideFeatureEstimator
 from skcf._blend.fitting import MemberFitter
 from skcf._blend.folds import make_folds
 from skcf._blend.model import BlendModel, factor_member
@@ -44,7 +44,7 @@ def _members_can_update(blend: "BlendedCF") -> bool:
 
 
 @with_shared_docs
-class BlendedCF(DescribedEstimator[BlendModel], IncrementalEstimator[BlendModel]):
+class BlendedCF(SideFeatureEstimator[BlendModel], IncrementalEstimator[BlendModel]):
     """Combine several estimators, with weights learnt on ratings that they did not see.
 
     This is the most accurate estimator, and it needs no tuning. The members' predictions are

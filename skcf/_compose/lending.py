@@ -10,8 +10,8 @@ from typing import Any
 
 from sklearn.base import clone
 
-from skcf._base.described import DescribedEstimator
 from skcf._base.settings import FEATURE_SETTINGS, feature_settings
+from skcf._base.side_features import SideFeatureEstimator
 from skcf._compose.rebuilding import rebuilt
 from skcf._features.table import NO_FEATURES, Features, SideFeatures, either
 
@@ -20,21 +20,21 @@ def with_lent_features(estimator: Any, features: SideFeatures) -> Any:
     """A shallow copy of an estimator, fitted or not, whose outermost skcf estimators have these."""
     if features == NO_FEATURES:
         return estimator
-    return rebuilt(estimator, DescribedEstimator, lambda inner: _borrowing(inner, features))
+    return rebuilt(estimator, SideFeatureEstimator, lambda inner: _borrowing(inner, features))
 
 
 def without_lent_features(value: Any) -> Any:
     """Unfitted estimators, or a dict of parameters with some, as they were before any lending."""
 
-    def returned(estimator: DescribedEstimator[Any]) -> Any:
+    def returned(estimator: SideFeatureEstimator[Any]) -> Any:
         settings = zip(FEATURE_SETTINGS, feature_settings(estimator), strict=True)
         lent = [name for name, setting in settings if isinstance(setting, Features)]
         return clone(estimator).set_params(**dict.fromkeys(lent))
 
-    return rebuilt(value, DescribedEstimator, returned)
+    return rebuilt(value, SideFeatureEstimator, returned)
 
 
-def _borrowing(estimator: DescribedEstimator[Any], features: SideFeatures) -> Any:
+def _borrowing(estimator: SideFeatureEstimator[Any], features: SideFeatures) -> Any:
     """A copy with these as its `user_features` and `item_features`, unless it has its own."""
     twin, is_fitted = copy.copy(estimator), estimator.__sklearn_is_fitted__()
     lent: list[Features | None] = [None, None]

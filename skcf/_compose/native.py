@@ -6,11 +6,11 @@ from typing import Any
 
 from sklearn.base import clone
 
-from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
 from skcf._base.forgetting import cleaned, features_without
 from skcf._base.model import Fitted
 from skcf._base.settings import feature_settings, rating_range_of
+from skcf._base.side_features import SideFeatureEstimator
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
@@ -85,7 +85,7 @@ class NativeMember(Record):
         """A new fitted estimator, with the owner's features and `workers` where it has none."""
         workers, model = self.estimator._workers(workers), self.model
         estimator = clone(self.estimator).set_params(n_jobs=workers.n_jobs, verbose=workers.verbose)
-        if isinstance(estimator, DescribedEstimator):
+        if isinstance(estimator, SideFeatureEstimator):
             model = model.holding(either(model.features, owner.model.features))
         estimator._fitted = replace(owner, layout=_layout_for(estimator, owner.layout), model=model)
         return estimator

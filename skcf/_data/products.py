@@ -14,7 +14,7 @@ from skcf._kernels.select import unpack_descending
 _GOLDEN, _PLASTIC = 0x9E3779B9, 0xC13FA9A9  # Irrational shares of 2³², whose multiples spread well.
 
 
-def strips(width: int) -> int:
+def padded_width(width: int) -> int:
     """The width that a dense table is padded to."""
     return -(-width // kernels.STRIP) * kernels.STRIP
 
@@ -71,7 +71,7 @@ def transposed(rows: Rows, n_columns: int) -> Rows:
     return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data)
 
 
-def lots(codes: np.ndarray, salt: np.ndarray | None = None) -> np.ndarray:
+def hash_uniform(codes: np.ndarray, salt: np.ndarray | None = None) -> np.ndarray:
     """A fixed number from 0 to 1 for each code, in place of a random draw."""
     mixed = codes.astype(np.uint32) * np.uint32(_GOLDEN)
     if salt is not None:
@@ -80,12 +80,12 @@ def lots(codes: np.ndarray, salt: np.ndarray | None = None) -> np.ndarray:
     return mixed / 2**32
 
 
-def thinned(rows: Rows, longest: int, *, alike: bool) -> Rows:
+def subsampled(rows: Rows, longest: int, *, alike: bool) -> Rows:
     """Sample long rows down to about `longest`. If `alike`, they favour the same columns."""
     counts = lengths(rows)
     if counts.max() <= longest:
         return rows
-    draws = lots(rows.columns, None if alike else row_codes(rows.starts))
+    draws = hash_uniform(rows.columns, None if alike else row_codes(rows.starts))
     return kept(rows, draws * np.repeat(counts, counts) < longest)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from skcf._data.products import strips, transposed
+from skcf._data.products import padded_width, transposed
 from skcf._data.sparse import lengths, slice_rows
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
@@ -26,7 +26,7 @@ def sparse_singular_vectors(
     rows: Rows, n_columns: int, rank: int, n_rounds: int, run: Run
 ) -> np.ndarray:
     """Up to `rank` leading right singular vectors of float32 rows, as columns, strongest first."""
-    columns, width = transposed(rows, n_columns), strips(rank)
+    columns, width = transposed(rows, n_columns), padded_width(rank)
     images = aligned_zeros(len(lengths(rows)), width)
 
     def multiply(left: Rows, right: np.ndarray, out: np.ndarray) -> None:

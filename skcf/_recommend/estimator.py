@@ -11,10 +11,10 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skcf._base.described import DescribedEstimator
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
 from skcf._base.reading import Reader
 from skcf._base.settings import FEATURE_SETTINGS, feature_settings, splits_in_order
+from skcf._base.side_features import SideFeatureEstimator
 from skcf._compose.members import fit_best_member
 from skcf._compose.nesting import (
     check_regressor,
@@ -66,7 +66,7 @@ def _has_ratings(recommender: "Recommender") -> bool:
 
 @with_shared_docs
 class Recommender(
-    MetaEstimatorMixin, Serving, DescribedEstimator[RankingModel], WeightedEstimator[RankingModel]
+    MetaEstimatorMixin, Serving, SideFeatureEstimator[RankingModel], WeightedEstimator[RankingModel]
 ):
     """Make top-N lists from clicks, purchases, plays or ratings.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skcf._data.products import lots
+from skcf._data.products import hash_uniform
 from skcf._data.ratings import Ratings
 from skcf._data.sparse import pair_keys, row_codes, stable_order
 from skcf._input.ids import look_up
@@ -63,7 +63,9 @@ class Events(Record):
             return cls(ratings, pairs, weights, None, np.add.reduceat(n_rows, firsts))
         # Events at one time are shuffled: in order of id, they would look like a sequence.
         users, times = cells[firsts] >> 32, times[firsts]
-        shuffled = stable_order((lots(ratings.item_codes[pairs], users) * 2**31).astype(np.int32))
+        shuffled = stable_order(
+            (hash_uniform(ratings.item_codes[pairs], users) * 2**31).astype(np.int32)
+        )
         time_ranks = np.unique(times, return_inverse=True)[1]
         by_time = shuffled[stable_order(time_ranks[shuffled])]
         order = by_time[stable_order(users[by_time])]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._data.moments import just_after
-from skcf._data.products import lots
+from skcf._data.products import hash_uniform
 from skcf._data.sparse import count_codes, entries_between, kept, lengths, select_rows
 from skcf._kernels.rows import Rows
 from skcf._kernels.signals import Histories
@@ -64,9 +64,9 @@ def hold_outs(log: EventLog) -> list[Callable[[], HoldOut]]:
 def _with_gaps(log: EventLog) -> HoldOut:
     """Some users lose a fifth of their items, and a fifth of their visits with the others."""
     is_asked = _sample(np.diff(log.starts) > 1, _most_lists(log))[log.users]
-    is_hidden = is_asked & (lots(log.items, log.users) < _GAP_SHARE)
+    is_hidden = is_asked & (hash_uniform(log.items, log.users) < _GAP_SHARE)
     is_hidden[0] = False  # Something must be left to learn from.
-    rounding = lots(log.users, log.items)
+    rounding = hash_uniform(log.users, log.items)
     n_held = np.floor(_GAP_SHARE * log.n_visits + rounding).astype(np.float32)
     n_held *= is_asked & (log.n_visits >= 2)
     left = 1 - n_held / log.n_visits
@@ -142,7 +142,7 @@ def _visits(log: EventLog, is_in_period: np.ndarray, most: int) -> Stretches:
     # Lists are mostly asked for while a cart is small, so a long basket's later events count less.
     chances = 1 / np.maximum(1 + events - basket_starts[baskets], _SMALL_CART)
     # Over their sum, the chances of a user's events add up to 1, so each user is as likely.
-    draws = lots(events) * np.bincount(users, chances)[users] / chances
+    draws = hash_uniform(events) * np.bincount(users, chances)[users] / chances
     picked = np.argsort(draws, kind="stable")[:most]
     picked = np.sort(picked[draws[picked] < _VISITS_PER_USER])
     firsts = events[picked]
@@ -164,4 +164,4 @@ def _basket_starts(log: EventLog) -> np.ndarray:
 
 def _sample(is_eligible: np.ndarray, size: int) -> np.ndarray:
     """About `size` of the eligible users, or all if they are fewer."""
-    return is_eligible & (lots(np.arange(len(is_eligible))) * is_eligible.sum() <= size)
+    return is_eligible & (hash_uniform(np.arange(len(is_eligible))) * is_eligible.sum() <= size)

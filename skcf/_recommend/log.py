@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skcf._data.products import among, scaled, thinned, transposed
+from skcf._data.products import among, scaled, subsampled, transposed
 from skcf._data.sparse import count_codes, lengths, previous_entries, starts_of
 from skcf._kernels.rows import Rows
 from skcf._kernels.signals import VISIT_GAP, Histories
@@ -161,12 +161,12 @@ class EventLog:
     @cached_property
     def short_rows(self) -> Rows:
         """`by_user`, with long rows sampled."""
-        return thinned(self.by_user, _LONGEST_ROW, alike=False)
+        return subsampled(self.by_user, _LONGEST_ROW, alike=False)
 
     @cached_property
     def short_columns(self) -> Rows:
         """`by_item`, with long rows sampled so that they favour the same users."""
-        return thinned(self.by_item, _LONGEST_COLUMN, alike=True)
+        return subsampled(self.by_item, _LONGEST_COLUMN, alike=True)
 
     @cached_property
     def users_of(self) -> Rows:

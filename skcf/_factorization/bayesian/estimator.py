@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skcf._base.described import DescribedEstimator
+from skcf._base.side_features import SideFeatureEstimator
 from skcf._base.similar import FactorEstimator
 from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
@@ -27,7 +27,7 @@ _GUARDED_SWEEPS = 100  # On lopsided ratings, a longer chain drifts towards the 
 
 
 @with_shared_docs
-class BayesianFactorization(DescribedEstimator[Posterior], FactorEstimator[Posterior]):
+class BayesianFactorization(SideFeatureEstimator[Posterior], FactorEstimator[Posterior]):
     """Matrix factorization by Gibbs sampling, with nothing to tune.
 
     Each standardized rating is modelled as::

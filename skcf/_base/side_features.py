@@ -8,7 +8,7 @@ from skcf._features.reading import read_table
 from skcf._features.table import ROLES, Features
 
 
-class DescribedEstimator(RatingEstimator[AnyModel]):
+class SideFeatureEstimator(RatingEstimator[AnyModel]):
     """An estimator whose model heeds the features in each `TrainingSet`, `Update` and `Queries`."""
 
     item_features: Any
