@@ -109,6 +109,7 @@ if __name__ == "__main__":
         "clicks",
         "ablation",
         "carts",
+        "parameters",
         "similar_items",
         "list_speed",
         "many_new_items",
