@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._data.sparse import count_codes, residuals_by_row, row_codes
+from skcf._data.sparse import residuals_by_row, row_codes
 from skcf._data.weights import row_totals
 from skcf._input.ids import take
-from skcf._kernels.rows import Rows, solve_row_biases
+from skcf._kernels.rows import Rows, add_values, solve_row_biases
 
-SHRINKAGE = 3
-DEVIATION_SHRINKAGE = 10
+# Each is the weight of a prior, in ratings. A variance needs more of them than a mean does.
+SHRINKAGE = 3  # of a bias towards 0; the default of `BaselineCF`
+DEVIATION_SHRINKAGE = 10  # of a user's variance towards everyone's
 
 Sides = tuple[np.ndarray, np.ndarray]  # for each user, and for each item
 
@@ -25,19 +26,18 @@ class Biases(NamedTuple):
 
     def squared_errors(self, by_user: Rows, weights: np.ndarray) -> np.ndarray:
         """Each user's weighted sum of squared residuals."""
-        if not len(weights):
-            return residuals_by_row(by_user, self.mean + self.users, self.items)[1]
+        if len(weights) == 0:
+            _, squares = residuals_by_row(by_user, self.mean + self.users, self.items)
+            return squares
         residuals = by_user.values - self.predict(row_codes(by_user.starts), by_user.columns)
         return row_totals(by_user.starts, weights * residuals**2)
 
 
 def margins(by_user: Rows, n_items: int) -> Sides:
-    """The sums of the values, or the counts if there are none."""
-    if not len(by_user.values):
-        return np.diff(by_user.starts), count_codes(by_user.columns, n_items)
-    ones, sums = np.ones(len(by_user.starts) - 1), np.zeros(n_items)
-    solve_row_biases(by_user, ones, ones, 0 * sums, ones.copy(), sums)  # All biases come out as 1.
-    return row_totals(by_user.starts, by_user.values), sums
+    """The sum of each row's values, and of each column's."""
+    item_sums = np.zeros(n_items)
+    add_values(by_user.columns, by_user.values, item_sums)
+    return row_totals(by_user.starts, by_user.values), item_sums
 
 
 def fit_biases(
@@ -52,22 +52,27 @@ def fit_biases(
 
     `totals` are the margins of the weights, and `sums` those of the weighted ratings.
     """
-    mean = float(sums[0].sum() / totals[0].sum())
-    user_sums, item_sums = (part - mean * total for part, total in zip(sums, totals, strict=True))
-    divisors = totals[0] + float(user_shrinkage)
-    users, explained = np.zeros(len(user_sums)), np.zeros(len(item_sums))
+    user_totals, item_totals = totals
+    user_sums, item_sums = sums
+    mean = float(user_sums.sum() / user_totals.sum())
+    user_residuals = user_sums - mean * user_totals
+    item_residuals = item_sums - mean * item_totals
+    user_divisors = user_totals + float(user_shrinkage)
+    users = np.zeros(len(user_sums))
+    explained = np.zeros(len(item_sums))  # of each item's residuals, by its users' biases
     for _ in range(rounds):
-        items = (item_sums - explained) / (totals[1] + item_shrinkage)
+        items = (item_residuals - explained) / (item_totals + item_shrinkage)
         explained[:] = 0
-        solve_row_biases(weights, user_sums, divisors, items, users, explained)
+        solve_row_biases(weights, user_residuals, user_divisors, items, users, explained)
     return Biases(mean, users, items)
 
 
 def user_deviations(by_user: Rows, weights: np.ndarray, biases: Biases) -> np.ndarray:
     """The shrunk deviation of each user's residuals, then one for an unknown user."""
-    squares, counts = biases.squared_errors(by_user, weights), row_totals(by_user.starts, weights)
-    # Each bias has absorbed about one rating's worth of noise.
-    n_free = max(len(by_user.values) - (len(biases.users) + len(biases.items)) / 2, 1)
-    variance = squares.sum() / n_free * (len(by_user.values) / counts.sum())
-    shrunk = np.append(squares, 0) + DEVIATION_SHRINKAGE * variance
-    return np.sqrt(shrunk / (np.append(counts, 0) + DEVIATION_SHRINKAGE))
+    squares = np.append(biases.squared_errors(by_user, weights), 0)
+    totals = np.append(row_totals(by_user.starts, weights), 0)
+    n_ratings = len(by_user.values)
+    # Each shrunk bias is taken to use up half a degree of freedom.
+    n_free = max(n_ratings - (len(biases.users) + len(biases.items)) / 2, 1)
+    variance = squares.sum() / n_free * (n_ratings / totals.sum())
+    return np.sqrt((squares + DEVIATION_SHRINKAGE * variance) / (totals + DEVIATION_SHRINKAGE))

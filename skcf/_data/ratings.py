@@ -12,13 +12,12 @@ from skcf._data.scale import RatingScale, star_scale
 from skcf._data.sparse import (
     count_codes,
     find_cells,
-    inserted,
     last_of_each_cell,
     latest_of_each_cell,
     row_codes,
     row_entries,
     starts_of,
-    transpose,
+    transposed,
 )
 from skcf._data.weights import relative_weights, typical_weight, weighted
 from skcf._input.ids import Ids, look_up, require_vocabulary
@@ -27,20 +26,24 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import ONE_THREAD, Workers
 from skcf._utils.records import Record
 
-MOST_RATINGS = 2**31 - 1
-_USUAL_KURTOSIS = 3.5
+MOST_RATINGS = 2**31 - 1  # Some positions are held as int32.
+_USUAL_KURTOSIS = 3.5  # Ordinary star ratings have about this much, or less.
 
 
 class Ratings(Record):
-    """Ratings in order of user code, then item code."""
+    """Ratings as compressed rows, in order of user code, then item code.
 
-    users: np.ndarray
+    An *entry* is a rating's position in that order. *Stars* are ratings mapped from their range
+    onto 1 to 5. A *side* is 0 for the users and 1 for the items.
+    """
+
+    users: np.ndarray  # sorted raw ids, whose positions are the codes
     items: np.ndarray
-    starts: np.ndarray
+    starts: np.ndarray  # each user's first entry, and then the number of ratings
     item_codes: np.ndarray
     values: np.ndarray
     times: np.ndarray | None
-    low: float
+    low: float  # the rating range, which may be wider than the values
     high: float
     weights: np.ndarray | None = None  # as they were given
 
@@ -59,7 +62,7 @@ class Ratings(Record):
         require(starts[0] == 0 and starts[-1] == len(self), "rows that cover the ratings")
         require((starts[:-1] < starts[1:]).all(), "a rating for each user")
         is_rising = codes[:-1] < codes[1:]
-        is_rising[starts[1:-1] - 1] = True
+        is_rising[starts[1:-1] - 1] = True  # Each row starts afresh.
         require(is_rising.all() and codes.max() < len(self.items), "sorted rows of known items")
         require(self.low <= self.values.min() and self.values.max() <= self.high, "a rating range")
 
@@ -77,91 +80,107 @@ class Ratings(Record):
         """Sort rows into a matrix. Of a repeated pair the latest wins, and then the last row."""
         if len(values) > MOST_RATINGS:
             raise ValueError(f"skcf takes up to {MOST_RATINGS:,} ratings, got {len(values):,}.")
-        cells, shape = (users.codes, items.codes), (len(users.vocabulary), len(items.vocabulary))
         if times is None and weights is None:
-            starts, codes, values = last_of_each_cell((*cells, values), shape, workers)
+            starts, codes, values = last_of_each_cell(users, items, values)
         else:
-            starts, codes, rows = latest_of_each_cell(cells, times, shape, workers)
+            starts, codes, rows = latest_of_each_cell(users, items, times)
             values, times, weights = values[rows], _at(times, rows), _at(weights, rows)
-        low, high = rating_range or (float(values.min()), float(values.max()))
+        low, high = rating_range or _range_of(values)
         ids = users.vocabulary, items.vocabulary
         return cls(*ids, starts, codes, values, times, low, high, weights)
 
     def merged(self, new: "Ratings") -> "Merge":
-        """These ratings with the `new` ones, unless those are older."""
-        users = new.user_ids().added_to(self.users)
-        items = new.item_ids().added_to(self.items)
-        counts, codes = np.zeros(len(users), np.int64), self.item_codes
+        """These ratings and the `new` ones, on their joint range. Of two for a pair, the later."""
+        new_users, new_items = new.user_ids(), new.item_ids()
+        users, items = new_users.added_to(self.users), new_items.added_to(self.items)
+
+        # Put both matrices in the codes of the joint ids.
+        counts = np.zeros(len(users), np.int64)
         counts[look_up(users, self.users)] = self.user_counts
+        codes = self.item_codes
         if len(items) > len(self.items):
             codes = look_up(items, self.items).view(np.uint32).take(codes)
-        rows = new.user_ids().codes_in(users)
-        columns = new.item_ids().codes_in(items).view(np.uint32)
+        rows = new_users.codes_in(users)
+        columns = new_items.codes_in(items).view(np.uint32)
+
+        # Find each new pair's entry before the merge (`places`) and after it (`entries`).
         places, is_held = find_cells(starts_of(counts), codes, rows, columns)
         is_added = ~is_held
-        entries, wins = places + np.cumsum(is_added) - is_added, np.ones(len(new), bool)
-        if self.times is not None and new.times is not None:
-            wins[is_held] = new.times[is_held] >= self.times[places[is_held]]
+        n_added_before = np.cumsum(is_added) - is_added
+        entries = places + n_added_before
+        wins = np.ones(len(new), bool)
 
         def joined(held: np.ndarray, given: np.ndarray) -> np.ndarray:
-            whole = inserted(held, places[is_added], given[is_added])
+            whole = np.insert(held, places[is_added], given[is_added])
             whole[entries[wins]] = given[wins]
             return whole
 
-        values, times, weights = joined(self.values, new.values), None, None
+        times = weights = None
         if self.times is not None and new.times is not None:
+            wins[is_held] = new.times[is_held] >= self.times[places[is_held]]
             times = joined(self.times, new.times)
-        if self.weights is not None or new.weights is not None:
-            weights = joined(
-                np.ones(len(self)) if self.weights is None else self.weights,
-                np.full(len(new), self.typical_weight) if new.weights is None else new.weights,
-            )
-        starts = starts_of(counts + count_codes(rows[is_added], len(users)))
-        codes, low, high = joined(codes, columns), float(values.min()), float(values.max())
-        merged = Ratings(users, items, starts, codes, values, times, low, high, weights)
+        values = joined(self.values, new.values)
         is_replaced = values[entries[is_held]] != self.values[places[is_held]]
-        if weights is not None:
-            earlier = 1.0 if self.weights is None else self.weights[places[is_held]]
-            is_replaced |= weights[entries[is_held]] != earlier
+        if self.weights is not None or new.weights is not None:
+            held = np.ones(len(self)) if self.weights is None else self.weights
+            given = np.full(len(new), self.typical_weight) if new.weights is None else new.weights
+            weights = joined(held, given)
+            is_replaced |= weights[entries[is_held]] != held[places[is_held]]
+
+        starts = starts_of(counts + count_codes(rows[is_added], len(users)))
+        codes = joined(codes, columns)
+        merged = Ratings(users, items, starts, codes, values, times, *_range_of(values), weights)
         return Merge(merged, entries, n_changed=int(is_added.sum() + 2 * is_replaced.sum()))
 
     def entries_of(self, users: Ids, items: Ids) -> np.ndarray:
-        """Where the ratings of these pairs are. Pairs that have none are left out."""
+        """The entries of these pairs' ratings. Pairs that have none are left out."""
         rows, columns = users.codes_in(self.users), items.codes_in(self.items)
         is_known = (rows >= 0) & (columns >= 0)
-        places, is_held = find_cells(
-            self.starts, self.item_codes, rows[is_known], columns[is_known]
-        )
-        return places[is_held]
+        rows, columns = rows[is_known], columns[is_known]
+        entries, is_held = find_cells(self.starts, self.item_codes, rows, columns)
+        return entries[is_held]
+
+    def subset(self, entries: np.ndarray) -> "Ratings":
+        """The ratings at these rising entries, on the range of the whole."""
+        user_counts = np.diff(np.searchsorted(entries, self.starts))
+        return self._select(entries, user_counts, rating_range=(self.low, self.high))
 
     def without(self, entries: np.ndarray) -> "Ratings":
-        """The other ratings, on their own range, and only the ids that those have."""
+        """All ratings but those at these distinct entries, on their own range."""
         is_kept = np.ones(len(self), bool)
         is_kept[entries] = False
-        user_counts = self.user_counts - np.bincount(self.user_codes(entries), None, self.shape[0])
-        has_ratings = self.item_counts > count_codes(self.item_codes[entries], len(self.items))
-        codes, values = self.item_codes[is_kept], self.values[is_kept]
-        if not has_ratings.all():
-            codes = (np.cumsum(has_ratings, dtype=np.uint32) - 1).take(codes)
+        n_removed = np.bincount(self.user_codes(entries), minlength=len(self.users))
+        return self._select(is_kept, self.user_counts - n_removed, rating_range=None)
+
+    def _select(
+        self, chosen: np.ndarray, user_counts: np.ndarray, rating_range: tuple[float, float] | None
+    ) -> "Ratings":
+        """The `chosen` ratings, of which each user has `user_counts`. Ids with none are dropped."""
+        codes, values = self.item_codes[chosen], self.values[chosen]
+        is_rated = count_codes(codes, len(self.items)) > 0
+        if not is_rated.all():
+            codes = (np.cumsum(is_rated, dtype=np.uint32) - 1).take(codes)
+        low, high = rating_range or _range_of(values)
         return Ratings(
-            self.users[user_counts > 0],
-            self.items[has_ratings],
-            starts_of(user_counts[user_counts > 0]),
-            codes,
-            values,
-            _at(self.times, is_kept),
-            float(values.min()),
-            float(values.max()),
-            _at(self.weights, is_kept),
+            users=self.users[user_counts > 0],
+            items=self.items[is_rated],
+            starts=starts_of(user_counts[user_counts > 0]),
+            item_codes=codes,
+            values=values,
+            times=_at(self.times, chosen),
+            low=low,
+            high=high,
+            weights=_at(self.weights, chosen),
         )
 
     def within(self, rating_range: tuple[float, float] | None, what: str = "Ratings") -> "Ratings":
-        """The same arrays, on a given range."""
+        """These ratings on a given range, if any. An error calls them `what`."""
         if rating_range is None or rating_range == (self.low, self.high):
             return self
-        if not rating_range[0] <= self.values.min() <= self.values.max() <= rating_range[1]:
+        low, high = rating_range
+        if self.values.min() < low or self.values.max() > high:
             raise ValueError(f"{what} lie outside rating_range={rating_range}.")
-        return replace(self, low=rating_range[0], high=rating_range[1])
+        return replace(self, low=low, high=high)
 
     def shuffled(self, random: np.random.Generator, keep_time_order: bool) -> np.ndarray:
         """The entries in a random order, or in that of their times with ties at random."""
@@ -169,23 +188,6 @@ class Ratings(Record):
         if keep_time_order and self.times is not None:
             return order[np.argsort(self.times[order], kind="stable")]
         return order
-
-    def subset(self, entries: np.ndarray) -> "Ratings":
-        """Some of the ratings, given in rising order, on the same range."""
-        users, items = (
-            Ids.read(ids.codes[entries], ids.role) for ids in (self.user_ids(), self.item_ids())
-        )
-        return Ratings(
-            self.users[users.vocabulary],
-            self.items[items.vocabulary],
-            starts_of(count_codes(users.codes, len(users.vocabulary))),
-            items.codes.view(np.uint32),
-            self.values[entries],
-            _at(self.times, entries),
-            self.low,
-            self.high,
-            _at(self.weights, entries),
-        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -224,17 +226,18 @@ class Ratings(Record):
 
     @cached_property
     def _unweighted_twin(self) -> "Ratings":
+        """One copy, which all the members that take no weights share."""
         return replace(self, weights=None)
 
     @cached_property
     def totals(self) -> Sides:
-        """The counts, with each rating at its relative weight."""
+        """Each user's and each item's number of ratings, with each at its relative weight."""
         weights = self.relative_weights
         return margins(self.by_user(weights), len(self.items)) if len(weights) else self.counts
 
     @cached_property
     def sums(self) -> Sides:
-        """Of each user's and each item's weighted ratings, in stars."""
+        """The sum of each user's and each item's weighted ratings, in stars."""
         terms = weighted(self.in_stars().values, self.relative_weights)
         return margins(self.by_user(terms), len(self.items))
 
@@ -252,16 +255,18 @@ class Ratings(Record):
         return max(kurtosis(stars, stars.mean()) / _USUAL_KURTOSIS, 1.0)
 
     def sample(self, most: int) -> np.ndarray:
-        """Evenly spaced entries."""
+        """Up to `most` evenly spaced entries."""
         return np.arange(0, len(self), len(self) // most + 1)
 
     def user_codes(self, entries: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, entries, side="right") - 1
 
     def user_ids(self) -> Ids:
+        """The user of each rating."""
         return Ids(self.users, row_codes(self.starts).view(np.int32), "user")
 
     def item_ids(self) -> Ids:
+        """The item of each rating."""
         return Ids(self.items, self.item_codes.view(np.int32), "item")
 
     @cached_property
@@ -270,7 +275,7 @@ class Ratings(Record):
 
     @cached_property
     def biases(self) -> Biases:
-        """Those of the default `BaselineCF`, in stars."""
+        """The biases of the default `BaselineCF`, in stars."""
         return self.fit_biases(SHRINKAGE, SHRINKAGE)
 
     def fit_biases(self, user_shrinkage: float, item_shrinkage: float, rounds: int = 10) -> Biases:
@@ -283,7 +288,7 @@ class Ratings(Record):
         return user_deviations(self.in_stars(), self.relative_weights, self.biases)
 
     def in_stars(self, stars: RatingScale | None = None) -> Rows:
-        """By default, in those of the ratings' own range."""
+        """The ratings by user, in the given stars or else in those of their own range."""
         stars = stars or self.stars
         is_in_stars = (stars.anchor, stars.unit) == (1, 1)
         return self.by_user(self.values if is_in_stars else stars.to_units(self.values))
@@ -292,6 +297,7 @@ class Ratings(Record):
         return np.minimum(np.maximum(predictions, self.low), self.high)
 
     def by_user(self, values: np.ndarray) -> Rows:
+        """A matrix with these values in place of the ratings."""
         return Rows(self.starts, self.item_codes, values)
 
     def rows_of(self, side: int, codes: np.ndarray) -> Rows:
@@ -303,18 +309,24 @@ class Ratings(Record):
         places[codes] = np.arange(len(codes))
         starts = starts_of(self.item_counts[codes])
         rows = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
-        append_columns(self.by_user(self.values), places, rows._replace(starts=starts.copy()))
+        filling = rows._replace(starts=starts.copy())
+        append_columns(self.by_user(self.values), places, filling)
         return rows
 
     def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
-        """Values that stand beside the ratings, by user and by item."""
-        return self.by_user(values), transpose(self.by_user(values), len(self.items), workers)
+        """A matrix with these values in place of the ratings, by user and by item."""
+        by_user = self.by_user(values)
+        return by_user, transposed(by_user, len(self.items))
 
 
 class Merge(NamedTuple):
     ratings: Ratings
-    entries: np.ndarray  # where the new pairs are in those
+    entries: np.ndarray  # of the new pairs, in `ratings`
     n_changed: int  # the ratings added plus those removed; one that is replaced is both
+
+
+def _range_of(values: np.ndarray) -> tuple[float, float]:
+    return float(values.min()), float(values.max())
 
 
 def _at(column: np.ndarray | None, entries: np.ndarray) -> np.ndarray | None:

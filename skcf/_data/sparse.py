@@ -1,91 +1,82 @@
-"""Build, transpose and cut up compressed rows."""
+"""Build, transpose and cut up compressed rows.
 
-from collections.abc import Iterable
-from functools import partial
-from itertools import pairwise
+An *entry* is a position in the `columns` and `values` of `Rows`, and a *cell* is a (row, column).
+"""
 
 import numpy as np
 
 from skcf._input.ids import Ids
 from skcf._kernels.lists import find_previous, mark_held
-from skcf._kernels.rows import Rows, add_counts, append_entries, residual_sums, sort_by_counting
-from skcf._utils.parallel import Workers, blocks, blocks_of_rows
-
-_ENTRIES_PER_THREAD = 2**17
-_LONG_STRETCH = 200
-
-Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns and values
-
-
-def last_of_each_cell(entries: Entries, shape: tuple[int, int], workers: Workers) -> Rows:
-    """Sort entries by row, then column. Of those in one cell, the last is kept."""
-    rows = _sort_into_cells(entries, shape, workers)
-    return _keep(rows, _is_last_in_cell(rows))
+from skcf._kernels.rows import (
+    Rows,
+    add_counts,
+    append_entries,
+    append_transposed,
+    residual_sums,
+    sort_by_counting,
+)
+from skcf._utils.parallel import blocks, blocks_of_rows
 
 
-def latest_of_each_cell(
-    cells: tuple[np.ndarray, np.ndarray],
-    times: np.ndarray | None,
-    shape: tuple[int, int],
-    workers: Workers,
-) -> Rows:
-    """The same, but the last of the latest is kept, and the values are positions in `cells`."""
-    rows = _sort_into_cells((*cells, np.arange(len(cells[0]), dtype=np.float64)), shape, workers)
-    positions, is_last = rows.values.astype(np.int64), _is_last_in_cell(rows)
-    if times is not None and not is_last.all():
-        cell_of = np.cumsum(is_last) - is_last
-        repeats = np.flatnonzero(~is_last | ~np.append(True, is_last[:-1]))
-        order = np.lexsort((times[positions[repeats]], cell_of[repeats]))
-        positions[repeats] = positions[repeats[order]]
-    return _keep(rows._replace(values=positions), is_last)
+def last_of_each_cell(rows: Ids, columns: Ids, values: np.ndarray) -> Rows:
+    """A matrix of these values. Of several in one cell, the last is kept."""
+    matrix = _sort_into_cells(rows, columns, values)
+    is_last = _is_last_in_cell(matrix)
+    return matrix if is_last.all() else kept(matrix, is_last)
 
 
-def _sort_into_cells(entries: Entries, shape: tuple[int, int], workers: Workers) -> Rows:
-    rows, columns, values = entries[0].view(np.uint32), entries[1].view(np.uint32), entries[2]
-    swapped = ((columns[block], rows[block], values[block]) for block in blocks(len(rows)))
-    by_column = _sort_into_rows(swapped, count_codes(columns, shape[1]), workers)
-    return transpose(by_column, shape[0], workers)
+def latest_of_each_cell(rows: Ids, columns: Ids, times: np.ndarray | None) -> Rows:
+    """A matrix of the position at which each cell is given latest, with ties going to the last."""
+    # The positions are sorted as floats, so that the kernels need no other signature.
+    matrix = _sort_into_cells(rows, columns, np.arange(len(rows.codes), dtype=np.float64))
+    positions = matrix.values.astype(np.int64)
+    matrix = matrix._replace(values=positions)
+    is_last = _is_last_in_cell(matrix)
+    if is_last.all():
+        return matrix
+    if times is not None:
+        is_first = np.append(True, is_last[:-1])
+        repeats = np.flatnonzero(~(is_first & is_last))
+        cell_numbers = np.cumsum(is_first[repeats])
+        by_cell_and_time = np.lexsort((times[positions[repeats]], cell_numbers))
+        positions[repeats] = positions[repeats[by_cell_and_time]]
+    return kept(matrix, is_last)
+
+
+def _sort_into_cells(rows: Ids, columns: Ids, values: np.ndarray) -> Rows:
+    """Two counting sorts: by column, then by row. The values in one cell keep their order."""
+    row_of_value, column_of_value = rows.codes.view(np.uint32), columns.codes.view(np.uint32)
+    by_column = _unfilled_rows(count_codes(columns.codes, len(columns.vocabulary)), values.dtype)
+    filling = by_column._replace(starts=by_column.starts.copy())
+    for block in blocks(len(values)):
+        append_entries(column_of_value[block], row_of_value[block], values[block], filling)
+    return transposed(by_column, len(rows.vocabulary))
 
 
 def _is_last_in_cell(rows: Rows) -> np.ndarray:
+    """For each entry of sorted rows, none of them empty, whether the next is in another cell."""
     is_last = np.append(rows.columns[:-1] != rows.columns[1:], True)
     is_last[rows.starts[1:] - 1] = True
     return is_last
 
 
-def _keep(rows: Rows, is_kept: np.ndarray) -> Rows:
-    if is_kept.all():
-        return rows
-    n_dropped = np.searchsorted(np.flatnonzero(~is_kept), rows.starts)
-    return Rows(rows.starts - n_dropped, rows.columns[is_kept], rows.values[is_kept])
+def transposed(rows: Rows, n_columns: int) -> Rows:
+    """The transpose, with sorted rows. Unlike SciPy's, it works in blocks, so Ctrl-C stops it."""
+    result = _unfilled_rows(count_codes(rows.columns, n_columns), rows.values.dtype)
+    filling = result._replace(starts=result.starts.copy())
+    for block in blocks_of_rows(rows.starts):
+        append_transposed(slice_rows(rows, block), block.start, filling)
+    return result
 
 
-def transpose(rows: Rows, n_columns: int, workers: Workers) -> Rows:
-    def swapped(part: slice) -> Entries:
-        starts, columns, values = part_of(rows, part)
-        return columns, row_codes(starts) + np.uint32(part.start), values
-
-    counts = count_codes(rows.columns, n_columns)
-    return _sort_into_rows(map(swapped, blocks_of_rows(rows.starts)), counts, workers)
-
-
-def _sort_into_rows(batches: Iterable[Entries], counts: np.ndarray, workers: Workers) -> Rows:
-    """A counting sort, in which entries keep their order within each row."""
+def _unfilled_rows(counts: np.ndarray, dtype: np.dtype) -> Rows:
+    """Room for rows of these lengths."""
     starts = starts_of(counts)
-    result = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1]))
+    rows = Rows(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], dtype))
     # Touch the memory in blocks, so that Ctrl-C never waits for all of its page faults.
     for block in blocks(starts[-1])[1:]:
-        result.columns[block] = result.values[block] = 0
-    free, n_parts = starts.copy(), min(workers.count, starts[-1] // _ENTRIES_PER_THREAD + 1)
-    with workers.threads() as run:
-        for batch in batches:
-            parts = list(zip(*(np.array_split(array, n_parts) for array in batch), strict=True))
-            tasks = [partial(append_entries, *parts[0], result._replace(starts=free))]
-            for earlier, part in pairwise(parts):  # Each thread fills in after the one before it.
-                free = free + count_codes(earlier[0], len(free))
-                tasks.append(partial(append_entries, *part, result._replace(starts=free)))
-            run(tasks)
-    return result
+        rows.columns[block] = rows.values[block] = 0
+    return rows
 
 
 def lengths(rows: Rows) -> np.ndarray:
@@ -113,12 +104,12 @@ def rows_of_keys(keys: np.ndarray, n_rows: int) -> Rows:
 
 
 def stable_order(codes: np.ndarray) -> np.ndarray:
-    """A stable `np.argsort`, by way of `np.sort`, which is many times faster."""
+    """A stable `np.argsort` of codes, by way of `np.sort`, which is many times faster."""
     return np.sort(pair_keys(codes, np.arange(len(codes)))) & 0xFFFFFFFF
 
 
 def grouped(ids: Ids) -> tuple[np.ndarray, np.ndarray]:
-    """Where each id's rows start, and the row numbers by id. Each id's keep their order."""
+    """Group a column by id: where each group starts, and the positions, rising within each."""
     starts = starts_of(count_codes(ids.codes, len(ids.vocabulary)))
     order = np.empty(len(ids.codes), np.int64)
     sort_by_counting(ids.codes.view(np.uint32), starts.copy(), order)
@@ -126,7 +117,7 @@ def grouped(ids: Ids) -> tuple[np.ndarray, np.ndarray]:
 
 
 def kept(rows: Rows, is_kept: np.ndarray) -> Rows:
-    """The same rows, with only the marked entries."""
+    """Every row, with only the marked entries."""
     (entries,) = is_kept.nonzero()
     return Rows(entries.searchsorted(rows.starts), rows.columns[entries], rows.values[entries])
 
@@ -137,17 +128,12 @@ def row_codes(starts: np.ndarray) -> np.ndarray:
 
 
 def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The starts of some rows once set side by side, and where their entries now are."""
+    """For a matrix of only these `rows`: its starts, and the entries that it takes from this."""
     return entries_between(starts[rows], starts[rows + 1])
 
 
-def row_entries_or_none(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`row_entries`, where the row −1 of an unknown id is empty."""
-    return entries_between(starts[np.maximum(rows, 0)], starts[rows + 1])
-
-
 def entries_between(firsts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The starts of some ranges once set side by side, and all the numbers in those ranges."""
+    """Join each `range(first, stop)` end to end. Returns where each starts, and their numbers."""
     counts = stops - firsts
     starts = starts_of(counts)
     return starts, np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
@@ -156,13 +142,18 @@ def entries_between(firsts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, 
 def find_cells(
     starts: np.ndarray, held: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where cells are, or would go, among the `held` columns; and which of them are there."""
-    distinct, ranks = np.unique(rows, return_inverse=True)
-    near_starts, near = row_entries(starts, distinct)
-    keys = np.append(pair_keys(row_codes(near_starts), held[near]), 2**62)
-    wanted = pair_keys(ranks, columns)
-    found = np.searchsorted(keys, wanted)
-    return starts[rows] + found - near_starts[ranks], keys[found] == wanted
+    """The entries at which cells are, or would be inserted, and whether each is there.
+
+    The matrix has these `starts` and the sorted columns `held`. Only the cells' rows are read.
+    """
+    distinct_rows, part_rows = np.unique(rows, return_inverse=True)
+    part_starts, entries = row_entries(starts, distinct_rows)
+    held_keys = pair_keys(row_codes(part_starts), held[entries])
+    held_keys = np.append(held_keys, 2**62)  # A search that runs off the end finds this.
+    wanted_keys = pair_keys(part_rows, columns)
+    found = np.searchsorted(held_keys, wanted_keys)
+    places_in_row = found - part_starts[part_rows]
+    return starts[rows] + places_in_row, held_keys[found] == wanted_keys
 
 
 def holds_entries(held: Rows, wanted: Rows) -> np.ndarray:
@@ -177,17 +168,9 @@ def holds_entries(held: Rows, wanted: Rows) -> np.ndarray:
 def previous_entries(starts: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """For each entry, the one before it that has the same row and column, or −1."""
     previous = np.empty(len(columns), np.int32)
-    find_previous(starts, columns, np.full(int(columns.max(initial=0)) + 1, -1, np.int32), previous)
+    last_entry = np.full(int(columns.max(initial=0)) + 1, -1, np.int32)
+    find_previous(starts, columns, last_entry, previous)
     return previous
-
-
-def inserted(array: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`np.insert` for rising places. It copies whole stretches if those are long."""
-    if len(places) * _LONG_STRETCH > len(array):
-        return np.insert(array, places, values)
-    cuts, firsts = np.unique(places, return_index=True)
-    pairs = zip(np.split(values, firsts), np.split(array, cuts), strict=True)
-    return np.concatenate([part for pair in pairs for part in pair])
 
 
 def select_rows(rows: Rows, wanted: np.ndarray) -> Rows:
@@ -195,15 +178,8 @@ def select_rows(rows: Rows, wanted: np.ndarray) -> Rows:
     return Rows(starts, rows.columns[entries], rows.values[entries])
 
 
-def part_of(rows: Rows, chunk: slice) -> Rows:
-    """A run of rows, with only its own entries."""
-    starts = slice_rows(rows, chunk).starts
-    entries = slice(starts[0], starts[-1])
-    return Rows(starts - starts[0], rows.columns[entries], rows.values[entries])
-
-
 def slice_rows(rows: Rows, chunk: slice) -> Rows:
-    """A run of rows for a kernel, which still counts its entries from the start of them all."""
+    """Consecutive rows, for a kernel. Only `starts` is cut, so it need not begin at 0."""
     return rows._replace(starts=rows.starts[chunk.start : chunk.stop + 1])
 
 

@@ -3,13 +3,13 @@
 It iterates in float32. A fit holds BLAS to one thread, so the rounding does not follow `n_jobs`.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from skcf._data.products import padded_width, transposed
-from skcf._data.sparse import lengths, slice_rows
+from skcf._data.sparse import lengths, slice_rows, transposed
 from skcf._kernels import products as kernels
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros, padded
@@ -19,27 +19,27 @@ from skcf._utils.parallel import Run, results_of, run_in_turn, sweep_chunks
 _NEGLIGIBLE = 1e-6  # as a share of the largest eigenvalue
 _SHORTEST_ROW = 1e-6
 _BLOCK = 1024  # rows: few enough to stay in the cache, and to be summed in float32
-_SECONDS_PER_COORDINATE = 2e-10
+_SECONDS_PER_COORDINATE = 2e-10  # a rough cost, which only shapes the threads' chunks
 
 
 def sparse_singular_vectors(
     rows: Rows, n_columns: int, rank: int, n_rounds: int, run: Run
 ) -> np.ndarray:
     """Up to `rank` leading right singular vectors of float32 rows, as columns, strongest first."""
-    columns, width = transposed(rows, n_columns), padded_width(rank)
+    columns = transposed(rows, n_columns)
+    width = math.ceil(rank / kernels.STRIP) * kernels.STRIP
     images = aligned_zeros(len(lengths(rows)), width)
 
     def multiply(left: Rows, right: np.ndarray, out: np.ndarray) -> None:
         chunks = sweep_chunks((lengths(left) + 1) * width * _SECONDS_PER_COORDINATE)
-        run(partial(kernels.sum_vectors, slice_rows(left, c), right, out[c]) for c in chunks)
+        run(partial(kernels.sum_vectors, slice_rows(left, at), right, out[at]) for at in chunks)
 
     def apply_gram(vectors: np.ndarray) -> None:
         multiply(rows, vectors, out=images)
         multiply(columns, images, out=vectors)
 
     start = aligned_zeros(n_columns, width)
-    start[:, :rank] = np.random.default_rng(0).random((n_columns, rank), np.float32)
-    start[:, :rank] -= 0.5
+    start[:, :rank] = np.random.default_rng(0).random((n_columns, rank), np.float32) - 0.5
     return subspace_iteration(apply_gram, start, n_rounds, run)
 
 
@@ -82,9 +82,9 @@ def whitening(gram: np.ndarray, floor: float = 0.0) -> np.ndarray:
 
     It drops directions whose sum of squares is negligible beside the largest, or beside `floor`.
     """
-    strengths, directions = np.linalg.eigh(gram)
-    is_kept = strengths > _NEGLIGIBLE * max(strengths.max(initial=0), floor)
-    return (directions[:, is_kept] / np.sqrt(strengths[is_kept]))[:, ::-1]
+    eigenvalues, directions = np.linalg.eigh(gram)  # weakest first
+    is_kept = eigenvalues > _NEGLIGIBLE * max(eigenvalues.max(initial=0), floor)
+    return (directions[:, is_kept] / np.sqrt(eigenvalues[is_kept]))[:, ::-1]
 
 
 def normalize_rows(vectors: np.ndarray) -> np.ndarray:

@@ -11,12 +11,14 @@ from skcf._features.table import NO_FEATURES, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._input.layout import Layout
 
+# Solving a row of this many ratings again is most of an update's time. If no more than this share
+# of its weight changes, its solution hardly moves, and a short step gets near it.
 _LONG_ROW = 200
 _SLIGHT_SHARE = 0.02
 
 
 class GivenRows(NamedTuple):
-    """The user's rows in their own order, repeats included."""
+    """The caller's rows in their own order, repeats included."""
 
     users: Ids
     items: Ids
@@ -49,10 +51,10 @@ class Removal(NamedTuple):
 
 
 class Update(NamedTuple):
-    """Either `new` ratings, or a `removal`."""
+    """A change to the ratings: either `new` ones, or a `removal`."""
 
     before: Ratings
-    merged: Ratings
+    merged: Ratings  # after the change
     layout: Layout
     n_changed: int  # the ratings added plus those removed
     new: Ratings | None = None  # the pairs that were given, as they stand in `merged`
@@ -68,7 +70,7 @@ class Update(NamedTuple):
 
     @property
     def pairs(self) -> tuple[Ids, Ids]:
-        """Those that are added, changed or removed."""
+        """The users and items of the ratings that are added, changed or removed."""
         if self.new is not None:
             return self.new.user_ids(), self.new.item_ids()
         assert self.removal is not None
@@ -90,16 +92,18 @@ class Update(NamedTuple):
         return np.unique(codes[codes >= 0])
 
     def is_slight(self, side: int, codes: np.ndarray) -> np.ndarray:
-        """Which of those rows are long, and change so little that a short step will do."""
-        ids, is_slight = self.merged.vocabularies[side][codes], np.ones(len(codes), bool)
+        """Which of these users (0) or items (1) in `merged` change so little that a step will do.
+
+        Both before and after, the row must be long, and `pairs` a slight share of its weight.
+        """
+        ids = self.merged.vocabularies[side][codes]
+        is_slight = np.ones(len(codes), bool)
         for ratings in self.before, self.merged:
-            entries, own = ratings.entries_of(*self.pairs), look_up(ratings.vocabularies[side], ids)
-            rows = ratings.item_codes[entries] if side else ratings.user_codes(entries)
+            entries = ratings.entries_of(*self.pairs)
+            owners = ratings.item_codes[entries] if side else ratings.user_codes(entries)
             weights = weights_at(ratings.relative_weights, entries)
-            shares = (
-                np.bincount(rows, weights, ratings.shape[side])[own] / ratings.totals[side][own]
-            )
-            is_slight &= (
-                (own >= 0) & (ratings.counts[side][own] >= _LONG_ROW) & (shares <= _SLIGHT_SHARE)
-            )
+            changed = np.bincount(owners, weights, minlength=ratings.shape[side])
+            rows = look_up(ratings.vocabularies[side], ids)
+            is_slight &= (rows >= 0) & (ratings.counts[side][rows] >= _LONG_ROW)
+            is_slight &= changed[rows] / ratings.totals[side][rows] <= _SLIGHT_SHARE
         return is_slight

@@ -48,7 +48,8 @@ class _Files:
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
-        self.folder, self.name = folder, f"{source.stem}.{function.__name__}"
+        self.folder = folder
+        self.name = f"{source.stem}.{function.__name__}"
         self.source_digest = _digest(source)
 
     def load(self, key: Any) -> Any:

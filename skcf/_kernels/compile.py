@@ -40,6 +40,13 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
     """
 
     def compile_lazily(function: Callable[..., None]) -> Callable[..., None]:
+        compiled = _njit(function, nogil=True)
+        if compiled is function:  # NUMBA_DISABLE_JIT is set.
+            return _refuse_to_interpret
+        # This fails with no writable folder, with no source (as in a frozen app), or if Numba's
+        # private classes change. The kernel is then compiled in each process.
+        with suppress(Exception):
+            compiled._cache = KernelCache(function)
         is_written = [name in writes.split() for name in inspect.signature(function).parameters]
 
         @functools.wraps(function)
@@ -47,13 +54,6 @@ def kernel(*, writes: str) -> Callable[[Callable[..., None]], Callable[..., None
             pairs = zip(args, is_written, strict=True)
             compiled(*[arg if written else read_only(arg) for arg, written in pairs])
 
-        compiled = _njit(function, nogil=True)
-        if compiled is function:
-            return _refuse_to_interpret
-        # It fails with no writable folder, with no source (as in a frozen app), or if Numba's
-        # private classes change. The kernel is then compiled in each process.
-        with suppress(Exception):
-            compiled._cache = KernelCache(function)
         call.compiled = compiled  # type: ignore[attr-defined]
         return call
 
@@ -68,13 +68,16 @@ def _refuse_to_interpret(*_: Any) -> None:
 
 
 def read_only(value: Any) -> Any:
-    """An array, or a tuple of them, as kernels get it. Doing so ahead makes each call quicker."""
+    """An array, or each in a tuple, as a contiguous read-only view. Other values pass through.
+
+    Every kernel call does this, and does it faster for arrays that have been through it before.
+    """
     if isinstance(value, np.ndarray):
         if not value.flags.writeable and value.flags.c_contiguous:
             return value
         view = np.ascontiguousarray(value).view()
         view.setflags(write=False)
         return view
-    if isinstance(value, tuple):
+    if isinstance(value, tuple):  # This rebuilds plain and named tuples alike.
         return tuple.__new__(type(value), map(read_only, value))
     return value

@@ -1,10 +1,11 @@
-"""Rows of items as sets, and charts that are kept up to date as a log is replayed."""
+"""Look-ups in unsorted rows, and charts that are kept up to date as a log is replayed."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from skcf._kernels.compile import inlined_step, kernel, step
+from skcf._kernels.compile import inlined_step, kernel
 from skcf._kernels.rows import Rows, row_of
 
 
@@ -38,12 +39,21 @@ def find_previous(
 
 
 class Replay(NamedTuple):
-    """A log's events, oldest first, and the lists that are drawn up between them."""
+    """A log's events, oldest first, and the users' lists that are drawn up between them."""
 
     items: np.ndarray
     gains: np.ndarray  # what each event adds to its item's score
-    rows: np.ndarray  # of the lists, in the order in which they are drawn up
-    n_events: np.ndarray  # how many come before each of those
+    users: np.ndarray  # in the order in which their lists are drawn up
+    n_events: np.ndarray  # how many come before each of those lists
+
+
+class UserItems(NamedTuple):
+    """What makes one user's list differ from the chart. Each has a row for each user."""
+
+    favourites: Rows  # listed first, by the sums of their values
+    seen: Rows  # not listed
+    excluded: Rows  # not listed
+    candidates: Rows  # the only ones listed; no rows at all if any item may be
 
 
 class Keys(NamedTuple):
@@ -54,7 +64,7 @@ class Keys(NamedTuple):
 
 
 class Top(NamedTuple):
-    """The best few items that have been offered."""
+    """The best few items that have been offered, kept in order by insertion."""
 
     items: np.ndarray  # best first, with one spare place at the end
     places: np.ndarray  # by item; the spare place for one that is not among them
@@ -63,63 +73,66 @@ class Top(NamedTuple):
 @kernel(writes="keys leaders top skipped_by out")
 def replay_chart(
     replay: Replay,
-    favourites: Rows,
-    skipped: Rows,
-    candidates: Rows,
+    own: UserItems,
     keys: Keys,
     leaders: Top,
     top: Top,
     skipped_by: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill each row of `out` with its `favourites`, and then with the best items at its moment.
+    """Fill each user's row of `out` with their favourites, then the best items at their moment.
 
-    `candidates` has no rows if any item may be listed. Places that stay empty are not written.
+    `leaders` follows the head of the chart through the log, and `top` holds one list at a time.
+    `skipped_by` has, for each item, the latest user who may not get it, and starts at −1.
+    Places of `out` that stay empty are not written.
     """
     n_replayed = n_leaders = 0
     size = out.shape[1]
-    for turn in range(len(replay.rows)):
+    for turn, user in enumerate(replay.users):
         for event in range(n_replayed, replay.n_events[turn]):
             if replay.gains[event] > 0:
                 keys.scores[replay.items[event]] += replay.gains[event]
                 n_leaders = _offer(leaders, n_leaders, replay.items[event], keys)
         n_replayed = replay.n_events[turn]
 
-        row = replay.rows[turn]
-        for item in row_of(skipped, row)[0]:
-            skipped_by[item] = row
-        own_items, own_counts = row_of(favourites, row)
+        for item in row_of(own.seen, user)[0]:
+            skipped_by[item] = user
+        for item in row_of(own.excluded, user)[0]:
+            skipped_by[item] = user
+        favourites, counts = row_of(own.favourites, user)
         length = 0
-        for entry in range(len(own_items)):
-            keys.counts[own_items[entry]] += own_counts[entry]
-            length = _offer(top, length, own_items[entry], keys)
+        for entry, item in enumerate(favourites):
+            keys.counts[item] += counts[entry]
+            length = _offer(top, length, item, keys)
 
-        if len(candidates.starts) > 1:
-            for item in row_of(candidates, row)[0]:
-                if skipped_by[item] != row and keys.scores[item] > 0:
-                    length = _offer(top, length, item, keys)
+        if len(own.candidates.starts) > 1:
+            candidates = row_of(own.candidates, user)[0]
+            length = _offer_each(top, length, candidates, keys, skipped_by, user)
         else:
             for item in leaders.items[:n_leaders]:
                 if length == size:
                     break
-                if skipped_by[item] != row:
+                if skipped_by[item] != user:
                     length = _offer(top, length, item, keys)
             may_be_others = n_leaders == len(leaders.items) - 1
-            if length < size and may_be_others:
-                length = _offer_all(top, length, keys, skipped_by, row)
+            if length < size and may_be_others:  # This rare user skips nearly all of the leaders.
+                length = _offer_each(top, length, range(len(skipped_by)), keys, skipped_by, user)
 
+        # Write the list, and clear `top` and the counts for the next user.
         for place in range(length):
-            out[row, place] = top.items[place]
+            out[user, place] = top.items[place]
             top.places[top.items[place]] = size
-        for item in own_items:
+        for item in favourites:
             keys.counts[item] = 0
 
 
-@step
-def _offer_all(top: Top, length: int, keys: Keys, skipped_by: np.ndarray, row: int) -> int:
-    """Search the whole catalogue, for the rare user who skips nearly all of the leaders."""
-    for item in range(len(skipped_by)):
-        if skipped_by[item] != row and keys.scores[item] > 0:
+@inlined_step
+def _offer_each(
+    top: Top, length: int, items: Iterable[int], keys: Keys, skipped_by: np.ndarray, user: int
+) -> int:
+    """`_offer` each of these items that has had an event, unless the user skips it."""
+    for item in items:
+        if skipped_by[item] != user and keys.scores[item] > 0:
             length = _offer(top, length, item, keys)
     return length
 
@@ -136,7 +149,7 @@ def _offer(top: Top, length: int, item: int, keys: Keys) -> int:
         place -= 1
     top.items[place] = item
     top.places[item] = place
-    return length + is_added
+    return length + 1 if is_added else length
 
 
 @inlined_step

@@ -13,25 +13,32 @@ STRIP = 4 * LANES  # Dense tables are padded to this: as many sums as stay in re
 
 
 class Tally(NamedTuple):
-    """Sums by column, which remember the columns that they touched. Kernels leave them zero."""
+    """Work space for one row of a sparse product."""
 
-    sums: np.ndarray
-    touched: np.ndarray
-    keys: np.ndarray
+    sums: np.ndarray  # by column; zero before and after each row
+    touched: np.ndarray  # the columns whose sums are not zero, and one spare place
+    keys: np.ndarray  # as long as `touched`
 
 
 @kernel(writes="tally out")
 def largest_sums(rows: Rows, table: Rows, skipped: Rows, tally: Tally, out: np.ndarray) -> None:
-    """Descending keys for the largest entries in each row of `rows @ table`. None is negative."""
+    """Descending keys, in no order, for the largest entries in each row of `rows @ table`.
+
+    No value may be negative. Each row's `skipped` columns are left out, and `NO_KEY` pads it.
+    """
     sums, touched, keys = tally
     for row in range(len(out)):
         sources, weights = row_of(rows, row)
         n_touched = np.uint64(0)
         for source in range(len(sources)):
-            (columns, values), weight = row_of(table, sources[source]), weights[source]
+            columns, values = row_of(table, sources[source])
+            weight = weights[source]
             for entry in range(len(columns)):
-                column, term = columns[entry], weight * values[entry]
-                before, touched[n_touched] = sums[column], column
+                column = columns[entry]
+                term = weight * values[entry]
+                before = sums[column]
+                # To spare a branch, every column is written down, and only a new one is counted.
+                touched[n_touched] = column
                 n_touched += np.uint64((before == 0) & (term > 0))
                 sums[column] = before + term
         for column in row_of(skipped, row)[0]:
@@ -50,23 +57,26 @@ def largest_sums(rows: Rows, table: Rows, skipped: Rows, tally: Tally, out: np.n
 def add_product(rows: Rows, table: Rows, out: np.ndarray) -> None:
     """Add `rows @ table` to a dense array."""
     for row in range(len(out)):
-        (sources, weights), sums = row_of(rows, row), out[row]
+        sources, weights = row_of(rows, row)
+        sums = out[row]
         for source in range(len(sources)):
-            (columns, values), weight = row_of(table, sources[source]), weights[source]
+            columns, values = row_of(table, sources[source])
+            weight = weights[source]
             for entry in range(len(columns)):
                 sums[columns[entry]] += weight * values[entry]
 
 
 @kernel(writes="out")
 def sum_vectors(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
-    """`rows @ vectors`."""
+    """`rows @ vectors`, where the width of `vectors` is a multiple of `STRIP`."""
     width = vectors.shape[1]
     for row in range(len(out)):
         columns, weights = row_of(rows, row)
         for k in range(0, width, STRIP):
             a = b = c = d = zero()
             for entry in range(len(columns)):
-                start, weight = columns[entry] * width + k, weights[entry]
+                start = columns[entry] * width + k
+                weight = weights[entry]
                 a += load(vectors, start) * weight
                 b += load(vectors, start + LANES) * weight
                 c += load(vectors, start + 2 * LANES) * weight
@@ -81,7 +91,7 @@ def sum_vectors(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
 def dot_products(
     vectors: np.ndarray, firsts: np.ndarray, seconds: np.ndarray, out: np.ndarray
 ) -> None:
-    """The product of each pair of rows of `vectors`."""
+    """For each pair, `vectors[first] @ vectors[second]`."""
     for pair in range(len(out)):
         first, second = vectors[firsts[pair]], vectors[seconds[pair]]
         product = np.float32(0)
@@ -101,7 +111,7 @@ def regress_in_turn(
     """
     for row in range(len(weights)):
         for place in range(weights.shape[1]):
-            if weights[row, place] == 0:
+            if weights[row, place] == 0:  # Only padding is left.
                 break
             users, values = row_of(by_item, neighbors[row, place])
             explained = np.float32(0)
@@ -109,8 +119,9 @@ def regress_in_turn(
                 explained += values[entry] * fitted[users[entry]]
             weight = np.float32(max(weights[row, place] - explained, 0) / (1 + ridge))
             weights[row, place] = weight
-            for entry in range(len(users) * (weight > 0)):
-                fitted[users[entry]] += weight * values[entry]
+            if weight > 0:
+                for entry in range(len(users)):
+                    fitted[users[entry]] += weight * values[entry]
         for place in range(weights.shape[1]):
             if weights[row, place] > 0:
                 for user in row_of(by_item, neighbors[row, place])[0]:
@@ -119,6 +130,6 @@ def regress_in_turn(
 
 @kernel(writes="sums")
 def add_up_with_decay(kept: np.ndarray, sums: np.ndarray) -> None:
-    """Running sums, of which each step keeps the given share."""
+    """Turn terms into running sums in place. Each entry keeps its share `kept` of the last sum."""
     for entry in range(1, len(sums)):
         sums[entry] += kept[entry] * sums[entry - 1]

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._kernels.compile import kernel, step
+from skcf._kernels.compile import inlined_step, kernel, step
 from skcf._kernels.simd import LANES, load, store, zero
 
 
 class Rows(NamedTuple):
-    """Compressed rows, each sorted by column."""
+    """A sparse matrix in compressed rows (CSR). Rows of ratings are sorted by column."""
 
-    starts: np.ndarray  # int64
+    starts: np.ndarray  # int64: where each row's entries start, and then where the last row's end
     columns: np.ndarray  # uint32, which spares Numba its test for negative positions
     values: np.ndarray
 
@@ -22,6 +22,7 @@ EQUAL_WEIGHTS = np.empty(0)
 
 @step
 def row_of(rows: Rows, row: int) -> tuple[np.ndarray, np.ndarray]:
+    """One row's columns and values."""
     start, stop = rows.starts[row], rows.starts[row + 1]
     return rows.columns[start:stop], rows.values[start:stop]
 
@@ -32,6 +33,12 @@ def add_counts(codes: np.ndarray, counts: np.ndarray) -> None:
         counts[code] += 1
 
 
+@kernel(writes="sums")
+def add_values(codes: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for entry in range(len(codes)):
+        sums[codes[entry]] += values[entry]
+
+
 @kernel(writes="free order")
 def sort_by_counting(codes: np.ndarray, free: np.ndarray, order: np.ndarray) -> None:
     """The positions in order of their codes. `free` starts as each code's first place."""
@@ -40,28 +47,40 @@ def sort_by_counting(codes: np.ndarray, free: np.ndarray, order: np.ndarray) -> 
         free[codes[position]] += 1
 
 
+@inlined_step
+def _append(filling: Rows, row: int, column: int, value: float) -> None:
+    """Add an entry to a row. While rows are being filled, `starts` has their next free places."""
+    place = np.uint64(filling.starts[row])
+    filling.starts[row] += 1
+    filling.columns[place] = column
+    filling.values[place] = value
+
+
 @kernel(writes="filling")
 def append_entries(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, filling: Rows
 ) -> None:
-    """The core of a stable counting sort. `filling.starts` are the rows' next free places."""
+    """Add each entry to its row, as in a stable counting sort."""
     for entry in range(len(rows)):
-        place = np.uint64(filling.starts[rows[entry]])
-        filling.starts[rows[entry]] += 1
-        filling.columns[place], filling.values[place] = columns[entry], values[entry]
+        _append(filling, rows[entry], columns[entry], values[entry])
+
+
+@kernel(writes="filling")
+def append_transposed(rows: Rows, first_row: int, filling: Rows) -> None:
+    """Add some rows, numbered from `first_row`, to the transpose of the whole matrix."""
+    for row in range(len(rows.starts) - 1):
+        for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+            _append(filling, rows.columns[entry], first_row + row, rows.values[entry])
 
 
 @kernel(writes="filling")
 def append_columns(rows: Rows, places: np.ndarray, filling: Rows) -> None:
-    """Transpose the columns whose place is not −1. The values become positions in `rows`."""
+    """Transpose each column to the row `places[column]`, unless −1. Values become entry numbers."""
     for row in range(len(rows.starts) - 1):
-        for entry in range(rows.starts[row], rows.starts[row + 1]):
-            place = places[rows.columns[np.uint64(entry)]]
+        for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+            place = places[rows.columns[entry]]
             if place >= 0:
-                free = np.uint64(filling.starts[place])
-                filling.starts[place] += 1
-                filling.columns[free] = row
-                filling.values[free] = entry
+                _append(filling, place, row, entry)
 
 
 @kernel(writes="out")
@@ -118,7 +137,7 @@ def solve_row_biases(
 ) -> None:
     """Give each row the bias that its columns' biases leave, and add it to those columns' sums.
 
-    The values of `rows` are weights.
+    The values of `rows` are the ratings' weights, or `EQUAL_WEIGHTS`.
     """
     for row in range(len(row_biases)):
         columns, weights = row_of(rows, row)
@@ -129,6 +148,7 @@ def solve_row_biases(
         else:
             for entry in range(len(columns)):
                 explained += column_biases[columns[entry]]
-        row_biases[row] = bias = (row_sums[row] - explained) / divisors[row]
+        bias = (row_sums[row] - explained) / divisors[row]
+        row_biases[row] = bias
         for entry in range(len(columns)):
             column_sums[columns[entry]] += bias * weights[entry] if len(weights) else bias

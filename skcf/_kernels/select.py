@@ -1,4 +1,8 @@
-"""Choose the nearest few of many candidates, with ties going to the earlier one."""
+"""Choose the nearest few of many candidates, with ties going to the earlier one.
+
+A candidate is one int64 *key*: the bits of a float32, then a position. Floats that are not
+negative sort as their bits do, so one comparison of keys orders by value and breaks the tie.
+"""
 
 import numpy as np
 
@@ -31,15 +35,20 @@ def position_of(key: int) -> int:
 
 @step
 def keep_smallest(keys: np.ndarray, count: int, wanted: int) -> int:
-    """Move the smallest of `keys[:count]` to the front, in no order; return how many they are."""
+    """Move the `wanted` smallest of `keys[:count]` to the front, in no order, by quickselect.
+
+    The keys must be distinct. It returns how many were kept.
+    """
     low, high = 0, count
     while low < wanted < high:
         first, middle, last = keys[low], keys[(low + high) // 2], keys[high - 1]
+        # A low pivot settles more if few are wanted. Of two keys, the higher would split nothing.
         if 3 * (wanted - low) < high - low or high - low == 2:
             pivot = min(first, middle, last)
         else:
-            pivot = max(min(first, middle), min(max(first, middle), last))
-        unsettled, below = keys[low:high], np.uint64(0)
+            pivot = max(min(first, middle), min(max(first, middle), last))  # the median
+        unsettled = keys[low:high]
+        below = np.uint64(0)
         for position in range(len(unsettled)):  # Swapping always is cheaper than branching.
             key = unsettled[position]
             unsettled[position] = unsettled[below]
@@ -55,7 +64,8 @@ def keep_smallest(keys: np.ndarray, count: int, wanted: int) -> int:
 
 def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distances and positions in an array of ranking keys."""
-    return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF
+    distances = (keys >> 32).astype(np.int32).view(np.float32)
+    return distances, keys & 0xFFFFFFFF
 
 
 def descending_keys(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -65,4 +75,5 @@ def descending_keys(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 def unpack_descending(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions and values in an array of descending keys."""
-    return keys.astype(np.uint32), (LARGEST_BITS - (keys >> 32)).astype(np.int32).view(np.float32)
+    values = (LARGEST_BITS - (keys >> 32)).astype(np.int32).view(np.float32)
+    return keys.astype(np.uint32), values

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from skcf._data.products import no_rows, side_by_side
+from skcf._data.products import no_rows
 from skcf._data.sparse import kept
-from skcf._kernels.lists import Keys, Replay, Top, replay_chart
+from skcf._kernels.lists import Keys, Replay, Top, UserItems, replay_chart
 from skcf._kernels.rows import Rows
-from skcf.metrics._lists import empty_place
 from skcf.metrics._truth import Truth
 
 # As a share of all training events, so that it suits a week's log and a decade's.
@@ -22,23 +21,24 @@ def baseline_lists(truth: Truth, k: int) -> dict[str, np.ndarray]:
     Both know only the events before each list's moment. "own" is the user's most frequent items,
     with ties and empty places going to the trending chart or, without times, to the popular one.
     """
-    timeline, n_users = truth.timeline, len(truth.users)
-    gains = {"popular": timeline.is_first.astype(np.float32)}
-    rows, n_events = np.arange(n_users), np.full(n_users, len(timeline.items))
-    if timeline.times is not None and truth.moments is not None:
+    timeline, choice = truth.timeline, truth.choice
+    gains = {"popular": timeline.is_first.astype(np.float32)}  # what each event adds to a chart
+    if timeline.times is None or truth.moments is None:
+        users = np.arange(len(truth.users))
+        n_events = np.full(len(users), len(timeline.items))
+    else:
         gains["trending"] = timeline.counts * _growth(timeline.times)
-        rows = np.argsort(truth.moments)
-        n_events = np.searchsorted(timeline.times, truth.moments[rows], side="left")
-    if truth.choice.allowed is not None:
-        is_allowed = truth.choice.allowed[timeline.items]
-        gains = {name: by_event * is_allowed for name, by_event in gains.items()}
+        users = np.argsort(truth.moments)
+        n_events = np.searchsorted(timeline.times, truth.moments[users], side="left")
+    if choice.allowed is not None:
+        gains = {name: gains[name] * choice.allowed[timeline.items] for name in gains}
 
-    replays = {name: Replay(timeline.items, gains[name], rows, n_events) for name in gains}
-    lists = {name: _chart(replay, truth, k) for name, replay in replays.items()}
-    if not truth.choice.exclude_seen:
-        own = timeline.events_of(truth.codes, until=truth.moments)
-        favourites = kept(own, truth.choice.allows(own))
-        lists["own"] = _chart(replays.get("trending", replays["popular"]), truth, k, favourites)
+    charts = {name: Replay(timeline.items, gains[name], users, n_events) for name in gains}
+    lists = {name: _draw_up(chart, truth, k) for name, chart in charts.items()}
+    if not choice.exclude_seen:
+        history = timeline.events_of(truth.codes, until=truth.moments)
+        favourites = kept(history, choice.allows(history))
+        lists["own"] = _draw_up(charts.get("trending", charts["popular"]), truth, k, favourites)
     return lists
 
 
@@ -54,28 +54,24 @@ def _growth(times: np.ndarray) -> np.ndarray:
     return np.exp2(n_earlier / (_HALF_LIFE * len(times)))
 
 
-def _chart(replay: Replay, truth: Truth, k: int, favourites: Rows | None = None) -> np.ndarray:
-    """Each user's `favourites` by their counts, and then the best other items that they may get."""
-    choice, n_users, n_items = truth.choice, len(truth.users), len(truth.items)
+def _draw_up(chart: Replay, truth: Truth, k: int, favourites: Rows | None = None) -> np.ndarray:
+    """Each user's `favourites` by their counts, and then the chart's best that they may get."""
+    n_users, n_items = len(truth.users), len(truth.items)
     nothing = no_rows(n_users)
-    skipped = truth.seen if choice.exclude_seen else nothing
-    if choice.excluded is not None:
-        skipped = side_by_side([skipped, choice.excluded])
-
-    def top(size: int) -> Top:
-        return Top(items=np.zeros(size + 1, np.uint32), places=np.full(n_items, size, np.int32))
-
-    size = min(k, n_items)
-    lists = np.full((n_users, size), empty_place(truth), np.uint32)
-    replay_chart(
-        replay,
-        favourites or nothing,
-        skipped,
-        choice.candidates or no_rows(0),
-        Keys(counts=np.zeros(n_items), scores=np.zeros(n_items)),
-        top(size + _SPARE_LEADERS),
-        top(size),
-        np.full(n_items, -1, np.int32),
-        lists,
+    own = UserItems(
+        favourites=favourites or nothing,
+        seen=truth.seen if truth.choice.exclude_seen else nothing,
+        excluded=truth.choice.excluded or nothing,
+        candidates=truth.choice.candidates or no_rows(0),
     )
+    size = min(k, n_items)
+    keys = Keys(counts=np.zeros(n_items), scores=np.zeros(n_items))
+    leaders, top = _empty_top(size + _SPARE_LEADERS, n_items), _empty_top(size, n_items)
+    skipped_by = np.full(n_items, -1, np.int32)
+    lists = np.full((n_users, size), truth.empty_place, np.uint32)
+    replay_chart(chart, own, keys, leaders, top, skipped_by, lists)
     return lists
+
+
+def _empty_top(size: int, n_items: int) -> Top:
+    return Top(items=np.zeros(size + 1, np.uint32), places=np.full(n_items, size, np.int32))

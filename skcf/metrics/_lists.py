@@ -64,12 +64,12 @@ class ListTable(NamedTuple):
         return cls(users.vocabulary, items.vocabulary, starts, listed)
 
     def top(self, truth: Truth, k: int) -> np.ndarray:
-        """Each judged user's first `k` items, in the codes of `truth`. See `empty_place`."""
+        """Each judged user's first `k` items, in the codes of `truth`. `empty_place` pads them."""
         users, items = Ids.each(self.users, "user"), Ids.each(self.items, "item")
         users.check_type(truth.users, "The test rows have")
         items.check_type(truth.items, "The test rows have")
         codes = items.codes_in(truth.items)
-        codes = np.where(codes < 0, outside_item(truth), codes).astype(np.uint32)
+        codes = np.where(codes < 0, truth.outside_item, codes).astype(np.uint32)
 
         rows = Ids.each(truth.users, "user").rows_in(users)
         if len(self.users) and len(rows) and (rows < 0).all():
@@ -82,18 +82,8 @@ class ListTable(NamedTuple):
         sizes = np.where(rows < 0, 0, self.starts[rows + 1] - starts)
         places = np.arange(min(k, sizes.max(initial=0)))
         listed = codes[self.listed.take(starts[:, None] + places, mode="clip")]
-        listed[places >= sizes[:, None]] = empty_place(truth)
+        listed[places >= sizes[:, None]] = truth.empty_place
         return listed
-
-
-def outside_item(truth: Truth) -> int:
-    """The code of any listed item that is neither in the catalogue nor in the test rows."""
-    return len(truth.items)
-
-
-def empty_place(truth: Truth) -> int:
-    """The code that pads a short list. It is the highest of all."""
-    return len(truth.items) + 1
 
 
 def require_table(given: Any) -> None:

@@ -4,13 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from skcf._data.sparse import (
-    grouped,
-    kept,
-    lengths,
-    previous_entries,
-    row_entries_or_none,
-)
+from skcf._data.sparse import entries_between, grouped, kept, lengths, previous_entries
 from skcf._input.columns import Column, find_column
 from skcf._input.ids import Ids, take
 from skcf._input.layout import Layout, usual_time_column
@@ -115,7 +109,8 @@ class Timeline(NamedTuple):
 
     def events_of(self, users: np.ndarray, until: np.ndarray | None = None) -> Rows:
         """These users' rows, with an entry for each event up to their moment. User −1 has none."""
-        starts, entries = row_entries_or_none(self.by_user.starts, users)
+        firsts = self.by_user.starts[np.maximum(users, 0)]
+        starts, entries = entries_between(firsts, self.by_user.starts[users + 1])
         events = Rows(starts, self.by_user.columns[entries], self.by_user.values[entries])
         if until is None or self.times is None:
             return events

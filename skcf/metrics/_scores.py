@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skcf._data.products import holds
-from skcf._data.sparse import lengths
+from skcf._data.products import as_rows
+from skcf._data.sparse import holds_entries, lengths
 from skcf._kernels.rows import Rows
 
 METRICS = "ndcg", "precision", "recall", "map", "mrr", "hit_rate"
@@ -12,8 +12,9 @@ METRICS = "ndcg", "precision", "recall", "map", "mrr", "hit_rate"
 def list_scores(lists: np.ndarray, relevant: Rows, k: int) -> dict[str, np.ndarray]:
     """Each of `METRICS` at `k`, for a row of listed items and of relevant items for each user."""
     n_users, n_relevant = len(lists), lengths(relevant)
-    is_hit = holds(relevant, lists[:, :k])
-    users, places = np.unravel_index(np.flatnonzero(is_hit), is_hit.shape)
+    lists = lists[:, :k]
+    hits = np.flatnonzero(holds_entries(relevant, as_rows(lists)))
+    users, places = np.unravel_index(hits, lists.shape)
     ranks = places + 1
 
     def by_user(gains: np.ndarray) -> np.ndarray:

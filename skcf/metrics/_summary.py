@@ -8,7 +8,6 @@ import pandas as pd
 
 from skcf._data.sparse import count_codes, lengths
 from skcf._input.ids import look_up
-from skcf.metrics._lists import empty_place
 from skcf.metrics._log import Training
 from skcf.metrics._scores import list_scores
 from skcf.metrics._truth import Truth
@@ -69,7 +68,7 @@ class Results(NamedTuple):
         timeline, n_users = self.truth.timeline, len(self.training.log.users.vocabulary)
         users_of_item = self._item_counts(timeline.items[timeline.is_first])
         surprises = -np.log2(np.maximum(users_of_item, 1) / n_users)
-        surprises[empty_place(self.truth)] = 0
+        surprises[self.truth.empty_place] = 0
         found = {}
         for k in self.ks:
             for name, lists in self.lists.items():
@@ -80,11 +79,11 @@ class Results(NamedTuple):
     def _mean_of_listed(self, by_item: np.ndarray, lists: np.ndarray) -> np.ndarray:
         """The mean of a number over the items in each list, or NaN for an empty one."""
         # einsum adds up short rows several times faster than sum does.
-        sizes = np.einsum("up->u", lists != empty_place(self.truth), dtype=np.int32)
+        sizes = np.einsum("up->u", lists != self.truth.empty_place, dtype=np.int32)
         return np.einsum("up->u", by_item[lists]) / np.where(sizes > 0, sizes, np.nan)
 
     def _item_counts(self, codes: np.ndarray) -> np.ndarray:
-        return count_codes(codes.ravel(), empty_place(self.truth) + 1)
+        return count_codes(codes.ravel(), self.truth.empty_place + 1)
 
 
 def _estimate(values: np.ndarray) -> tuple[float, float]:

@@ -68,6 +68,16 @@ class Truth(NamedTuple):
     moments: np.ndarray | None
     timeline: Timeline  # of all users
 
+    @property
+    def outside_item(self) -> int:
+        """The code of any listed item that is not among the `items`."""
+        return len(self.items)
+
+    @property
+    def empty_place(self) -> int:
+        """The code that pads a short list. It is the highest of all."""
+        return len(self.items) + 1
+
 
 def read_truth(
     training: Training, test: Log, ratings: TestRatings | None, options: Options, uses_times: bool

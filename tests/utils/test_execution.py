@@ -46,7 +46,6 @@ def test_blocks_and_threads_build_the_same_matrix(name, ratings, monkeypatch):
     X, y = [tuple(map(name, pair)) for pair in [*X, *X[::3]]], [*y, *(6 - y[::3])]
     expected = MAKERS["uv"]().fit(X, y).predict(X)
     monkeypatch.setattr("skcf._utils.parallel._BLOCK", 500)
-    monkeypatch.setattr("skcf._data.sparse._ENTRIES_PER_THREAD", 1)
     assert_allclose(MAKERS["uv"](n_jobs=3).fit(X, y).predict(X), expected, atol=1e-4)
 
 
