@@ -1,10 +1,12 @@
 """The estimators that take `item_features` and `user_features`."""
 
+import sys
 from typing import Any, Self
 
 from skcf._base.estimator import RatingEstimator
 from skcf._base.model import AnyModel, Fitted
-from skcf._features.reading import read_table
+from skcf._base.settings import FEATURE_SETTINGS
+from skcf._features.reading import names_columns, read_table
 from skcf._features.table import ROLES, Features
 
 
@@ -30,9 +32,19 @@ class SideFeatureEstimator(RatingEstimator[AnyModel]):
         """
         with self._writing():
             state = self._state
-            features = self._with_table(state, 0, users), self._with_table(state, 1, items)
-            self._fitted = state.holding(features)
+            user_features = self._with_table(state, side=0, table=users)
+            item_features = self._with_table(state, side=1, table=items)
+            self._fitted = state.holding((user_features, item_features))
         return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters; with `deep`, also those of the estimators inside this one."""
+        params = super().get_params(deep)
+        for name in FEATURE_SETTINGS:
+            setting = params.get(name)
+            if hasattr(setting, "shape") and _is_for_display() and not names_columns(setting):
+                params[name] = _TableSummary(setting)
+        return params
 
     def _with_table(self, state: Fitted[AnyModel], side: int, table: Any) -> Features | None:
         """The features of the users (0) or the items (1), with the rows of any further table."""
@@ -46,5 +58,29 @@ class SideFeatureEstimator(RatingEstimator[AnyModel]):
             )
         if hasattr(table, "shape") and table.shape[0] == 0:
             return held
-        new = read_table(table, role, state.layout.id_names[side], held.ids, held)
+        new = read_table(table, role, state.layout.id_names[side], rated=held.ids, like=held)
         return held.updated(new, role)
+
+
+class _TableSummary:
+    """Stands for a table in an estimator's repr, as in `<DataFrame (1682, 2)>`."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __repr__(self) -> str:
+        return f"<{type(self.table).__name__} {self.table.shape}>"
+
+
+def _is_for_display() -> bool:
+    """Whether the running `get_params` was called by scikit-learn's text or HTML repr.
+
+    Those have no hook: inside a Pipeline they bypass an estimator's `__repr__`, and print its
+    `get_params`. Only the direct caller counts, as the HTML repr also reads properties that clone
+    estimators. If scikit-learn renames these callers, tables are merely printed in full.
+    """
+    caller = sys._getframe(1)
+    while caller.f_back and caller.f_code.co_name.endswith("get_params"):  # of subclasses or owners
+        caller = caller.f_back
+    is_text = caller.f_globals.get("__name__") == "sklearn.utils._pprint"
+    return is_text or caller.f_code.co_name == "_get_params_html"

@@ -5,7 +5,10 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import sklearn
 import skops.io
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
@@ -13,6 +16,7 @@ from sklearn.ensemble import VotingRegressor
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import estimator_html_repr
 
 import skcf
 from skcf import BaselineCF, BlendedCF
@@ -140,6 +144,38 @@ def test_copies_predict_the_same(fitted):
     pd.testing.assert_frame_equal(loaded.item_features, FILMS)
     for other in loaded, pickle.loads(pickle.dumps(fitted)), fit(clone(loaded)):
         assert_same(other, fitted)
+
+
+OWNERS = {
+    "alone": lambda model: model,
+    "in a pipeline": make_pipeline,
+    "in a blend": lambda model: BlendedCF([("member", model)]),
+    "in a recommender": skcf.Recommender,
+    "in a pipeline in a blend": lambda model: BlendedCF([("member", make_pipeline(model))]),
+}
+
+
+@for_each
+@pytest.mark.parametrize("wrap", OWNERS.values(), ids=OWNERS)
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_repr_shows_only_the_type_and_shape_of_a_table(make, wrap, kind):
+    table = kind({"zebra": ["zebra"] * 3})
+    model = make(item_features=table, user_features=table)
+    owner, summary = wrap(model), f"{type(table).__name__} (3, 1)"
+    assert f"item_features=<{summary}>" in repr(owner)
+    assert f"user_features=<{summary}>" in repr(owner)
+    assert f"&lt;{summary}&gt;" in estimator_html_repr(owner)
+    with sklearn.config_context(print_changed_only=False):
+        for text in owner.__repr__(N_CHAR_MAX=10**6), estimator_html_repr(owner):
+            assert "zebra" not in text
+            assert "shape: (3" not in text  # the start of a polars table
+    assert model.get_params()["item_features"] is table
+
+
+def test_a_repr_names_columns_of_x_and_changes_nothing(fitted):
+    assert "['year']" in repr(MAKERS["bayes"](item_features=pd.Index(["year"])))
+    assert f"&lt;DataFrame {FILMS.shape}&gt;" in estimator_html_repr(fitted)
+    assert_same(fit(clone(fitted)), fitted)
 
 
 def test_a_prediction_does_not_depend_on_its_batch(fitted):
