@@ -25,6 +25,12 @@ Split = tuple[np.ndarray, np.ndarray]
 class RatingSplitter(BaseCrossValidator):
     """A splitter that reads ids or times from X."""
 
+    n_splits = 1
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of splits. The arguments are ignored."""
+        return self.n_splits
+
 
 @with_shared_docs
 class PerUserKFold(RatingSplitter):
@@ -63,21 +69,19 @@ class PerUserKFold(RatingSplitter):
         self.user_col = user_col
         self.item_col = item_col
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Return the number of folds."""
-        return self.n_splits
-
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the training and the test rows of each fold. `y` and `groups` are ignored."""
         table = Table(X)
         users, items = Layout.find(table, self.user_col, self.item_col).ids(table)
         random = np.random.default_rng(draw_seed(self.random_state))
-        folds, n_pairs = np.empty(table.n_rows, np.min_scalar_type(self.n_splits)), 0
+        folds = np.empty(table.n_rows, np.min_scalar_type(self.n_splits))
+        n_pairs = 0
         for rows in _rows_of_whole_users(users.codes):
-            cells = pair_keys(users.codes[rows], items.codes[rows])
-            pairs, pair_of_row = np.unique(cells, return_inverse=True)
+            keys = pair_keys(users.codes[rows], items.codes[rows])
+            pairs, pair_of_row = np.unique(keys, return_inverse=True)
+            user_of_pair = pairs >> 32  # the first half of a key
             # Deal the pairs out in turn: one user after another, each in a random order.
-            shuffled = np.argsort(pair_keys(pairs >> 32, random.permutation(len(pairs))))
+            shuffled = np.argsort(pair_keys(user_of_pair, random.permutation(len(pairs))))
             fold_of_pair = np.empty(len(pairs), folds.dtype)
             fold_of_pair[shuffled] = (n_pairs + np.arange(len(pairs))) % self.n_splits
             folds[rows] = fold_of_pair[pair_of_row]
@@ -129,10 +133,6 @@ class LastNSplit(RatingSplitter):
         self.user_col = user_col
         self.item_col = item_col
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Return 1."""
-        return 1
-
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the training and the test rows, once. `y` and `groups` are ignored."""
         table = Table(X)
@@ -148,18 +148,19 @@ class LastNSplit(RatingSplitter):
         yield np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
     def _is_latest(self, users: np.ndarray, items: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """For rows in order of user, then time."""
+        """Which rows are in their user's last `n` events. They come sorted by user, then time."""
         is_new_user = np.append(True, users[1:] != users[:-1])
-        moments = np.cumsum(is_new_user | np.append(True, times[1:] != times[:-1]))
-        # Events are numbered in order of their first rows. Only a tie can hide a copy.
-        events = (
-            moments if moments[-1] == len(moments) else pd.factorize(pair_keys(moments, items))[0]
-        )
-        starts = np.flatnonzero(is_new_user)
-        firsts = events[starts]
-        first_tested = np.append(firsts[1:], events.max() + 1) - self.n
-        first_tested[first_tested <= firsts] = len(events) + 1
-        return events >= np.repeat(first_tested, np.diff(starts, append=len(events)))
+        is_new_time = np.append(True, times[1:] != times[:-1])
+        # Number the events in the order of their first rows. Copies of a row share a number.
+        events = np.cumsum(is_new_user | is_new_time)
+        if events[-1] < len(events):  # Only rows with tied times can be copies.
+            events = pd.factorize(pair_keys(events, items))[0]
+        first_events = events[is_new_user]
+        last_events = np.append(first_events[1:] - 1, events.max())
+        n_events = last_events - first_events + 1
+        last_trained = np.where(n_events > self.n, last_events - self.n, last_events)
+        n_rows = np.diff(np.flatnonzero(is_new_user), append=len(events))
+        return events > np.repeat(last_trained, n_rows)
 
 
 class TimeSplit(RatingSplitter):
@@ -213,10 +214,6 @@ class TimeSplit(RatingSplitter):
         self.cutoff = cutoff
         self.time_col = time_col
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Return the number of cut-offs."""
-        return self.n_splits
-
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Yield the training and the test rows, earliest first. `y` and `groups` are ignored."""
         table = Table(X)
@@ -225,21 +222,24 @@ class TimeSplit(RatingSplitter):
             is_past = times < start
             yield np.flatnonzero(is_past), np.flatnonzero(~is_past & (times < end))
 
+    def _period_size(self, times: np.ndarray) -> float:
+        """The number of rows that each test period should have."""
+        if self.cutoff is None:
+            share = self.test_size or min(0.2, 1 / (self.n_splits + 1))
+            return share * len(times)
+        n_tested = np.count_nonzero(times >= read_moment(self.cutoff, near=times[0]))
+        if n_tested in (0, len(times)):
+            raise ValueError(f"{self!r} leaves no {'training' if n_tested else 'test'} rows.")
+        return n_tested / self.n_splits
+
     def _cutoffs(self, times: np.ndarray) -> np.ndarray:
         """The time of the first row in each test period."""
-        if self.cutoff is None:
-            size = (self.test_size or min(0.2, 1 / (self.n_splits + 1))) * len(times)
-        else:
-            n_tested = np.count_nonzero(times >= read_moment(self.cutoff, near=times[0]))
-            if n_tested in (0, len(times)):
-                raise ValueError(f"{self!r} leaves no {'training' if n_tested else 'test'} rows.")
-            size = n_tested / self.n_splits
-        n_later = np.maximum(np.rint(size * np.arange(self.n_splits, 0, -1)), 1).astype(np.int64)
+        size = self._period_size(times)
         cutoffs = np.empty(self.n_splits)
-        later = times.copy()
-        for period, count in enumerate(n_later):
-            later.partition(-count)
-            later = later[-count:]
+        later = times
+        for period in range(self.n_splits):  # Ever shorter partitions are quicker than one sort.
+            n_later = max(round(size * (self.n_splits - period)), 1)
+            later = np.partition(later, -n_later)[-n_later:]
             cutoffs[period] = later[0]
         if cutoffs[0] == times.min():  # The earliest rows are kept for training.
             cutoffs[0] = times.min(where=times > cutoffs[0], initial=np.inf)
@@ -251,20 +251,25 @@ class TimeSplit(RatingSplitter):
         return cutoffs
 
 
-def _time_column(table: Table, given: Column | None, *ids: Column | None) -> int:
-    column = usual_time_column(table, (), *ids) if given is None else given
+def _time_column(table: Table, given: Column | None, *id_columns: Column | None) -> int:
+    """The position of the column of times: the one that is `given`, or else the usual one."""
+    column = usual_time_column(table, (), *id_columns) if given is None else given
     return require_time_column(table.labels, column)
 
 
 def _rows_of_whole_users(users: np.ndarray, cost: int = 1) -> Iterator[np.ndarray]:
-    """Row numbers, in blocks that are quick to sort, so that Ctrl-C is prompt."""
-    user_blocks = blocks_of_rows(starts_of(np.bincount(users)), cost)
-    sizes = [block.stop - block.start for block in user_blocks]
-    # NumPy sorts small integers by counting.
-    block_of_user = np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))), sizes)
-    pieces = []
-    for part in blocks(len(users)):
-        numbers = block_of_user[users[part]]
-        ends = np.cumsum(np.bincount(numbers, minlength=len(sizes)))
-        pieces.append(np.split(part.start + np.argsort(numbers, kind="stable"), ends[:-1]))
+    """The row numbers, in groups that split no user's rows. A higher `cost` gives smaller groups.
+
+    The groups are quick to sort, and no step here works on all rows at once, so Ctrl-C is prompt.
+    """
+    groups = blocks_of_rows(starts_of(np.bincount(users)), cost)
+    # NumPy sorts small integer types by counting.
+    numbers = np.arange(len(groups), dtype=np.min_scalar_type(len(groups)))
+    group_of_user = np.repeat(numbers, [group.stop - group.start for group in groups])
+    pieces = []  # for each block of rows, those of each group
+    for block in blocks(len(users)):
+        group_of_row = group_of_user[users[block]]
+        rows = block.start + np.argsort(group_of_row, kind="stable")
+        ends = np.cumsum(np.bincount(group_of_row, minlength=len(groups)))
+        pieces.append(np.split(rows, ends[:-1]))
     return map(np.concatenate, zip(*pieces, strict=True))

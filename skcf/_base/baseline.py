@@ -15,7 +15,7 @@ from skcf._utils.parallel import Workers
 
 
 class BaselineModel(Model):
-    """The mean and biases are in stars."""
+    """The mean and biases are in stars, the units of `ratings.stars`, not in the user's own."""
 
     mean: float
     user_biases: np.ndarray
@@ -41,7 +41,7 @@ class BaselineCF(WeightedEstimator[BaselineModel]):
     user_shrinkage : float, default=3
         A user's bias is the sum of their residuals over their count plus this.
     item_shrinkage : float, default=3
-        The same for items.
+        An item's bias is the sum of its residuals over its count plus this.
     {rating_range}
     {columns}
     {execution}
@@ -94,7 +94,8 @@ class BaselineCF(WeightedEstimator[BaselineModel]):
     def _learn(self, data: TrainingSet, workers: Workers) -> BaselineModel:
         user_shrinkage = check_number("user_shrinkage", self.user_shrinkage)
         item_shrinkage = check_number("item_shrinkage", self.item_shrinkage)
-        return BaselineModel(data.ratings, *data.ratings.fit_biases(user_shrinkage, item_shrinkage))
+        biases = data.ratings.fit_biases(user_shrinkage, item_shrinkage)
+        return BaselineModel(data.ratings, *biases)
 
     def _solve_visitor(self, model: BaselineModel, visitor: Visitor) -> Answerer:
         biases = Biases(model.mean, model.user_biases, model.item_biases)

@@ -13,12 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from skcf._base.cold_start import warn_if_mostly_unknown
-from skcf._base.forgetting import (
-    cleaned,
-    clear_memories,
-    has_feature_settings,
-    read_removal,
-)
+from skcf._base.forgetting import cleaned, clear_memories, has_feature_settings, read_removal
 from skcf._base.model import AnyModel, Fitted
 from skcf._base.reading import Reader
 from skcf._base.settings import feature_settings, rating_range_of, splits_in_order
@@ -40,7 +35,10 @@ _WRITE_LOCKS: WeakKeyDictionary[BaseEstimator, RLock] = WeakKeyDictionary()
 
 
 class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
-    """A regressor on (user, item) pairs. Subclasses give `_learn`, and may give `_update`."""
+    """A regressor on (user, item) pairs.
+
+    Subclasses give `_learn`, and may give `_update` and `_solve_visitor`.
+    """
 
     user_col: Column | None
     item_col: Column | None
@@ -111,6 +109,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             # Parameters are saved too, and may be tables of features or fitted estimators.
             settings = cleaned(self.get_params(deep=False), state.layout, update.removal.erased)
             draft = copy.copy(self).set_params(**settings)
+            # An id may have features, here or in a member, even if it has no rating to remove.
             if update.n_changed or any(state.model.features) or has_feature_settings(self):
                 draft._apply(update, workers)
             self.__dict__.update(draft.__dict__)  # In one step, which Ctrl-C cannot split.
@@ -165,14 +164,18 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
     # What subclasses give or change.
 
     def _learn(self, data: TrainingSet, workers: Workers) -> AnyModel:
+        """Check the parameters, and build a model from the ratings."""
         raise NotImplementedError
 
     def _update(self, model: AnyModel, update: Update, workers: Workers) -> AnyModel:
-        """By default, learn again: right for models that only summarize the ratings."""
+        """The model after `partial_fit` or `forget`. By default, it is learnt again."""
         return self._learn(update.training_set, workers)
 
     def _solve_visitor(self, model: AnyModel, visitor: Visitor) -> Answerer:
-        """By default, the answers for an unknown user, moved by the visitor's bias."""
+        """A function that answers for a visitor: a user who brings ratings but is not stored.
+
+        By default it gives the answers for an unknown user, moved by the visitor's bias.
+        """
         shift = visitor.bias() * model.ratings.stars.unit
 
         def answer(queries: Queries, detail: Detail) -> Answers:
@@ -196,15 +199,17 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             yield self._workers()
 
     def _workers(self, inherited: Workers | None = None) -> Workers:
-        """Read at each call. A member takes what it leaves unset from its owner."""
+        """`n_jobs` and `verbose` as they are now. A member inherits those that it leaves unset."""
         check_execution(self.n_jobs, self.verbose)
         owner = inherited or Workers()
         return Workers(self.n_jobs or owner.n_jobs, self.verbose or owner.verbose)
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """The body of `fit`, with or without weights."""
         with self._writing() as workers:
-            table, time_col = Table(X), getattr(self, "time_col", None)
+            table = Table(X)
             weights = read_weights(sample_weight, table.n_rows)
+            time_col = getattr(self, "time_col", None)
             layout = Layout.find(table, self.user_col, self.item_col, time_col)
             reader = Reader(layout, rating_range_of(self), splits_in_order(self), workers)
             data = reader.training_set(table, y, weights, feature_settings(self))
@@ -213,35 +218,45 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         return self
 
     def _add_table(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """The body of `partial_fit`, with or without weights."""
         with self._writing() as workers:
             if not self.__sklearn_is_fitted__():
+                # Through `fit`, as a subclass may have its own, and that may take no weights.
                 given = {} if sample_weight is None else {"sample_weight": sample_weight}
                 return self.fit(X, y, **given)
-            state, table = self._state, Table(X)
-            ids, weights = state.layout.ids(table, self), read_weights(sample_weight, table.n_rows)
+            state = self._state
+            table = Table(X)
+            ids = state.layout.ids(table, self)
+            weights = read_weights(sample_weight, table.n_rows)
             reader = Reader(state.layout, rating_range_of(self), splits_in_order(self), workers)
             update = reader.update(state.model, table, ids, y, weights)
             self._apply(update._replace(rows=None), workers)
         return self
 
     def _fit(self, data: TrainingSet, workers: Workers) -> None:
+        """Learn a model, and store it."""
         model = self._learn(data, workers).holding(data.features)
         self._fitted = Fitted(data.layout, model, n_learnt=len(data.ratings))
 
     def _apply(self, update: Update, workers: Workers) -> None:
-        """Update the model. Staleness is counted here alone, also for any members."""
-        state, n_ratings = self._state, len(update.merged)
-        n_learnt, n_changed = state.n_learnt, state.n_changed + update.n_changed
+        """Update the model, and store it. Staleness is counted here alone, also for any members."""
+        state = self._state
+        n_learnt = state.n_learnt
+        n_changed = state.n_changed + update.n_changed
         # Equal ratings taught nothing, not even a scale.
-        if is_fit_due(n_changed, n_learnt, n_ratings) or update.before.are_all_equal:
-            update, n_learnt, n_changed = update._replace(is_stale=True), n_ratings, 0
+        if is_fit_due(n_changed, n_learnt, len(update.merged)) or update.before.are_all_equal:
+            update = update._replace(is_stale=True)
+            n_learnt = len(update.merged)
+            n_changed = 0
         model = self._update(state.model, update, workers).holding(update.features)
         self._fitted = Fitted(state.layout, model, n_learnt, n_changed)
 
     def _ask(
         self, state: Fitted[AnyModel], X: Any, detail: Detail, with_times: bool = True
     ) -> Answers:
-        table, layout, model = Table(X), state.layout, state.model
+        """The answers of a fitted state for the pairs in a table, in some `detail`."""
+        table = Table(X)
+        layout, model = state.layout, state.model
         ids = layout.ids(table, self)
         times = layout.seconds(table, model.ratings.times) if with_times else None
         queries = Queries.encode(model.ratings, *ids, times)

@@ -8,6 +8,7 @@ from sklearn.frozen import FrozenEstimator
 
 from skcf._base.model import Fitted
 from skcf._base.settings import FEATURE_SETTINGS, is_estimator, rating_range_of, settings_in
+from skcf._data.ratings import Ratings
 from skcf._data.training import ErasedIds, Removal, Update
 from skcf._features.forgetting import table_without
 from skcf._features.reading import names_columns
@@ -31,14 +32,8 @@ def read_removal(estimator: Any, state: Fitted[Any], users: Any, items: Any, pai
     ratings, features = state.model.ratings, state.model.features
     named_users = Ids.of([] if users is None else users, "user")
     named_items = Ids.of([] if items is None else items, "item")
-    found = [np.empty(0, np.int64)]
-    for side, ids in enumerate([named_users, named_items]):
-        codes = np.unique(ids.codes_in(ratings.vocabularies[side]))
-        if len(known := codes[codes >= 0]):
-            found.append(ratings.rows_of(side, known).values)
-    if pairs is not None and (listed := _read_pairs(estimator, state.layout, pairs)):
-        found.append(ratings.entries_of(*listed))
-    entries = np.unique(np.concatenate(found))
+    named_pairs = _read_pairs(estimator, state.layout, [] if pairs is None else pairs)
+    entries = _entries_of(ratings, named_users, named_items, named_pairs)
     if len(entries) == len(ratings):
         raise ValueError(
             "These are all the ratings that the model has, and it cannot be empty, so nothing "
@@ -49,13 +44,32 @@ def read_removal(estimator: Any, state: Fitted[Any], users: Any, items: Any, pai
     losing_items = Ids(ratings.items, ratings.item_codes[entries].view(np.int32), "item")
     erased_users = np.union1d(named_users.vocabulary, _emptied(losing_users, ratings.user_counts))
     erased_items = named_items.vocabulary
-    # An item of a catalogue does not leave it with its last rater.
-    if features[1] and features[1].in_x:
+    # An item leaves with its last rating only if its features came with the ratings, as columns
+    # of X. In a catalogue, it stays.
+    item_features = features[1]
+    if item_features is not None and item_features.in_x:
         erased_items = np.union1d(erased_items, _emptied(losing_items, ratings.item_counts))
-    removal = Removal((losing_users, losing_items), (erased_users, erased_items))
-    left = ratings.without(entries).within(rating_range_of(estimator), "The other ratings")
-    features = features_without(features, removal.erased)
-    return Update(ratings, left, state.layout, len(entries), removal=removal, features=features)
+    removal = Removal(pairs=(losing_users, losing_items), erased=(erased_users, erased_items))
+    return Update(
+        before=ratings,
+        merged=ratings.without(entries).within(rating_range_of(estimator), "The other ratings"),
+        layout=state.layout,
+        n_changed=len(entries),
+        removal=removal,
+        features=features_without(features, removal.erased),
+    )
+
+
+def _entries_of(
+    ratings: Ratings, users: Ids, items: Ids, pairs: tuple[Ids, Ids] | None
+) -> np.ndarray:
+    """The sorted positions of all ratings of these users, of these items, and of these pairs."""
+    found = [np.empty(0, np.int64) if pairs is None else ratings.entries_of(*pairs)]
+    for side, ids in enumerate([users, items]):
+        codes = np.unique(ids.codes_in(ratings.vocabularies[side]))
+        if len(known := codes[codes >= 0]):
+            found.append(ratings.rows_of(side, known).values)
+    return np.unique(np.concatenate(found))
 
 
 def _emptied(removed: Ids, counts: np.ndarray) -> np.ndarray:
@@ -84,6 +98,7 @@ def _read_pairs(estimator: Any, layout: Layout, pairs: Any) -> tuple[Ids, Ids] |
 
 
 def has_feature_settings(estimator: Any) -> bool:
+    """Whether it, or any estimator inside it, was given `user_features` or `item_features`."""
     settings = settings_in(estimator)
     return any(name in FEATURE_SETTINGS and value is not None for name, value in settings)
 
@@ -96,6 +111,7 @@ def clear_memories(estimator: Any) -> None:
 
 
 def features_without(features: SideFeatures, erased: ErasedIds) -> SideFeatures:
+    """The users' and the items' features without the erased ids. An emptied side is None."""
     return _without(features[0], erased[0]), _without(features[1], erased[1])
 
 
@@ -107,14 +123,19 @@ def _without(features: Features | None, ids: np.ndarray) -> Features | None:
 
 
 def cleaned(value: Any, layout: Layout, erased: ErasedIds, name: str = "") -> Any:
-    """A parameter, or a dict of them, without fitted estimators or the features of some ids."""
+    """A parameter, or a dict of them, with no trace of the erased ids at any depth.
+
+    Estimators become unfitted clones, and tables of features lose those ids' rows. `name` is that
+    of the parameter, or its path in a search's grid.
+    """
     if is_estimator(value):
         return clone(value).set_params(**cleaned(value.get_params(deep=False), layout, erased))
     if type(value) is dict:
         return {key: cleaned(entry, layout, erased, str(key)) for key, entry in value.items()}
     if type(value) in (list, tuple):
         return type(value)(cleaned(entry, layout, erased, name) for entry in value)
-    if (setting := name.rpartition("__")[2]) not in FEATURE_SETTINGS:
+    setting = name.rpartition("__")[2]
+    if setting not in FEATURE_SETTINGS:
         return value
     side = FEATURE_SETTINGS.index(setting)
     if isinstance(value, Features):

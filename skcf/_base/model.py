@@ -22,10 +22,11 @@ class Model(Record):
     features: SideFeatures = field(default=NO_FEATURES, kw_only=True)
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
+        """Clipped ratings, and any spreads or components that `detail` asks for."""
         return Answers(self.ratings.clip(self.predict(queries.users, queries.items, workers)))
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
-        """Ratings, not yet clipped."""
+        """Ratings for pairs of codes, not yet clipped. The code of an unknown id is −1."""
         raise NotImplementedError
 
     def holding(self, features: SideFeatures) -> Self:

@@ -22,14 +22,15 @@ class Reader(NamedTuple):
     rating_range: tuple[float, float] | None
     keeps_order: bool  # whether rows without times are numbered, for a splitter that needs that
     workers: Workers
-    refuses_typos: bool = True  # ratings far outside the scale of the others
+    refuses_typos: bool = True  # whether a rating far outside the others' scale is an error
 
     def training_set(
         self, table: Table, y: Any, weights: np.ndarray | None, feature_settings: tuple[Any, Any]
     ) -> TrainingSet:
-        rows, table = self._rows(table, self.layout.ids(table), y, weights, None)
+        """What `fit` learns from. The settings are `user_features` and `item_features`."""
+        rows, table = self._rows(table, self.layout.ids(table), y, weights, held=None)
         features = read_features(feature_settings, self.layout, table, (rows.users, rows.items))
-        return TrainingSet(self._matrix(rows, 0), self.layout, rows, features=features)
+        return TrainingSet(self._matrix(rows), self.layout, rows, features=features)
 
     def update(
         self,
@@ -40,7 +41,10 @@ class Reader(NamedTuple):
         weights: np.ndarray | None,
         default_time: float | None = None,
     ) -> Update:
-        """The model's ratings with those in a later table, whose `ids` have been found."""
+        """The model's ratings with those in a later table, whose `ids` have been found.
+
+        If the model has times and the table has none, the rows get any `default_time`.
+        """
         held = model.ratings
         rows, table = self._rows(table, ids, y, weights, held)
         if rows.seconds is None and self.layout.time is not None:
@@ -49,8 +53,7 @@ class Reader(NamedTuple):
             rows = rows._replace(seconds=np.full(len(rows.values), default_time))
         features = with_columns_of(table, self.layout, (rows.users, rows.items), model.features)
         last_number = held.times.max() if self.keeps_order and held.times is not None else 0
-        new = self._matrix(rows, last_number)
-        merge = held.merged(new)
+        merge = held.merged(self._matrix(rows, last_number))
         merged = merge.ratings.within(self.rating_range, "Earlier ratings")
         return Update(
             before=held,
@@ -70,10 +73,13 @@ class Reader(NamedTuple):
         weights: np.ndarray | None,
         held: Ratings | None,
     ) -> tuple[GivenRows, Table]:
-        """The rows whose weight is not 0, as read and as given, to follow any ratings `held`."""
+        """The rows whose weight is not 0, both as read and as a table.
+
+        Their ratings and times are checked against any ratings that the model has `held` so far.
+        """
         earlier = np.empty(0) if held is None else held.values
-        scale = earlier if self.refuses_typos else None
-        values = read_target(y, table.n_rows, self.rating_range, scale, weights)
+        typo_reference = earlier if self.refuses_typos else None
+        values = read_target(y, table.n_rows, self.rating_range, typo_reference, weights)
         seconds = self.layout.seconds(table, None if held is None else held.times)
         rows = GivenRows(*ids, values, self.layout.times(table), seconds, weights)
         if weights is not None and not weights.all():
@@ -82,8 +88,8 @@ class Reader(NamedTuple):
         refuse_guests(rows.users, None if held is None else held.users)
         return rows, table
 
-    def _matrix(self, rows: GivenRows, last_number: float) -> Ratings:
-        """The rows as a matrix. If their order must be kept, they follow `last_number`."""
+    def _matrix(self, rows: GivenRows, last_number: float = 0) -> Ratings:
+        """The rows as a matrix. To keep their order, numbers after `last_number` serve as times."""
         times = rows.seconds
         if times is None and self.keeps_order:
             times = last_number + np.arange(1.0, len(rows.values) + 1)

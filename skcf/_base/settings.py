@@ -16,6 +16,7 @@ def feature_settings(estimator: Any) -> tuple[Any, Any]:
 
 
 def rating_range_of(estimator: Any) -> tuple[float, float] | None:
+    """Its checked `rating_range`, or None if it has none."""
     return check_rating_range(getattr(estimator, "rating_range", None))
 
 
@@ -29,7 +30,10 @@ def is_estimator(value: Any) -> bool:
 
 
 def settings_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each parameter's name and value, at any depth, and each value that a search would try."""
+    """Each parameter's name and value, at any depth, and each value that a search would try.
+
+    The estimator itself comes first. A grid's key such as `bayes__alpha` gives the name `alpha`.
+    """
     if type(value) in (list, tuple):
         for entry in value:
             yield from settings_in(entry, name)

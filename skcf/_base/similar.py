@@ -1,4 +1,4 @@
-"""Lists of similar items."""
+"""Lists of similar items, and the estimators that make them from item vectors."""
 
 from typing import Any
 
@@ -10,12 +10,13 @@ from skcf._base.model import AnyModel
 from skcf._input.ids import known_code
 from skcf._utils.checks import check_count
 
-_SHRINKAGE = 20
+_SHRINKAGE = 20  # ratings at which a cosine is halved, as a few ratings can point anywhere
 
 
 def most_similar(
     items: np.ndarray, codes: np.ndarray, similarities: np.ndarray, n: int
 ) -> pd.DataFrame:
+    """A table of the `n` most similar among some `codes` into `items`. Ties go by id."""
     best = np.lexsort((codes, -similarities))[:n]
     return pd.DataFrame({"item": items[codes[best]], "similarity": similarities[best]})
 
@@ -40,15 +41,18 @@ class FactorEstimator(IncrementalEstimator[AnyModel]):
             an item with `n` ratings, as a few ratings can point anywhere.
         """
         model = self._state.model
-        items, vectors = model.ratings.items, self._item_vectors(model)
+        items = model.ratings.items
+        vectors = self._item_vectors(model)
         code = known_code(items, item, "item")
         norms = np.linalg.norm(vectors, axis=1).astype(np.float64)
         scales = norms * norms[code]
-        cosines = np.divide(vectors @ vectors[code], scales, 0 * scales, where=scales > 0)
+        products = vectors @ vectors[code]
+        cosines = np.divide(products, scales, out=np.zeros_like(scales), where=scales > 0)
         counts = model.ratings.item_counts
         cosines *= counts / (counts + _SHRINKAGE)
         others = np.delete(np.arange(len(vectors)), code)
         return most_similar(items, others, cosines[others].clip(-1, 1), check_count("n", n))
 
     def _item_vectors(self, model: AnyModel) -> np.ndarray:
+        """A row of factors for each item."""
         raise NotImplementedError

@@ -13,14 +13,16 @@ _AMOUNT = re.compile(
     \s?(?P<unit>[^\W\d_]+|[%$£¥\u20a0-\u20cf]|°[CF]|)""",
     re.VERBOSE,
 )
-_ENGLISH = re.compile(r"-?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d+)?([eE].*)?")
-_POINT = re.compile(r"-?(\d*|[1-9]\d{0,2}(,\d\d)*([,'\s]\d{3})+)(\.\d+)?")
-_COMMA = re.compile(r"-?((\d+|[1-9]\d{0,2}([.'\s]\d{3})+)(,\d+)?|\d+\.\d\d?)")
-_DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+# Notations of the number in an amount. Groups of two digits are Indian, as in 1,00,000.
+_ENGLISH = re.compile(r"-?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d+)?([eE].*)?")  # 1,210.50
+_POINT = re.compile(r"-?(\d*|[1-9]\d{0,2}(,\d\d)*([,'\s]\d{3})+)(\.\d+)?")  # also 1'210.50
+_COMMA = re.compile(r"-?((\d+|[1-9]\d{0,2}([.'\s]\d{3})+)(,\d+)?|\d+\.\d\d?)")  # 1.210,50
+_DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")  # 1.200, which may mean 1200
 _DURATION = re.compile(r"\d+(:\d\d){1,2}|(\d+ ?(days?|h|hr|hour|m|min|minute|s|sec)s? ?)+")
 _YEAR = re.compile(r"(1[89]\d\d|20\d\d|2100)(\.0+)?")
 CODES = re.compile(r"[-+]?\d+(\.0+)?|[1-9]\d\d(,[1-9]\d\d)+")  # a postcode, or tags as in "101,205"
 
+# The notations that we refuse to guess at, each with the advice that converts a column `x` of it.
 _CONVERSIONS = {
     _COMMA: "If a half is written 0,5, use:\n{x} = pd.to_numeric({x}.replace("
     r"r'[^\d.,-]|\.(\d\d\d)', r'\1', regex=True).replace(',', '.', regex=True), errors='coerce')",
@@ -39,41 +41,55 @@ def is_amount(text: str) -> bool:
 
 def usual_unit(texts: list[str]) -> str:
     """The currency or unit that most of the amounts among these texts have, or "" for none."""
-    units = Counter(map(_unit, filter(None, map(_AMOUNT.fullmatch, texts))))
+    units = Counter(_unit(amount) for text in texts if (amount := _AMOUNT.fullmatch(text)))
     return max(units, key=units.__getitem__, default="")
 
 
 def are_categories(texts: list[str], unit: str) -> bool:
-    """Whether texts that look like amounts are codes, or else are not plain and look like names."""
+    """Whether texts that look like amounts in this unit are better taken for categories.
+
+    Bare whole numbers are codes, unless all are years. Texts that cannot be read as plain numbers
+    are categories if most recur, as "64GB" and "1TB" do, or if they have many different units.
+    """
     numbers = _numbers(texts, unit)
-    amounts = [text for text in texts if text in numbers or is_amount(text)]
-    are_whole = all(map(CODES.fullmatch, numbers)) and 2 * len(numbers) >= len(set(amounts))
-    if are_whole and not all(map(_YEAR.fullmatch, numbers)):
+    amounts = Counter(text for text in texts if text in numbers or is_amount(text))
+    are_codes = all(map(CODES.fullmatch, numbers)) and len(numbers) >= len(amounts) / 2
+    if are_codes and not all(map(_YEAR.fullmatch, numbers)):
         return True
     if _are_plain(texts, numbers, unit):
         return False
-    mostly_recur = 2 * sum(n for n in Counter(amounts).values() if n > 1) > len(amounts)
-    return mostly_recur or len({usual_unit([text]) for text in set(amounts)}) > _MOST_UNITS
+    n_recurring = sum(count for count in amounts.values() if count > 1)
+    units = {usual_unit([text]) for text in amounts}
+    return n_recurring > amounts.total() / 2 or len(units) > _MOST_UNITS
 
 
 def read_amounts(name: str, texts: list[str], unit: str, has_decimals: bool) -> dict[str, float]:
-    """The value of each text. `has_decimals` says that its dots are known to mark no thousands."""
+    """The value of each text of the feature `name`, less any strays; or an error with advice.
+
+    `has_decimals` says that an earlier table showed that its dots mark no thousands.
+    """
     numbers = _numbers(texts, unit)
     if _are_plain(texts, numbers, unit, has_decimals):
         return {text: float(number.replace(",", "")) for text, number in numbers.items()}
-    misfits = {}
-    for notation in _CONVERSIONS:
-        parts = {text: text for text in texts} if notation is _DURATION else numbers
-        misfits[notation] = [text for text in texts if not notation.fullmatch(parts.get(text, "?"))]
-    lines = [line for notation, line in _CONVERSIONS.items() if not misfits[notation]]
-    odd = min(misfits.values(), key=len)
-    advice = "\n".join(lines).format(x=f"table[{name!r}]") or (
-        f"Otherwise convert them to numbers in one unit, or to None. The odd cell is {odd[0]!r}."
-    )
     raise ValueError(
         f"The feature {name!r} has amounts, such as {texts[:3]}, that are not all plain English "
-        f"numbers in one unit. If they are names, convert it with astype('category'). {advice}\n"
+        f"numbers in one unit. If they are names, convert it with astype('category'). "
+        f"{_advice(name, texts, numbers)}\n"
     )
+
+
+def _advice(name: str, texts: list[str], numbers: dict[str, str]) -> str:
+    """The conversion for each notation that fits all texts, or else a cell that spoils the best."""
+    misfits = {_DURATION: [text for text in texts if not _DURATION.fullmatch(text)]}
+    for notation in _COMMA, _POINT:
+        fitting = {text for text, number in numbers.items() if notation.fullmatch(number)}
+        misfits[notation] = [text for text in texts if text not in fitting]
+    lines = [line for notation, line in _CONVERSIONS.items() if not misfits[notation]]
+    if lines:
+        return "\n".join(lines).format(x=f"table[{name!r}]")
+    closest = min(_CONVERSIONS, key=lambda notation: len(misfits[notation]))
+    odd = misfits[closest][0]
+    return f"Otherwise convert them to numbers in one unit, or to None. The odd cell is {odd!r}."
 
 
 def _unit(amount: re.Match[str]) -> str:
@@ -84,15 +100,19 @@ def _unit(amount: re.Match[str]) -> str:
 
 def _numbers(texts: list[str], unit: str) -> dict[str, str]:
     """For each text that is an amount in this unit, its number as it is written."""
-    amounts = filter(None, map(_AMOUNT.fullmatch, set(texts)))
-    return {a[0]: a["sign"].strip("+") + a["number"] for a in amounts if _unit(a) == unit}
+    return {
+        text: amount["sign"].strip("+") + amount["number"]
+        for text in set(texts)
+        if (amount := _AMOUNT.fullmatch(text)) and _unit(amount) == unit
+    }
 
 
 def _are_plain(
     texts: list[str], numbers: dict[str, str], unit: str, has_decimals: bool = False
 ) -> bool:
     """Whether the texts are English numbers, unlike "4,50", "1.200 €" or "1.200" beside "950"."""
-    if sum(text not in numbers for text in texts) > (0 if unit else _MOST_STRAYS * len(texts)):
+    most_strays = 0 if unit else _MOST_STRAYS * len(texts)
+    if sum(text not in numbers for text in texts) > most_strays:
         return False
     dotted = [number for number in numbers.values() if "." in number]
     may_be_thousands = bool(dotted) and all(map(_DOTTED_THOUSANDS.fullmatch, dotted))

@@ -20,6 +20,7 @@ from skcf._input.ids import look_up, require_vocabulary
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
+# Kinds of column, as pandas' `infer_dtype` names them.
 _TEXT = "string", "mixed", "mixed-integer"
 _NUMERIC = "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"
 _FRACTION = re.compile(r"-?\d+\.(\d\d?|\d{4,})")  # Its dot cannot mark thousands.
@@ -33,9 +34,8 @@ class Numbers(Record):
     unit: str = ""  # the currency or unit of amounts that came as text
 
     def __post_init__(self) -> None:
-        values = self.values
-        is_matrix = values.ndim == 2 and values.shape[1] and values.dtype.kind == "f"
-        require(is_matrix and not np.isinf(values).any(), "a matrix of features")
+        is_matrix = self.values.ndim == 2 and self.values.shape[1] and self.values.dtype.kind == "f"
+        require(is_matrix and not np.isinf(self.values).any(), "a matrix of features")
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,7 +52,7 @@ class Numbers(Record):
 
 
 class Tags(Record):
-    """Each id's tags, with their weights. A category is a single tag."""
+    """Each id's tags, with their weights, as the rows of a CSR matrix. A category is one tag."""
 
     name: str
     vocabulary: np.ndarray
@@ -77,8 +77,10 @@ class Tags(Record):
         # The empty tag keeps the vocabulary from being empty.
         names = np.append(np.asarray(tags, object)[used], np.array("", object))
         vocabulary, places = np.unique(names, return_inverse=True)
-        starts, weights = matrix.indptr.astype(np.int64), matrix.data.astype(np.float32)
-        return cls(name, vocabulary, starts, places[codes].astype(np.uint32), weights, separator)
+        codes = places[codes].astype(np.uint32)
+        starts = matrix.indptr.astype(np.int64)
+        weights = matrix.data.astype(np.float32)
+        return cls(name, vocabulary, starts, codes, weights, separator)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -96,8 +98,9 @@ class Tags(Record):
         """The matrix with a column for each tag of another vocabulary."""
         places = look_up(vocabulary, self.vocabulary)
         found = np.flatnonzero(places >= 0)
-        moves = np.ones(len(found), np.float32), (found, places[found])
-        return self.matrix @ sparse.csr_array(moves, (len(places), len(vocabulary)))
+        ones = np.ones(len(found), np.float32)
+        mapping = sparse.csr_array((ones, (found, places[found])), (len(places), len(vocabulary)))
+        return self.matrix @ mapping
 
     def take(self, rows: np.ndarray) -> "Tags":
         return Tags.of(self.name, self.vocabulary, self.matrix[rows], self.separator)
@@ -132,12 +135,14 @@ def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) 
     if np.isinf(numbers).any():
         culprit = filled.index[np.isinf(numbers).any(axis=1).argmax()]
         raise ValueError(f"The feature {name!r} is infinite for {culprit!r}. Use NaN for a gap.")
+
     values = np.full((len(cells), numbers.shape[1]), np.nan, numbers.dtype)
     values[is_filled] = numbers
-    unit = usual_unit(_sample(filled)) if numbers.shape[1] == 1 and cells.dtype == object else ""
+    may_be_text = numbers.shape[1] == 1 and cells.dtype == object
+    unit = usual_unit(_sample(filled)) if may_be_text else ""
     if like is None:
         return Numbers(name, values, unit)
-    if like.unit and unit not in ("", like.unit):
+    if like.unit and unit and unit != like.unit:
         raise ValueError(
             f"The feature {name!r} was in {like.unit!r} at fit, but is now in {unit!r}. Convert it "
             f"to numbers in {like.unit!r}."
@@ -146,30 +151,37 @@ def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) 
 
 
 def _read_numbers(name: str, filled: pd.Series, like: Numbers | None) -> np.ndarray | None:
-    kind, first = pd.api.types.infer_dtype(filled), filled.iloc[:SAMPLE_ROWS]
-    if isinstance(first.iloc[0], list | tuple | np.ndarray):
+    """A row of numbers for each cell of a column without gaps, or None if the cells are tags."""
+    kind = pd.api.types.infer_dtype(filled)
+    first = filled.iloc[0]
+    if isinstance(first, list | tuple | np.ndarray):
         return _read_embeddings(name, filled, is_expected=like is not None)
-    if kind in _NUMERIC or isinstance(first.iloc[0], Decimal):
-        return filled.to_numpy(np.float64)[:, None]
-    if kind in _TEXT and not isinstance(first.iloc[0], COLLECTIONS):
+    numbers = None
+    if kind in _NUMERIC or isinstance(first, Decimal):
+        numbers = filled.to_numpy(np.float64)
+    elif kind in _TEXT and not isinstance(first, COLLECTIONS):
         numbers = _from_text(name, filled, like)
-        return None if numbers is None else numbers[:, None]
-    if kind.startswith("timedelta"):
-        return pd.to_timedelta(filled).dt.total_seconds().to_numpy(np.float64)[:, None]
-    if kind == "period":
-        return pd.PeriodIndex(filled).asfreq("s", "start").asi8.astype(np.float64)[:, None]
-    return seconds_of_dates(filled)[:, None] if kind.startswith("date") else None
+    elif kind.startswith("timedelta"):
+        numbers = pd.to_timedelta(filled).dt.total_seconds().to_numpy(np.float64)
+    elif kind == "period":
+        numbers = pd.PeriodIndex(filled).asfreq("s", "start").asi8.astype(np.float64)
+    elif kind.startswith("date"):
+        numbers = seconds_of_dates(filled)
+    return None if numbers is None else numbers[:, None]
 
 
 def _from_text(name: str, cells: pd.Series, like: Numbers | None) -> np.ndarray | None:
-    """Dates or amounts, if half of a sample are such. That spares parsing every title."""
-    sample, texts = _sample(cells), [str(cell).strip() for cell in cells.tolist()]
-    if 2 * sum(map(is_amount, sample)) < len(sample):
-        return read_dates(name, texts) if 2 * sum(map(is_date, sample)) >= len(sample) else None
+    """The numbers in texts that are amounts or dates, or None if they are tags or categories."""
+    texts = [str(cell).strip() for cell in cells.tolist()]
+    sample = _sample(cells)  # Half of it decides the kind, which spares parsing every title.
+    if sum(map(is_amount, sample)) < len(sample) / 2:
+        are_dates = sum(map(is_date, sample)) >= len(sample) / 2
+        return read_dates(name, texts) if are_dates else None
     if any(map(_FRACTION.fullmatch, sample)):  # The usual column, which NumPy reads far faster.
         with suppress(ValueError):
             return np.array(texts, np.float64)
-    filled, unit = list(filter(_is_filled, texts)), usual_unit(sample)
+    filled = list(filter(_is_filled, texts))
+    unit = usual_unit(sample)
     if like is None and (not sample or are_categories(filled, unit)):
         return None
     if like is not None and not like.unit and not unit:  # A word among bare numbers is a gap.
@@ -180,37 +192,47 @@ def _from_text(name: str, cells: pd.Series, like: Numbers | None) -> np.ndarray 
 
 
 def _sample(cells: pd.Series) -> list[str]:
+    """The texts of some cells from all over a column, less any marks of a gap."""
     spread = cells.iloc[:: len(cells) // SAMPLE_ROWS + 1].tolist()
     return [text for cell in spread if _is_filled(text := str(cell).strip())]
 
 
 def _is_filled(text: str) -> bool:
+    """Whether a text is more than the mark of a gap, such as "N/A", "?" or "-"."""
     return text not in NULLS and any(map(str.isalnum, text))
 
 
 def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:
-    """Lists of fractions, flags, or integers that are signed or mostly repeat. Others are tags."""
+    """The matrix of a column of lists, or None if they are tags. An empty list is a gap.
+
+    An embedding `is_expected` if an earlier table had one in this column.
+    """
     if not all(isinstance(cell, list | tuple | np.ndarray) for cell in filled.tolist()):
         return None
-    sizes = np.fromiter(map(len, filled.tolist()), int)
-    sample = [np.asarray(cell) for cell in filled[sizes > 0].iloc[:SAMPLE_ROWS]]
+    has_entries = np.array([len(cell) > 0 for cell in filled.tolist()])
+    lists = filled[has_entries].tolist()
+    sample = [np.asarray(cell) for cell in lists[:SAMPLE_ROWS]]
     if not sample or any(cell.dtype.kind not in "biuf" or cell.ndim != 1 for cell in sample):
         return None
-    is_even = (sizes[sizes > 0] == len(sample[0])).all()
-    has_fractions = any((cell % 1 > 0).any() for cell in sample if np.isfinite(cell).all())
-    has_repeats = 2 * sum(len(set(cell)) < len(cell) for cell in sample) > len(sample)
-    entries = set(np.concatenate(sample).tolist())
-    may_be_codes = min(entries) >= 0 and max(entries) > 1 and not has_fractions and not has_repeats
-    if has_fractions and not is_even:
-        raise ValueError(
-            f"The embeddings in the feature {name!r} have from {sizes[sizes > 0].min()} to "
-            f"{sizes.max()} numbers. Give them one length, and use None for a gap."
-        )
-    if not is_even or (may_be_codes and not is_expected):
+    sizes = set(map(len, lists))
+    if any((cell % 1 > 0).any() for cell in sample if np.isfinite(cell).all()):
+        if len(sizes) > 1:
+            raise ValueError(
+                f"The embeddings in the feature {name!r} have from {min(sizes)} to {max(sizes)} "
+                "numbers. Give them one length, and use None for a gap."
+            )
+    elif len(sizes) > 1 or (not is_expected and _may_be_codes(sample)):
         return None
     numbers = np.full((len(filled), len(sample[0])), np.nan, np.float32)
-    numbers[sizes > 0] = np.array(filled[sizes > 0].tolist(), np.float32)
+    numbers[has_entries] = np.array(lists, np.float32)
     return numbers
+
+
+def _may_be_codes(lists: list[np.ndarray]) -> bool:
+    """Whether lists of whole numbers may be tags: unsigned, not flags, and with few repeats."""
+    entries = set(np.concatenate(lists).tolist())
+    n_with_repeats = sum(len(set(cell)) < len(cell) for cell in lists)
+    return min(entries) >= 0 and max(entries) > 1 and n_with_repeats <= len(lists) / 2
 
 
 def _read_tags(name: str, cells: pd.Series, separator: str) -> Tags:
@@ -228,14 +250,14 @@ def _read_tags(name: str, cells: pd.Series, separator: str) -> Tags:
 
 
 def sparse_matrix(frame: pd.DataFrame) -> sparse.csr_array:
-    """Columns of numbers, in which a gap counts as 0."""
-    arrays = [column.array for _, column in frame.items()]
-    arrays = [
-        array
-        if isinstance(array, SparseArray) and (pd.isna(array.fill_value) or not array.fill_value)
-        else SparseArray(np.asarray(array, np.float32), fill_value=0)
-        for array in arrays
-    ]
+    """Sparse or dense columns of numbers as one sparse matrix, in which a gap counts as 0."""
+    arrays = []
+    for _, column in frame.items():
+        array = column.array
+        is_sparse = isinstance(array, SparseArray)
+        if not (is_sparse and (pd.isna(array.fill_value) or not array.fill_value)):
+            array = SparseArray(np.asarray(array, np.float32), fill_value=0)
+        arrays.append(array)
     starts = np.cumsum([0, *(array.npoints for array in arrays)])
     rows = np.concatenate([array.sp_index.to_int_index().indices for array in arrays])
     weights = np.nan_to_num(np.concatenate([array.sp_values for array in arrays], dtype=np.float32))

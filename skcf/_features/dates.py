@@ -9,7 +9,10 @@ import pandas as pd
 from skcf._input.dates import parse_uniform_iso
 
 _DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d|[A-Za-z]+ \d\d?,? \d{4}")
-_DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/. ])(\d\d?|[A-Za-z]{3,9})\2(\d{4}|\d\d)")
+# A date that ends with its year. `first` and `second` are the day and the month, in either order.
+_YEAR_LAST = re.compile(
+    r"^(?P<first>\d\d?)(?P<mark>[-/. ])(?P<second>\d\d?|[A-Za-z]{3,9})(?P=mark)(?P<year>\d{4}|\d\d)"
+)
 
 
 def is_date(text: str) -> bool:
@@ -18,37 +21,49 @@ def is_date(text: str) -> bool:
 
 def read_dates(name: str, texts: list[str]) -> np.ndarray:
     """The seconds of each text, or NaN. Day and month are in the one order that fits all."""
-    if (uniform := parse_uniform_iso(pd.Series(texts, dtype=object))) is not None:
+    uniform = parse_uniform_iso(pd.Series(texts, dtype=object))
+    if uniform is not None:  # The usual column, which pandas reads five times faster at once.
         return seconds_of_dates(uniform)
-    dates = [match for text in dict.fromkeys(texts) if (match := _DAY_AND_MONTH.match(text))]
-    unclear = [date for date in dates if date[3].isdigit() and int(date[1]) != int(date[3])]
-    fits_month_first = all(int(date[1]) <= 12 for date in unclear)
-    fits_day_first = all(int(date[3]) <= 12 for date in unclear)
-    if short := [date for date in dates if len(date[4]) == 2]:
+    dates = [date for text in dict.fromkeys(texts) if (date := _YEAR_LAST.match(text))]
+    if short := [date for date in dates if len(date["year"]) == 2]:
         raise _refusal(name, short[0], "have no full year")
+    numeric = [date for date in dates if date["second"].isdigit()]
+    unclear = [date for date in numeric if int(date["first"]) != int(date["second"])]
+    fits_month_first = all(int(date["first"]) <= 12 for date in unclear)
+    fits_day_first = all(int(date["second"]) <= 12 for date in unclear)
     if unclear and fits_month_first == fits_day_first:
         raise _refusal(name, unclear[0], "do not show one order of day and month")
     if not fits_month_first:  # pandas puts the month first wherever it can.
-        texts = [_DAY_AND_MONTH.sub(r"\3\2\1\2\4", text) for text in texts]
+        swapped = r"\g<second>\g<mark>\g<first>\g<mark>\g<year>"
+        texts = [_YEAR_LAST.sub(swapped, text) for text in texts]
     return seconds_of_dates(pd.Series(texts, dtype=object))
 
 
 def _refusal(name: str, date: re.Match[str], problem: str) -> ValueError:
-    month = "%m" if date[3].isdigit() else "%b" if len(date[3]) == 3 else "%B"
-    year = "%Y" if len(date[4]) == 4 else "%y"
-    clock = re.sub(
-        r"\d+:\d+", "%H:%M", re.sub(r"\d+:\d+:\d+", "%H:%M:%S", date.string[date.end() :])
-    )
-    if re.search("[AP]M", clock):
-        clock = re.sub("[AP]M", "%p", clock).replace("%H", "%I")
-    x, pattern = f"table[{name!r}]", date[2].join(["%d", month, year]) + clock
+    """The error for a feature whose dates have a `problem`, with the lines that convert them."""
+    x = f"table[{name!r}]"
     return ValueError(
         f"The feature {name!r} has dates, such as {date.string!r}, that {problem}. If they are "
         "names, convert it with astype('category'). Otherwise write them all alike, put the day, "
         "month and year of this format in their order, and use:\n"
-        f"{x} = pd.to_datetime({x}, format={pattern!r})\nIf none can be in the future, add:\n"
+        f"{x} = pd.to_datetime({x}, format={_format_of(date)!r})\n"
+        "If none can be in the future, add:\n"
         f"{x} = {x}.mask({x} > pd.Timestamp.now(), {x} - pd.DateOffset(years=100))\n"
     )
+
+
+def _format_of(date: re.Match[str]) -> str:
+    """The `strptime` format of a date and of any time after it, supposing that the day is first."""
+    month = "%m"
+    if not date["second"].isdigit():
+        month = "%b" if len(date["second"]) == 3 else "%B"
+    year = "%Y" if len(date["year"]) == 4 else "%y"
+    clock = date.string[date.end() :]
+    clock = re.sub(r"\d+:\d+:\d+", "%H:%M:%S", clock)
+    clock = re.sub(r"\d+:\d+", "%H:%M", clock)
+    if re.search("[AP]M", clock):
+        clock = re.sub("[AP]M", "%p", clock).replace("%H", "%I")
+    return date["mark"].join(["%d", month, year]) + clock
 
 
 def seconds_of_dates(dates: pd.Series) -> np.ndarray:
@@ -61,6 +76,7 @@ def seconds_of_dates(dates: pd.Series) -> np.ndarray:
 
 
 def _seconds(date: Any) -> float:
+    """Whole seconds since 1970, or NaN for what pandas cannot read as a date."""
     try:
         return pd.Timestamp(date).timestamp() // 1
     except (ValueError, OverflowError):

@@ -1,5 +1,8 @@
-"""Features as numbers of one size. scikit-learn's transformers learn the encoding, which is then
-kept as plain arrays, so that it can be saved without pickle."""
+"""Features as numbers of one size, for a regression.
+
+The encoding is kept as plain arrays, not as scikit-learn's transformers, so that it can be saved
+without pickle. Each `limited_to` serves `forget`: it drops what only the erased ids had.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,20 +19,25 @@ from skcf._input.ids import require_vocabulary
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
-_N_QUANTILES, _DEGREE = 64, 5
-_MOST_CURVES = 64  # More columns of numbers than this are taken for one embedding.
-_WIDEST_EMBEDDING, _REDUCED_WIDTH, _SVD_SAMPLE = 512, 256, 20_000
-_MOST_COMMON_TAGS, _FEWEST_USES = 128, 5
-_FAR_OUT = 5  # standard deviations
+_DEGREE = 5  # enough for an effect that rises and falls twice, such as that of age
+_N_QUANTILES = 64  # far finer than a curve of that degree can bend
+_FEWEST_USES = 5  # A rarer tag has too few ids to learn a variance of its own from.
+_FAR_OUT = 5  # Embeddings are clipped at so many standard deviations, to tame outliers.
 _BLIND = 1e38  # a deviation that turns any number into 0, as a gap is
+# These bound the dense columns, as the regression's time grows with the cube of their number.
+_MOST_CURVES = 64  # More columns of numbers than this are taken for one embedding.
+_MOST_COMMON_TAGS = 128
+_WIDEST_EMBEDDING = 512  # A wider one is reduced by truncated SVD.
+_REDUCED_WIDTH = 256
+_SAMPLE_IDS = 20_000  # plenty for an embedding's means and main directions
 
 
 class Curve(Record):
-    """Polynomials in a number's rank, so that its scale and its outliers do not matter."""
+    """Legendre polynomials of a number's rank, so that its scale and outliers do not matter."""
 
-    column: int
-    knots: np.ndarray
-    ranks: np.ndarray
+    column: int  # the position among the features
+    knots: np.ndarray  # quantiles of the number
+    ranks: np.ndarray  # of the knots, from 0 to 1
     has_gaps: bool
     degree: int = _DEGREE
 
@@ -40,24 +48,29 @@ class Curve(Record):
 
     @classmethod
     def learn(cls, column: int, values: np.ndarray) -> "Curve":
-        filled = values[~np.isnan(values)].astype(np.float64)[:, None]
-        if len(knots := np.unique(filled)) <= 2:
-            knots = knots if len(knots) else np.zeros(1)
-            return cls(column, knots, np.linspace(0, 1, len(knots)), len(filled) < len(values))
+        filled = values[~np.isnan(values)].astype(np.float64)
+        has_gaps = len(filled) < len(values)
+        distinct = np.unique(filled) if len(filled) else np.zeros(1)
+        if len(distinct) <= 2:  # A flag spans the whole range, however rare it is.
+            return cls(column, distinct, np.linspace(0, 1, len(distinct)), has_gaps)
         ranker = QuantileTransformer(n_quantiles=min(_N_QUANTILES, len(filled)), subsample=None)
-        knots, ties = np.unique(ranker.fit(filled).quantiles_[:, 0], return_inverse=True)
-        ranks = np.bincount(ties, ranker.references_) / np.bincount(ties)
-        return cls(column, knots, ranks, len(filled) < len(values))
+        quantiles = ranker.fit(filled[:, None]).quantiles_[:, 0]
+        knots, ties = np.unique(quantiles, return_inverse=True)
+        mean_ranks = np.bincount(ties, ranker.references_) / np.bincount(ties)
+        return cls(column, knots, mean_ranks, has_gaps)
 
     @property
     def degrees(self) -> range:
-        """Of its columns. That of degree 0 flags the gaps."""
-        return range(not self.has_gaps, min(len(self.knots) - 1, self.degree) + 1)
+        """The degree of each encoded column. In place of a constant, degree 0 flags any gaps."""
+        lowest = 0 if self.has_gaps else 1
+        highest = min(len(self.knots) - 1, self.degree)
+        return range(lowest, highest + 1)
 
     def encode(self, features: Features) -> np.ndarray:
         values = _numbers(features, (self.column,))[:, 0]
-        ranks = 2 * np.interp(values, self.knots, self.ranks) - 1
-        terms, is_gap = legvander(ranks.astype(np.float32), self.degrees.stop - 1), np.isnan(values)
+        ranks = 2 * np.interp(values, self.knots, self.ranks) - 1  # from −1 to 1
+        terms = legvander(ranks.astype(np.float32), self.degrees.stop - 1)
+        is_gap = np.isnan(values)
         terms[is_gap] = 0
         terms[:, 0] = is_gap
         return terms[:, self.degrees.start :]
@@ -78,7 +91,7 @@ class Curve(Record):
 
 
 class Embedding(Record):
-    """Standardized numbers that share one relevance, and their main directions if they are many."""
+    """Standardized numbers that count as one feature, on their main `directions` if many."""
 
     columns: tuple[int, ...]
     means: np.ndarray
@@ -93,13 +106,13 @@ class Embedding(Record):
 
     @classmethod
     def learn(cls, columns: tuple[int, ...], features: Features) -> "Embedding":
-        sample = features.take(
-            np.arange(0, len(features.ids), len(features.ids) // _SVD_SAMPLE + 1)
-        )
+        step = len(features.ids) // _SAMPLE_IDS + 1
+        sample = features.take(np.arange(0, len(features.ids), step))
         with np.errstate(invalid="ignore", divide="ignore"):  # A column may be all gaps.
             scaler = StandardScaler().fit(_numbers(sample, columns))
-        means, deviations = np.nan_to_num(scaler.mean_), np.nan_to_num(scaler.scale_, nan=1)
-        plain = cls(columns, means, deviations, None)
+        means = np.nan_to_num(scaler.mean_)
+        deviations = np.nan_to_num(scaler.scale_, nan=1)
+        plain = cls(columns, means, deviations, directions=None)
         if len(means) <= _WIDEST_EMBEDDING or len(sample.ids) < 2:
             return plain
         svd = TruncatedSVD(min(_REDUCED_WIDTH, len(sample.ids)), n_iter=2, random_state=0)
@@ -111,7 +124,9 @@ class Embedding(Record):
         values -= self.means
         values /= self.deviations
         values = np.nan_to_num(values.clip(-_FAR_OUT, _FAR_OUT, out=values), copy=False)
-        return (values if self.directions is None else values @ self.directions) / 2
+        if self.directions is not None:
+            values = values @ self.directions
+        return values / 2  # about the size of a curve's terms, which lie between −1 and 1
 
     def limited_to(self, features: Features | None) -> "Embedding":
         """Blind to the numbers that no id in `features` has: their mean may be one id's own."""
@@ -131,19 +146,22 @@ class Vocabulary(Record):
 
     column: int
     tags: np.ndarray
-    common: np.ndarray
+    common: np.ndarray  # positions in `tags`
 
     def __post_init__(self) -> None:
         require_vocabulary(self.tags)
         require_array("common tags", self.common, np.int64, None)
 
     def encode(self, features: Features) -> tuple[np.ndarray, sparse.csr_array]:
-        column = features.columns[self.column]
-        require(isinstance(column, Tags), "tags where there were tags")
-        matrix = column.over(self.tags)  # type: ignore[union-attr]
-        matrix = normalize(matrix.astype(np.float64), "max")
+        """The common tags' dense columns, and the rare tags' sparse ones in rows of length 1."""
+        matrix = normalize(self._matrix(features).astype(np.float64), "max")
         rare = matrix[:, self.is_rare]
         return matrix[:, self.common].toarray(), normalize(rare) if rare.shape[1] else rare
+
+    def _matrix(self, features: Features) -> sparse.csr_array:
+        column = features.columns[self.column]
+        require(isinstance(column, Tags), "tags where there were tags")
+        return column.over(self.tags)  # type: ignore[union-attr]
 
     @property
     def is_rare(self) -> np.ndarray:
@@ -155,33 +173,35 @@ class Vocabulary(Record):
         """For each tag, whether an id in `features` has it."""
         if features is None:
             return np.zeros(len(self.tags), bool)
-        matrix = features.columns[self.column].over(self.tags)  # type: ignore[union-attr]
-        return np.bincount(matrix.indices, minlength=len(self.tags)) > 0
+        return np.bincount(self._matrix(features).indices, minlength=len(self.tags)) > 0
 
 
 class Encoded(NamedTuple):
-    dense: np.ndarray
+    dense: np.ndarray  # ids × columns: the curves, the embeddings, and then the common tags
     groups: np.ndarray  # for each dense column, the feature that it comes from
     rare: list[sparse.csr_array]  # for each column with rare tags
 
 
 class Encoding(Record):
+    """How to encode each column of some features."""
+
     curves: tuple[Curve, ...]
     embeddings: tuple[Embedding, ...]
     vocabularies: tuple[Vocabulary, ...]
 
     @classmethod
     def learn(cls, features: Features) -> "Encoding":
-        columns = dict(enumerate(features.columns))
-        numbers = {at: c.values for at, c in columns.items() if isinstance(c, Numbers)}
-        single = tuple(at for at, values in numbers.items() if values.shape[1] == 1)
-        groups: list[tuple[int, ...]] = [(at,) for at in numbers if at not in single]
-        if len(single) > _MOST_CURVES:
-            single, groups = (), [*groups, single]
+        numbers = {at: c.values for at, c in enumerate(features.columns) if isinstance(c, Numbers)}
+        tags = {at: c for at, c in enumerate(features.columns) if isinstance(c, Tags)}
+        scalars = tuple(at for at, values in numbers.items() if values.shape[1] == 1)
+        embedded: list[tuple[int, ...]] = [(at,) for at in numbers if at not in scalars]
+        if len(scalars) > _MOST_CURVES:
+            embedded.append(scalars)
+            scalars = ()
         return cls(
-            tuple(Curve.learn(at, numbers[at][:, 0]) for at in single),
-            tuple(Embedding.learn(group, features) for group in groups),
-            _vocabularies({at: c for at, c in columns.items() if isinstance(c, Tags)}),
+            curves=tuple(Curve.learn(at, numbers[at][:, 0]) for at in scalars),
+            embeddings=tuple(Embedding.learn(columns, features) for columns in embedded),
+            vocabularies=_vocabularies(tags),
         )
 
     def bends(self) -> np.ndarray:
@@ -191,16 +211,18 @@ class Encoding(Record):
 
     def encode(self, features: Features) -> Encoded:
         tags = [vocabulary.encode(features) for vocabulary in self.vocabularies]
-        parts = [part.encode(features) for part in (*self.curves, *self.embeddings)]  # type: ignore[attr-defined]
+        parts = [curve.encode(features) for curve in self.curves]
+        parts += [embedding.encode(features) for embedding in self.embeddings]
         parts += [common for common, _ in tags]
         dense = np.hstack([np.empty((len(features.ids), 0)), *parts], dtype=np.float32)
-        groups = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts] or 0)
+        widths = np.array([part.shape[1] for part in parts], int)
+        groups = np.repeat(np.arange(len(parts)), widths)
         return Encoded(dense, groups, [rare for _, rare in tags if rare.shape[1]])
 
     def limited_to(self, features: Features | None) -> tuple["Encoding", np.ndarray]:
-        """With no value or tag that is not in `features`, and which tags' columns are kept.
+        """This encoding with only the values and tags in `features`, and a mask of the tags kept.
 
-        Those are the last columns: the common tags of each vocabulary, and then the rare ones.
+        The mask covers the last encoded columns: all the common tags, and then all the rare ones.
         """
         vocabularies, kept_common, kept_rare = [], [], []
         for vocabulary in self.vocabularies:
@@ -219,15 +241,20 @@ class Encoding(Record):
 
 
 def _numbers(features: Features, columns: tuple[int, ...]) -> np.ndarray:
+    """A copy of the values of some columns of numbers, side by side."""
     return np.hstack([features.columns[at].values for at in columns])  # type: ignore[union-attr]
 
 
 def _vocabularies(columns: dict[int, Tags]) -> tuple[Vocabulary, ...]:
+    """A vocabulary for each column of tags, by position, unless no two ids share a tag in it."""
     uses = {at: np.bincount(c.codes, minlength=len(c.vocabulary)) for at, c in columns.items()}
+    # The columns compete for the dense places. The zeros stand in if there are too few tags.
     ranked = np.sort(np.concatenate([np.zeros(_MOST_COMMON_TAGS + 1), *uses.values()]))
-    least = max(ranked[-_MOST_COMMON_TAGS - 1] + 1, _FEWEST_USES)
-    return tuple(
-        Vocabulary(at, columns[at].vocabulary[n > 1], np.flatnonzero(n[n > 1] >= least))
-        for at, n in uses.items()
-        if n.max() > 1
-    )
+    fewest_uses = max(ranked[-_MOST_COMMON_TAGS - 1] + 1, _FEWEST_USES)
+    vocabularies = []
+    for at, counts in uses.items():
+        is_shared = counts > 1
+        if is_shared.any():
+            common = np.flatnonzero(counts[is_shared] >= fewest_uses)
+            vocabularies.append(Vocabulary(at, columns[at].vocabulary[is_shared], common))
+    return tuple(vocabularies)

@@ -1,7 +1,10 @@
 """A regression from features to vectors, which learns how far to trust each feature.
 
+The dense columns get a ridge regression with automatic relevance determination (ARD): a learnt
+prior variance for each column. Each rare tag then gets the shrunk mean residual of its ids.
+
 It is fitted once without each fold of the ids. That gives every known id an answer that has not
-seen it, and a new id gets the average.
+seen it, and a new id gets the average of the fits.
 """
 
 from typing import NamedTuple
@@ -16,19 +19,20 @@ from skcf._utils.checks import require_array
 from skcf._utils.parallel import blocks
 from skcf._utils.records import Record
 
-_N_FOLDS = 5
-_FEWEST_DESCRIBED = _N_FOLDS
-_ROUNDS, _FIRST_VARIANCE = 8, 0.03
-_GROUP_PULL = 2  # A column's variance leans on its feature's, as if by so many weights.
-_MARGIN = 3
-_TAG_SHRINKAGE = 3
-_MOST_TRUST = 1.0, 3.0  # in the dense columns, and in a column's rare tags
+_N_FOLDS = 5  # Each fit sees most ids, and the folds share one pass over the data.
+_ARD_ROUNDS = 8  # The slopes settle long before the variances of useless columns reach 0.
+_FIRST_VARIANCE = 0.03  # of a slope, beside the noise's: a feature starts out weak
+_TAG_SHRINKAGE = 3  # A rare tag's effect is shrunk as if so many more ids had a residual of 0.
+# With 50 useless columns, new items' validation RMSE rises by up to 0.002 without the first of
+# these, and 0.006 without the second.
+_GROUP_PULL = 2  # A column's variance leans on its feature's, as if by so many slopes.
+_MARGIN = 3  # standard errors by which a feature must beat a chance fit
 
 
 class Described(NamedTuple):
     """The rated ids that have features, with an encoding learnt from them."""
 
-    codes: np.ndarray
+    codes: np.ndarray  # their positions among the rated ids
     encoding: Encoding
     encoded: Encoded
 
@@ -38,13 +42,17 @@ class Described(NamedTuple):
         if features is None:
             return None
         rows = features.rows_of(rated, role)
-        if len(codes := np.flatnonzero(rows >= 0)) < _FEWEST_DESCRIBED:
+        codes = np.flatnonzero(rows >= 0)
+        if len(codes) < _N_FOLDS:
             return None
-        encoding = Encoding.learn(features := features.take(rows[codes]))
+        features = features.take(rows[codes])
+        encoding = Encoding.learn(features)
         return cls(codes, encoding, encoding.encode(features))
 
 
 class FeatureMap(Record):
+    """A linear map from encoded features to some targets."""
+
     encoding: Encoding
     weights: np.ndarray  # (a constant, dense columns, rare tags) × targets
 
@@ -55,42 +63,63 @@ class FeatureMap(Record):
     def learn(
         cls, described: Described, targets: np.ndarray, importance: np.ndarray
     ) -> tuple["FeatureMap", np.ndarray]:
-        """The map to the targets less their mean, and its held-out answers.
+        """The map to the targets less their mean, and its held-out answers for the described ids.
 
-        The first target is a level, such as a bias. It has its own relevances; the rest share.
+        `targets` has a row for each of those ids, and `importance` their weights in any unit. The
+        first target is a level, such as a bias. It has its own variances; the rest share theirs.
         """
         dense, groups, rare = described.encoded
+        # Scale the weights to sum to Kish's effective sample size.
         importance = importance * importance.sum() / np.square(importance).sum()
         centre = (importance / importance.sum()).astype(np.float32) @ dense
         dense = dense - centre
         targets = targets - np.average(targets, axis=0, weights=importance)
-        kinds = [slice(0, 1), slice(1, None)][: targets.shape[1]]
+        # Were the level to share as well, new users' validation RMSE would rise by 0.0016.
+        kinds = [slice(0, 1), slice(1, None)] if targets.shape[1] > 1 else [slice(0, 1)]
         folds = np.random.default_rng(0).permutation(len(targets)) % _N_FOLDS
         held_out = [np.flatnonzero(folds == fold) for fold in range(_N_FOLDS)]
         grams = [_gram(dense, targets, importance, rows) for rows in held_out]
 
-        fits, answers = [], np.zeros((1 + len(rare), *targets.shape), np.float32)
+        # The map has one part for the dense columns, and one for each feature's rare tags.
+        answers = np.zeros((1 + len(rare), *targets.shape), np.float32)  # each part's, held out
+        fits = []  # each fold's weights
         for fold, rows in enumerate(held_out):
-            gram, seen = sum(grams) - grams[fold], importance * (folds != fold)
-            slopes = np.hstack([_slopes(gram, groups, kind, seen.sum()) for kind in kinds])
+            seen = np.where(folds == fold, 0, importance)
+            gram = sum(grams) - grams[fold]
+            slopes = np.hstack([_ard_slopes(gram, groups, kind, seen.sum()) for kind in kinds])
             fitted = dense @ slopes.astype(np.float32)
-            answers[0, rows], residuals = fitted[rows], seen[:, None] * (targets - fitted)
-            fits.append([np.vstack([-centre @ slopes, slopes])])
+            answers[0, rows] = fitted[rows]
+            weights = [-centre @ slopes, slopes]
+            residuals = seen[:, None] * (targets - fitted)
             for part, tags in enumerate(rare, 1):
                 sizes = tags.power(2).T @ seen + _TAG_SHRINKAGE * importance.mean()
-                fits[-1].append(tags.T @ residuals / sizes[:, None])
-                answers[part, rows] = tags[rows] @ fits[-1][-1]
-        trust = np.hstack([_trust(answers[..., k], targets[:, k], importance) for k in kinds])
-        weights = sum(np.vstack(list(map(np.multiply, parts, trust))) for parts in fits) / _N_FOLDS
+                effects = tags.T @ residuals / sizes[:, None]
+                answers[part, rows] = tags[rows] @ effects
+                weights.append(effects)
+            fits.append(np.vstack(weights))
+
+        trust = np.empty((len(answers), targets.shape[1]))  # parts × targets
+        for kind in kinds:
+            trust[:, kind] = _trust(answers[..., kind], targets[:, kind], importance)[:, None]
+        part_sizes = [1 + dense.shape[1], *(tags.shape[1] for tags in rare)]
+        mean_weights = sum(fits) / _N_FOLDS * np.repeat(trust, part_sizes, axis=0)
         held_out_answers = (answers * trust[:, None]).sum(axis=0)
-        return cls(described.encoding, np.asarray(weights, np.float32)), held_out_answers
+        return cls(described.encoding, mean_weights.astype(np.float32)), held_out_answers
 
     def predict(self, features: Features, rows: np.ndarray) -> np.ndarray:
+        """The targets less their mean, for the ids in some rows of `features`."""
         distinct, places = np.unique(rows, return_inverse=True)
-        return _apply(self.encoding.encode(features.take(distinct)), self.weights)[places]
+        dense, _, rare = self.encoding.encode(features.take(distinct))
+        ends = np.cumsum([1, dense.shape[1], *(tags.shape[1] for tags in rare)])
+        constant, slopes, *tag_effects = np.split(self.weights, ends[:-1])
+        # Unlike a matrix product, this rounds each row the same way in any batch.
+        answers = constant + np.einsum("if,fk->ik", dense, slopes).astype(np.float64)
+        for tags, effects in zip(rare, tag_effects, strict=True):
+            answers += tags @ effects
+        return answers[places]
 
     def limited_to(self, features: Features | None) -> "FeatureMap":
-        """The same map, without the values and tags that no id in `features` has.
+        """This map without the values and tags that no id in `features` has.
 
         None means that no id is left. Answers for the ids in `features` hardly change.
         """
@@ -100,57 +129,62 @@ class FeatureMap(Record):
         return FeatureMap(encoding, self.weights[is_kept])
 
 
-def _apply(encoded: Encoded, weights: np.ndarray) -> np.ndarray:
-    ends = np.cumsum([1, encoded.dense.shape[1], *(tags.shape[1] for tags in encoded.rare)])
-    constant, slopes, *effects = np.split(weights, ends[:-1])
-    # Unlike a matrix product, this rounds each row the same way in any batch.
-    answers = constant + np.einsum("if,fk->ik", encoded.dense, slopes).astype(np.float64)
-    return sum((tags @ own for tags, own in zip(encoded.rare, effects, strict=True)), answers)
-
-
 def _gram(
     dense: np.ndarray, targets: np.ndarray, importance: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """The weighted products of all columns, with the targets last."""
+    """The weighted Gram matrix of some rows, over the dense columns and then the targets."""
     gram = np.zeros((dense.shape[1] + targets.shape[1],) * 2)
-    for block in blocks(len(rows), cost=len(gram) // 8 + 1):
+    for block in blocks(len(rows), cost=len(gram) // 8 + 1):  # up to 128 MB at a time
         part = rows[block]
         table = np.hstack([dense[part], targets[part]]) * np.sqrt(importance[part, None])
         gram += table.T @ table
     return gram
 
 
-def _slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float) -> np.ndarray:
-    """Ridge regression with a prior variance for each column, by MacKay's evidence updates."""
+def _ard_slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float) -> np.ndarray:
+    """Ridge slopes for the targets in the slice `kind`, with a prior variance for each column.
+
+    The variances are multiples of the noise's, and are learnt by MacKay's evidence updates. `gram`
+    has the columns and then the targets, and `groups` says which feature each column comes from.
+    """
     width = len(groups)
-    products, moments = gram[:width, :width], gram[:width, width:][:, kind]
-    totals, slopes = gram.diagonal()[width:][kind], 0 * moments
-    if width == 0 or totals.sum() <= 0:
-        return slopes
-    n_targets = totals.sum() ** 2 / np.square(totals).sum()  # Weak ones hardly count.
+    products = gram[:width, :width]
+    moments = gram[:width, width:][:, kind]
+    target_squares = gram.diagonal()[width:][kind]
+    total = target_squares.sum()
+    if width == 0 or total <= 0:
+        return np.zeros_like(moments)
+    n_targets = total**2 / np.square(target_squares).sum()  # in effect: weak ones hardly count
     # Among many useless features some fit by chance, so each must beat chance by a margin.
     margin = 1 + _MARGIN / np.sqrt(n_targets * np.bincount(groups)[groups])
+    pull = _GROUP_PULL / n_targets
     variances = np.full(width, _FIRST_VARIANCE)
-    for _ in range(_ROUNDS):
+    for _ in range(_ARD_ROUNDS):  # The clips only keep each step finite and positive.
         # The covariance is `root.T @ root`. Its root takes a third of the work of an inverse.
         lower = cholesky(products + np.diag(1 / variances), lower=True, check_finite=False)
-        root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+        root, _ = lapack.dtrtri(lower, lower=True, overwrite_c=True)
         slopes = root.T @ (root @ moments)
-        noise = max(totals.sum() - np.sum(slopes * moments), 1e-3 * totals.sum()) / n_rows
+        noise = max(total - np.sum(slopes * moments), 1e-3 * total) / n_rows
         squares = np.square(slopes).sum(axis=1) / noise
-        uncertainty = np.einsum("ij,ij->j", root, root)
-        known = np.maximum(1 - uncertainty / variances, 1e-9)  # how well each is fixed
-        shared = (np.bincount(groups, squares) / np.bincount(groups, known).clip(1e-9))[groups]
-        pull = _GROUP_PULL / n_targets
-        variances = ((squares + pull * shared) / (known + pull) / margin).clip(1e-9, 1e3)
+        posterior_variances = np.einsum("ij,ij->j", root, root)
+        # MacKay's gamma: how far the data, and not the prior, fix each slope.
+        determined = np.maximum(1 - posterior_variances / variances, 1e-9)
+        group_variances = np.bincount(groups, squares) / np.bincount(groups, determined).clip(1e-9)
+        variances = (squares + pull * group_variances[groups]) / (determined + pull)
+        variances = (variances / margin).clip(1e-9, 1e3)
     return slopes
 
 
 def _trust(answers: np.ndarray, targets: np.ndarray, importance: np.ndarray) -> np.ndarray:
-    """The multiple of each part's held-out answers that fits best: parts × targets."""
+    """A factor for each part of a map, by non-negative least squares on its held-out answers.
+
+    `answers` are parts × ids × targets.
+    """
     products = np.einsum("pik,qik->pq", answers * importance[:, None], answers)
     moments = np.einsum("pik,ik->p", answers, targets * importance[:, None])
-    root = np.linalg.cholesky(products + np.eye(len(products)) * (1e-6 * products.trace() + 1e-30))
-    trust = nnls(root.T, np.linalg.solve(root, moments))[0]
-    trust = np.minimum(trust, np.repeat(_MOST_TRUST, [1, len(trust) - 1]))
-    return np.repeat(trust[:, None], targets.shape[1], axis=1)
+    jitter = 1e-6 * products.trace() + 1e-30  # A part may answer only zeros.
+    root = np.linalg.cholesky(products + jitter * np.eye(len(products)))
+    trust, _ = nnls(root.T, np.linalg.solve(root, moments))
+    # Dense slopes are already shrunk as the data ask, but rare tags' shrinkage is only a guess.
+    most_trust = [1] + [3] * (len(trust) - 1)
+    return np.minimum(trust, most_trust)

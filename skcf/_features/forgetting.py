@@ -21,7 +21,7 @@ def table_without(table: Any, role: str, id_name: str, erased_ids: np.ndarray) -
         return table
     name = f"{role}_features"
     frame = as_frame(table, name)
-    keys = split_ids(frame, role, id_name, name)[0]
+    keys, _ = split_ids(frame, role, id_name, name)
     is_kept = look_up(erased_ids, Ids.of(keys, role).raw) < 0
     if is_kept.all():
         return table
@@ -29,12 +29,14 @@ def table_without(table: Any, role: str, id_name: str, erased_ids: np.ndarray) -
         return None
     # A sparse column is a tag, so its name goes with the last id that has it.
     frame = frame.loc[:, ~_is_emptied(frame, is_kept)]
+    # Rebuild the table part by part, and by position, as labels may repeat.
     columns = {at: _kept(column, is_kept) for at, (_, column) in enumerate(frame.items())}
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     index = [pd.Index(_kept(level, is_kept), name=level.name) for level in levels]
     kept = pd.DataFrame(columns, pd.RangeIndex(is_kept.sum())).set_index(index)
     kept.columns = pd.Index(frame.columns.tolist())
-    return kept if split_ids(kept, role, id_name, name)[1].shape[1] else None
+    _, features = split_ids(kept, role, id_name, name)
+    return kept if len(features.columns) else None
 
 
 def _is_emptied(frame: pd.DataFrame, is_kept: np.ndarray) -> np.ndarray:
@@ -50,7 +52,8 @@ def _is_emptied(frame: pd.DataFrame, is_kept: np.ndarray) -> np.ndarray:
 def _kept(values: pd.Series | pd.Index, is_kept: np.ndarray) -> pd.Series:
     """Some values, in memory of their own. A selection would keep the labels of the others."""
     dtype = values.dtype
-    if isinstance(dtype, pd.ArrowDtype) and any(w in str(dtype) for w in ("dictionary", "view")):
+    if isinstance(dtype, pd.ArrowDtype) and ("dictionary" in str(dtype) or "view" in str(dtype)):
+        # At any depth, a selection from these Arrow types shares the buffer of all values.
         cells = values.array.__arrow_array__().to_pylist()
         return pd.Series(list(compress(cells, is_kept)), dtype=dtype)
     kept = values.array.take(np.flatnonzero(is_kept))

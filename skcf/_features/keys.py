@@ -14,13 +14,19 @@ _FEWEST_MATCHES = 5  # In a table of fewer rows, any small numbers are ids by ch
 
 
 def split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[Any, pd.DataFrame]:
-    """The ids, found by name alone, and the other columns. A `title` is a key only if X has it."""
-    labels, index = [str(label) for label in frame.columns], frame.index
-    if index.nlevels > 1:
-        return split_ids(frame.reset_index(), role, id_name, name)
+    """The index or the column that holds the ids, found by name alone, and the other columns.
+
+    First comes `id_name`, the name of the id column in X; then a usual name for the `role`; and
+    then the index. `name` is what an error calls the table.
+    """
+    if frame.index.nlevels > 1:
+        frame = frame.reset_index()
+    labels = [str(label) for label in frame.columns]
     found = [at for at, label in enumerate(labels) if label == id_name]
-    if not found and index.name != id_name and kind_of_name(index.name) not in (role, "id"):
+    is_index_of_ids = frame.index.name == id_name or kind_of_name(frame.index.name) in (role, "id")
+    if not found and not is_index_of_ids:
         usual = usual_columns(labels, cast(Role, role))
+        # Among features, a title or a name is usually one of them.
         found = [at for at in usual if not labels[at].lower().endswith(("title", "name"))]
         found = found or [at for at, label in enumerate(labels) if label.lower() == "id"]
     if len(found) > 1:
@@ -29,7 +35,7 @@ def split_ids(frame: pd.DataFrame, role: str, id_name: str, name: str) -> tuple[
             f"one the index, and name it {id_name!r}."
         )
     if not found:
-        return index, frame
+        return frame.index, frame
     return frame.iloc[:, found[0]], frame.drop(columns=frame.columns[found[0]])
 
 
@@ -39,12 +45,16 @@ def check_key(
     """Refuse keys that may be row numbers, or match no rated id, if a column could be the ids.
 
     Row numbers, also sorted or filtered, match integer ids by chance, and describe the wrong ones.
+    `frame` has the other columns, and `like` is what the model holds if this is a later table.
     """
     is_unnamed = keys.name is None or kind_of_name(keys.name) == "row number"
     may_be_row_numbers = is_unnamed and keys.name != id_name and keys.dtype.kind in "iu"
-    if not may_be_row_numbers and (like is not None or _count_rated(keys, rated) > 0):
-        return
+    if like is not None and not may_be_row_numbers:
+        return  # A later table may well have only new ids.
     n_matched = _count_rated(keys, rated)
+    if n_matched > 0 and not may_be_row_numbers:
+        return
+    # About so many rated ids would be in a column that held the ids.
     n_expected = max(n_matched, _FEWEST_MATCHES) if n_matched else min(len(frame), len(rated))
     features = [] if like is None else [column.name for column in like.columns]
     for label, column in frame.items():
@@ -52,16 +62,16 @@ def check_key(
             continue
         # A column named as ids, or an extra one in a later table, may hold only new ids.
         may_be_new_ids = may_be_row_numbers and (is_id_name(label) or like is not None)
-        if not may_be_new_ids and 2 * _count_rated(column, rated) < n_expected:
+        if not may_be_new_ids and _count_rated(column, rated) < n_expected / 2:
             continue
-        if list(map(str, column)) != list(map(str, keys)) and _tells_rows_apart(column, frame):
-            is_taken = isinstance(keys, pd.Series) and keys.name == id_name
-            table = f"table.drop(columns={id_name!r})" if is_taken else "table"
-            if_index = f" If they are in the index, pass table.rename_axis({id_name!r})."
-            raise ValueError(
-                f"The ids seem to be in the column {label!r}. If so, pass {table}.set_index("
-                f"{label!r}).rename_axis({id_name!r}).{if_index if may_be_row_numbers else ''}"
-            )
+        if list(map(str, column)) == list(map(str, keys)) or not _tells_rows_apart(column, frame):
+            continue
+        is_name_taken = isinstance(keys, pd.Series) and keys.name == id_name
+        table = f"table.drop(columns={id_name!r})" if is_name_taken else "table"
+        advice = f"If so, pass {table}.set_index({label!r}).rename_axis({id_name!r})."
+        if may_be_row_numbers:
+            advice += f" If they are in the index, pass table.rename_axis({id_name!r})."
+        raise ValueError(f"The ids seem to be in the column {label!r}. {advice}")
 
 
 def _tells_rows_apart(column: pd.Series, frame: pd.DataFrame) -> bool:

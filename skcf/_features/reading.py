@@ -16,8 +16,8 @@ from skcf._features.tags import COLLECTIONS
 from skcf._input.ids import Ids
 from skcf._input.table import Table
 
-MOST_NUMBERS = 4096
-_SPARSE = "sparse columns"
+_MOST_NUMBERS = 4096  # for each id, as they are held in dense arrays
+_SPARSE = "sparse columns"  # the name of the one column of tags that all of those become
 
 
 def names_columns(setting: Any) -> bool:
@@ -28,31 +28,37 @@ def names_columns(setting: Any) -> bool:
 
 
 def as_frame(table: Any, name: str = "A table of features") -> pd.DataFrame:
+    """A pandas, polars or Arrow table as a pandas one. `name` is what an error calls it."""
     if isinstance(table, pd.Series | pd.DataFrame):
         return pd.DataFrame(table)
-    if not isinstance(nw.from_native(table, eager_only=True, pass_through=True), nw.DataFrame):
+    source = nw.from_native(table, eager_only=True, pass_through=True)
+    if not isinstance(source, nw.DataFrame):
         raise TypeError(
             f"{name} must be a table with a row for each id, or a list of column names of X; got "
             f"a {type(table).__name__}. Give an array its ids with pandas.DataFrame(array, "
             "index=ids), and a sparse matrix with pandas.DataFrame.sparse.from_spmatrix."
         )
-    source = nw.from_native(table, eager_only=True)
     return pd.DataFrame({column.name: _cells(column) for column in source.iter_columns()})
 
 
 def _cells(column: Any) -> Any:
+    """A narwhals column in a form that pandas takes. `to_pandas` would need pyarrow."""
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return column.to_numpy()
-    is_categorical = column.dtype in (nw.Categorical, nw.Enum)
     if isinstance(column.dtype, nw.List | nw.Array) and column.dtype.inner.is_float():
         return pd.Series(list(column.to_numpy()), dtype=object)
+    is_categorical = column.dtype in (nw.Categorical, nw.Enum)
     return pd.Series(column.to_list(), dtype="category" if is_categorical else object)
 
 
 def read_table(
     table: Any, role: str, id_name: str, rated: np.ndarray, like: Features | None = None
 ) -> Features:
-    """A table keyed by id. `id_name` is that of the id column in X, and `rated` are its ids."""
+    """The features in a table with a row for each id.
+
+    `id_name` is that of the id column in X, and `rated` are its ids. A later table is read `like`
+    the features that the model holds: it must have the same columns, of the same kinds.
+    """
     name = f"{role}_features" if like is None else f"The table of {role}s"
     frame = as_frame(table, name)
     keys, frame = split_ids(frame, role, id_name, name)
@@ -72,7 +78,8 @@ def read_table(
 
 
 def _check_match(ids: Ids, rated: np.ndarray, name: str, must_overlap: bool) -> None:
-    theirs, ours = ids.vocabulary[:1].tolist()[0], rated[:1].tolist()[0]
+    """Refuse a table's ids if they are not of the rated ids' type, or share none with them."""
+    theirs, ours = ids.vocabulary.item(0), rated.item(0)
     if isinstance(theirs, str) != isinstance(ours, str):
         raise ValueError(
             f"{name} has ids of type {type(theirs).__name__}, such as {theirs!r}, but those of "
@@ -87,15 +94,16 @@ def _check_match(ids: Ids, rated: np.ndarray, name: str, must_overlap: bool) -> 
 
 
 def find_in_x(setting: Any, labels: Sequence[Any], role: str) -> tuple[str, ...]:
-    """The labels that a setting means. A ColumnTransformer turns `year` into `step__year`."""
-    labels, found = [str(label) for label in labels], []
+    """The labels of X that a setting means, by name or by position."""
+    labels = [str(label) for label in labels]
+    found = []
     for name in [setting] if isinstance(setting, str) else setting:
-        if isinstance(name, str):
-            matches = [label for label in labels if label == name] or [
-                label for label in labels if name in label.split("__", 1)
-            ]
-        else:
+        if not isinstance(name, str):
             matches = [labels[name]] if -len(labels) <= name < len(labels) else []
+        elif name in labels:
+            matches = [name]
+        else:  # A ColumnTransformer turns `year` into `step__year`. Either part will do.
+            matches = [label for label in labels if name in label.split("__", 1)]
         if not matches:
             raise ValueError(
                 f"{role}_features has {name!r}, which is not among the columns of X: {labels[:30]}."
@@ -112,34 +120,44 @@ def read_from_x(
     like: Features | None = None,
     rows: np.ndarray | None = None,
 ) -> Features | None:
-    """The features in some `rows` of X. A later table may leave them all out."""
+    """The features in the `wanted` columns of X, or None if it has none of them.
+
+    `labels` name X's columns. A later table is read `like` the features that the model holds,
+    and perhaps only in some `rows`.
+    """
     places = {str(label): at for at, label in enumerate(labels)}
-    found = {name: places[name] for name in wanted if name in places}
-    if not found:
+    names = [name for name in wanted if name in places]
+    if not names:
         return None
+    positions = [places[name] for name in names]
     if isinstance(table.data, np.ndarray):
-        frame = pd.DataFrame(table.data[:, list(found.values())]).infer_objects()
+        frame = pd.DataFrame(table.data[:, positions]).infer_objects()
     elif isinstance(table.data, pd.DataFrame):
-        frame = table.data.iloc[:, list(found.values())]
+        frame = table.data.iloc[:, positions]
     else:
-        frame = as_frame(table.data[:, list(found.values())].to_native())
+        frame = as_frame(table.data[:, positions].to_native())
     if rows is not None:
         frame, ids = frame.iloc[rows], ids.select(rows)
-    return replace(_read(ids, frame.set_axis(list(found), axis=1), like), in_x=wanted)
+    return replace(_read(ids, frame.set_axis(names, axis=1), like), in_x=wanted)
 
 
 def _read(ids: Ids, frame: pd.DataFrame, like: Features | None) -> Features:
+    """The features in a frame with a row for each of `ids`, read `like` any earlier ones."""
     frame = frame.set_axis([str(label) for label in frame.columns], axis=1)
     if frame.columns.has_duplicates:
         name = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"Two {ids.role} features are named {name!r}. Rename or drop one.")
-    earlier = {} if like is None else {column.name: column for column in like.columns}
-    is_sparse = ~frame.columns.isin(earlier)
     if like is None:
+        earlier = {}
         is_sparse = np.array([isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes])
-    names = list(earlier) or [*frame.columns[~is_sparse], *[_SPARSE] * int(is_sparse.any())]
-    if len(names) > MOST_NUMBERS:
-        raise _too_wide(ids.role, len(names))
+        names = list(frame.columns[~is_sparse])
+        if is_sparse.any():
+            names.append(_SPARSE)
+    else:
+        earlier = {column.name: column for column in like.columns}
+        names = list(earlier)
+        is_sparse = ~frame.columns.isin(names)  # Any other column is a tag, if such were given.
+    _check_width(ids.role, len(names))  # Already here, as reading so many columns is slow.
     columns: list[FeatureColumn] = []
     for name in names:
         if name in frame:
@@ -151,16 +169,16 @@ def _read(ids: Ids, frame: pd.DataFrame, like: Features | None) -> Features:
                 f"The {ids.role} feature {name!r} was given to fit, but is not among "
                 f"{list(frame.columns[:30])}. If it is unknown, add it as a column of None."
             )
-    if (width := sum(c.values.shape[1] for c in columns if isinstance(c, Numbers))) > MOST_NUMBERS:
-        raise _too_wide(ids.role, width)
+    _check_width(ids.role, sum(c.values.shape[1] for c in columns if isinstance(c, Numbers)))
     return Features(ids.vocabulary, tuple(columns))
 
 
-def _too_wide(role: str, width: int) -> ValueError:
-    return ValueError(
-        f"Each {role} has {width:,} features, and the limit is {MOST_NUMBERS:,}. Tags do not count "
-        "if they come as one column of lists, or as sparse columns."
-    )
+def _check_width(role: str, width: int) -> None:
+    if width > _MOST_NUMBERS:
+        raise ValueError(
+            f"Each {role} has {width:,} features, and the limit is {_MOST_NUMBERS:,}. Tags do not "
+            "count if they come as one column of lists, or as sparse columns."
+        )
 
 
 def _one_for_each(ids: Ids, column: pd.Series) -> pd.Series:
@@ -168,6 +186,7 @@ def _one_for_each(ids: Ids, column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     filled = np.flatnonzero(column.notna().to_numpy())
+    # Choose a row for each id: a filled one if it has any.
     chosen = np.empty(len(ids.vocabulary), np.intp)
     chosen[ids.codes] = np.arange(len(column))
     chosen[ids.codes[filled]] = filled
@@ -175,17 +194,18 @@ def _one_for_each(ids: Ids, column: pd.Series) -> pd.Series:
         others = chosen[ids.codes[filled]]
         if (differs := _differ(column, filled, others)).any():
             row, other = filled[differs.argmax()], others[differs.argmax()]
-            raise _conflict(ids, row, str(column.name), *column.iloc[[row, other]].tolist())
+            raise _conflict(ids, row, column.iloc[[row, other]])
     return column.iloc[chosen].set_axis(pd.Index(ids.vocabulary, dtype=object))
 
 
 def _differ(column: pd.Series, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether the cell in each of `rows` differs from that in the matching one of `others`."""
     if column.dtype.kind == "f":  # An earlier step may round equal rows differently.
         values = column.to_numpy(np.float64, na_value=np.nan)
         size = np.abs(values[np.isfinite(values)])
         slack = 1e-6 * (np.ptp(size) if len(size) else 0)
         return ~np.isclose(values[rows], values[others], rtol=1e-12, atol=slack)
-    if column.dtype != object and column.dtype.type is not list:
+    if column.dtype != object and column.dtype.type is not list:  # Its cells can be hashed.
         codes = pd.factorize(column)[0]
         return codes[rows] != codes[others]
     cells = column.to_numpy()
@@ -194,6 +214,7 @@ def _differ(column: pd.Series, rows: np.ndarray, others: np.ndarray) -> np.ndarr
 
 
 def _comparable(cell: Any) -> Any:
+    """A cell in a form that `!=` can compare. Order matters in an embedding, but not in tags."""
     if isinstance(cell, dict) or not isinstance(cell, COLLECTIONS):
         return cell
     is_embedding = isinstance(next(iter(cell), None), float | np.floating)
@@ -203,19 +224,21 @@ def _comparable(cell: Any) -> Any:
 def _read_sparse(ids: Ids, frame: pd.DataFrame) -> Tags:
     """Sparse columns are tags, and their values are the weights."""
     matrix = sparse_matrix(frame)
-    chosen = np.empty(len(ids.vocabulary), np.intp)
+    chosen = np.empty(len(ids.vocabulary), np.intp)  # a row for each id
     chosen[ids.codes] = np.arange(len(frame))
-    if (conflicts := (matrix != matrix[chosen[ids.codes]]).tocoo()).nnz:
-        row, at = conflicts.row[0], conflicts.col[0]
-        values = frame.iloc[[row, chosen[ids.codes[row]]], at].tolist()
-        raise _conflict(ids, row, frame.columns[at], *values)
+    others = chosen[ids.codes]
+    rows, columns = (matrix != matrix[others]).nonzero()
+    if len(rows):
+        raise _conflict(ids, rows[0], frame.iloc[[rows[0], others[rows[0]]], columns[0]])
     return Tags.of(_SPARSE, frame.columns, matrix[chosen])
 
 
-def _conflict(ids: Ids, row: int, name: str, first: Any, second: Any) -> ValueError:
-    (culprit,) = ids.vocabulary[ids.codes[[row]]].tolist()
+def _conflict(ids: Ids, row: int, cells: pd.Series) -> ValueError:
+    """The error for the id in a `row`, which has these two different cells in one column."""
+    culprit = ids.vocabulary.item(ids.codes[row])
+    first, second = cells.tolist()
     return ValueError(
-        f"The {ids.role} {culprit!r} has conflicting rows: its feature {name!r} is both "
+        f"The {ids.role} {culprit!r} has conflicting rows: its feature {cells.name!r} is both "
         f"{first!r:.60} and {second!r:.60}. Keep one value for each {ids.role}, or gather them "
         "in a list of tags."
     )

@@ -15,7 +15,7 @@ from skcf._input.table import Table
 def read_features(
     settings: tuple[Any, Any], layout: Layout, table: Table, ids: tuple[Ids, Ids]
 ) -> SideFeatures:
-    """From `user_features` and `item_features`: tables, or the names of columns of X."""
+    """Read the `settings` `user_features` and `item_features`: tables, or names of X's columns."""
 
     def read(side: int) -> Features | None:
         setting, role = settings[side], ROLES[side]
@@ -53,7 +53,7 @@ def with_columns_of(
 
     def updated(side: int) -> Features | None:
         own = held[side]
-        new = _from_later_table(table, layout, ids[side], own, None)
+        new = _from_later_table(table, layout, ids[side], own)
         return own.updated(new, ROLES[side]) if own and new else own
 
     return updated(0), updated(1)
@@ -70,21 +70,22 @@ def features_of_unknown(
 
     def described(side: int) -> Features | None:
         own = held[side]
-        if own is None or len(unknown := np.flatnonzero(codes[side] < 0)) == 0:
+        if own is None or (codes[side] >= 0).all():
             return own
-        return _from_later_table(table, layout, ids[side], own, unknown) or own
+        unknown_rows = np.flatnonzero(codes[side] < 0)
+        return _from_later_table(table, layout, ids[side], own, unknown_rows) or own
 
     return described(0), described(1)
 
 
 def _from_later_table(
-    table: Table, layout: Layout, ids: Ids, held: Features | None, rows: np.ndarray | None
+    table: Table, layout: Layout, ids: Ids, held: Features | None, rows: np.ndarray | None = None
 ) -> Features | None:
     """What some rows of X say about their ids; None if X has none of the features' columns."""
     if held is None or not held.in_x:
         return None
     new = read_from_x(table, _labels(table, layout), held.in_x, ids, held, rows)
-    return new and new.without_blanking(held, ids.role)
+    return None if new is None else new.without_blanking(held, ids.role)
 
 
 def _labels(table: Table, layout: Layout) -> Sequence[Any]:

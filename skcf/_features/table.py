@@ -22,30 +22,33 @@ class Features(Record):
         require({len(column) for column in self.columns} == {len(self.ids)}, "features of each id")
 
     def take(self, rows: np.ndarray) -> "Features":
-        """Some ids, given in rising order."""
+        """The features of the ids in some rows, which must be distinct and in rising order."""
         if len(rows) == len(self.ids):
             return self
         return replace(self, ids=self.ids[rows], columns=tuple(c.take(rows) for c in self.columns))
 
     def rows_of(self, ids: np.ndarray, role: str) -> np.ndarray:
         """Where some raw ids are, with −1 for those that are not described."""
-        return Ids(ids, np.arange(len(ids)), role).codes_in(self.ids)
+        return Ids.each(ids, role).codes_in(self.ids)
 
     def updated(self, new: "Features", role: str) -> "Features":
         """With the `new` rows in place of any for the same ids."""
-        new.rows_of(self.ids[:1], role)
+        Ids.each(self.ids[:1], role).check_type(new.ids)
+        # Of equal ids, `unique` points to the first, which is the new one.
         ids, rows = np.unique(np.concatenate([new.ids, self.ids]), return_index=True)
         pairs = zip(self.columns, new.columns, strict=True)
         columns = tuple(added.followed_by(held).take(rows) for held, added in pairs)
         return replace(self, ids=ids, columns=columns)
 
     def without_blanking(self, held: "Features", role: str) -> "Features":
-        """Rows that are all gaps, as a join leaves them, give way to those that are held."""
+        """With the `held` row in place of each row that is all gaps, as a join leaves them."""
         is_blank = np.all([column.is_gap for column in self.columns], axis=0)
         rows = held.rows_of(self.ids[is_blank], role)
-        return self.updated(held.take(rows[rows >= 0]), role) if (rows >= 0).any() else self
+        rows = rows[rows >= 0]
+        return self.updated(held.take(rows), role) if len(rows) else self
 
     def __sklearn_clone__(self) -> "Features":
+        """A model lends its features as a parameter. They never change, so clones share them."""
         return self
 
 
@@ -56,4 +59,5 @@ ROLES = "user", "item"
 
 
 def either(first: SideFeatures, second: SideFeatures) -> SideFeatures:
+    """For each side, the first features if there are any, and else the second."""
     return first[0] or second[0], first[1] or second[1]

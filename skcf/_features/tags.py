@@ -17,7 +17,8 @@ COLLECTIONS = list, tuple, set, frozenset, np.ndarray, dict
 BAR = "|"  # It separates tags in any column.
 
 _SEPARATORS = BAR, ";", ">", ","  # The earlier ones are less often inside a tag.
-_RECURRING = 0.6  # Above a half, which "Matrix, The" can reach by its second part.
+# The share of parts that must recur. "Matrix, The" can reach a half by its second part alone.
+_RECURRING = 0.6
 _QUOTED = "'[^']*'" + '|"[^"]*"'
 
 
@@ -27,25 +28,28 @@ def parse_list(cell: Any) -> Any:
         return cell
     if ":" not in cell:  # Postgres writes an array in braces, and an embedding must keep its order.
         cell = f"[{cell[1:-1]}]"
-    if "." in cell or "nan" in cell:
+    if "." in cell or "nan" in cell:  # An embedding, in which `literal_eval` would refuse a nan.
         with suppress(ValueError):
             return [float(number) for number in cell[1:-1].split(",")]
     if not re.match(rf"\[({_QUOTED})\s+({_QUOTED})", cell):  # Python would join NumPy's ['a' 'b'].
         for parse in ast.literal_eval, json.loads:
             with suppress(SyntaxError, TypeError, ValueError):
                 return parse(cell)
+    # Otherwise the entries lack their quotes or their commas.
     entries = re.findall(rf"\s*({_QUOTED}|[^,]+)", cell[1:-1])
     return [entry.strip("'\"") for entry in entries]
 
 
 def find_separator(cells: list[Any]) -> str:
     """The sign that cuts a column's texts into parts that recur, as tags do and prose does not."""
-    texts = Counter(cell for cell in cells if isinstance(cell, str))
+    texts = {cell for cell in cells if isinstance(cell, str)}
     for separator in _SEPARATORS:
-        if all(is_amount(t) and not CODES.fullmatch(t) for t in texts if separator in t):
+        with_separator = (text for text in texts if separator in text)
+        if all(is_amount(text) and not CODES.fullmatch(text) for text in with_separator):
             continue  # It is in no text, or only in amounts such as "4,50".
-        parts = Counter(map(str.strip, separator.join(texts).split(separator)))
-        if sum(count for count in parts.values() if count > 1) > _RECURRING * parts.total():
+        parts = Counter(part.strip() for text in texts for part in text.split(separator))
+        n_recurring = sum(count for count in parts.values() if count > 1)
+        if n_recurring > _RECURRING * parts.total():
             return separator
     return BAR
 
@@ -61,14 +65,16 @@ def weighted_tags(cell: Any, separator: str) -> dict[str, Any]:
     # Arrow hands over a map as a list of pairs, and polars as a list of small dicts.
     if all(isinstance(tag, tuple | list) and len(tag) == 2 for tag in tags):
         by_key = {_as_text(key): value for key, value in tags}
-        return _weights(by_key) if len(by_key) == len(tags) else {f"{a}={b}": 1 for a, b in tags}
+        if len(by_key) == len(tags):
+            return _weights(by_key)
+        return {f"{key}={value}": 1 for key, value in tags}  # A key repeats, so it is no map.
     if all(isinstance(tag, dict) and list(tag) == ["key", "value"] for tag in tags):
         return _weights({tag["key"]: tag["value"] for tag in tags})
     return {text: 1 for tag in tags if (text := _as_text(tag))}
 
 
 def _weights(cell: dict[Any, Any]) -> dict[str, Any]:
-    """A number is its key's weight. Any other value gives a tag such as "colour=red"."""
+    """A dict's tags. A number is its key's weight; other values give tags like "colour=red"."""
     weights: dict[str, Any] = {}
     for key, value in cell.items():
         if isinstance(value, Number | np.bool_):
@@ -80,9 +86,11 @@ def _weights(cell: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _as_text(tag: Any) -> str:
+    """The name of a tag of any type, or "" for a gap."""
     if isinstance(tag, str):
         return str(tag).strip()
     if pd.isna(tag) is True:
         return ""
-    # A gap turns a column of integer codes into floats.
-    return str(int(tag) if isinstance(tag, float | np.floating) and tag % 1 == 0 else tag)
+    if isinstance(tag, float | np.floating) and tag % 1 == 0:
+        return str(int(tag))  # A gap turns a column of integer codes into floats.
+    return str(tag)

@@ -16,7 +16,7 @@ from threadpoolctl import LibController, ThreadpoolController
 ThreadCounts = dict[LibController, int]
 
 _lock = threading.Lock()
-_callers: list[int] = []  # The id of the thread of each call that is running.
+_callers: list[int] = []  # The thread id of each running call of `one_blas_thread`.
 _shared_counts: ThreadCounts = {}  # What the last of those calls will restore.
 
 
@@ -37,12 +37,12 @@ def one_blas_thread() -> Iterator[None]:
                     is_shared = getattr(library, "threading_layer", None) == "pthreads"
                     counts = _shared_counts if is_shared else own_counts
                     counts[library] = library.num_threads
-                    _set({library: 1})
+                    _set_threads({library: 1})
         yield
     finally:
         with _lock:
             _callers.remove(threading.get_ident())
-            _set(own_counts)
+            _set_threads(own_counts)
             _restore_if_idle()
 
 
@@ -52,7 +52,7 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _set(counts: ThreadCounts) -> None:
+def _set_threads(counts: ThreadCounts) -> None:
     """Set each library's number of threads, in a way that lets any thread set it next."""
     for library, count in counts.items():
         # From threadpoolctl 3.8, a thread that sets OpenBLAS's limit locks all others out until
@@ -62,8 +62,9 @@ def _set(counts: ThreadCounts) -> None:
 
 
 def _restore_if_idle() -> None:
+    """Give the process-wide limits back, once no call is running."""
     if not _callers:
-        _set(_shared_counts)
+        _set_threads(_shared_counts)
         _shared_counts.clear()
 
 

@@ -10,18 +10,19 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 
-def _is(kind: type, value: object) -> bool:
+def _is_number(value: object, kind: type) -> bool:
+    """Whether a value is an `Integral` or a `Real`, and no bool, which Python counts as both."""
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
 def check_count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
-    if not (_is(Integral, value) and least <= value <= most):
+    if not (_is_number(value, Integral) and least <= value <= most):
         raise ValueError(f"{name} must be an integer from {least} to {most:,}, got {value!r}.")
     return int(value)
 
 
 def check_number(name: str, value: Any, least: float = 0) -> float:
-    if not (_is(Real, value) and math.isfinite(value) and value >= least):
+    if not (_is_number(value, Real) and math.isfinite(value) and value >= least):
         bound = f" of at least {least}" if math.isfinite(least) else ""
         raise ValueError(f"{name} must be a finite number{bound}, got {value!r}.")
     return float(value)
@@ -54,13 +55,14 @@ def check_rating_range(value: Any) -> tuple[float, float] | None:
 
 
 def check_execution(n_jobs: Any, verbose: Any) -> None:
-    if n_jobs is not None and not (_is(Integral, n_jobs) and n_jobs != 0):
+    if n_jobs is not None and not (_is_number(n_jobs, Integral) and n_jobs != 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
     if not isinstance(verbose, bool | np.bool_):
         check_count("verbose", verbose, least=0)
 
 
 def draw_seed(random_state: Any) -> int:
+    """An integer seed, drawn from anything that scikit-learn takes as a `random_state`."""
     try:
         return int(check_random_state(random_state).randint(2**31 - 1))
     except ValueError as error:
@@ -100,5 +102,6 @@ def require_array(name: str, array: Any, dtype: type, *shape: int | None) -> Non
 
 def _is_finite(array: np.ndarray) -> bool:
     if array.dtype == np.float16:  # NumPy would convert each number, which is ten times slower.
+        # Without the sign bit, infinity and NaN are the bit patterns from 0x7C00 up.
         return bool((array.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
     return bool(np.isfinite(array).all())

@@ -8,12 +8,12 @@ NEVER_SAVED = {"is_saved": False}  # the metadata of a field that is None once l
 
 
 class LazyProperty(cached_property[Any]):
-    """One that few queries need, so that `prepared` does not slow every update with it."""
+    """A cached property that few queries need, so `Record.prepared` does not compute it."""
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 class Record:
-    """A frozen dataclass. Its fields are all that is saved or pickled.
+    """Each subclass becomes a frozen dataclass, whose fields are all that is saved or pickled.
 
     Whatever follows from the fields is a `cached_property`.
     """
@@ -31,7 +31,7 @@ class Record:
         return self
 
     def knowing(self, **values: Any) -> Self:
-        """Hand a new record those of its cached properties that were worked out to build it."""
+        """Fill in cached properties of a new record, with values that its builder already has."""
         vars(self).update(values)
         return self
 
