@@ -19,18 +19,18 @@ class Choice(NamedTuple):
     """Which items may be listed. The rows are one for each user who is asked about."""
 
     exclude_seen: bool = True
-    allowed: np.ndarray | None = None  # for each item
-    candidates: Rows | None = None
-    excluded: Rows | None = None
+    allowed: np.ndarray | None = None  # by item, whether anyone may get it
+    candidates: Rows | None = None  # the only items that each user may get
+    excluded: Rows | None = None  # the items that each may not
 
     @property
     def is_filtered(self) -> bool:
         return any(part is not None for part in (self.allowed, self.candidates, self.excluded))
 
     def of(self, rows: np.ndarray) -> "Choice":
-        """The choice of some of the users."""
-        candidates = self.candidates and select_rows(self.candidates, rows)
-        excluded = self.excluded and select_rows(self.excluded, rows)
+        """The choice for only these rows' users."""
+        candidates = None if self.candidates is None else select_rows(self.candidates, rows)
+        excluded = None if self.excluded is None else select_rows(self.excluded, rows)
         return self._replace(candidates=candidates, excluded=excluded)
 
     def allows(self, items: Rows) -> np.ndarray:
@@ -71,25 +71,26 @@ class Filters(NamedTuple):
         return cls(wanted, unwanted, exclude_seen)
 
     def choice(self, asked: Ids, encode: Callable[[Ids], np.ndarray], n_items: int) -> Choice:
-        """For the users `asked` about. `encode` gives codes among `n_items`, or −1."""
+        """These filters in codes, for the users `asked` about. `encode` gives −1 if unknown."""
         allowed = candidates = excluded = None
         if self.candidates is not None:
-            users, items = self.candidates.users, encode(self.candidates.items)
-            if users is None:
+            items = encode(self.candidates.items)
+            if self.candidates.users is None:
                 allowed = _mask(items, n_items)
             else:
-                candidates = _by_user(asked, users, items)
+                candidates = _by_user(asked, self.candidates.users, items)
         if self.exclude is not None:
-            users, items = self.exclude.users, encode(self.exclude.items)
-            if users is None:
+            items = encode(self.exclude.items)
+            if self.exclude.users is None:
                 is_kept = ~_mask(items, n_items)
                 allowed = is_kept if allowed is None else allowed & is_kept
             else:
-                excluded = _by_user(asked, users, items)
+                excluded = _by_user(asked, self.exclude.users, items)
         return Choice(self.exclude_seen, allowed, candidates, excluded)
 
 
 def is_by_user(given: Any) -> bool:
+    """Whether `candidates` or `exclude` gives each user their own items."""
     return isinstance(given, Mapping) or _is_table(given)
 
 
@@ -112,11 +113,12 @@ def _read_items(given: Any, layout: Layout, known_users: np.ndarray) -> GivenIte
 
 
 def _table_of_pairs(given: Any, layout: Layout) -> Table:
-    """Refuse what could as well be a list of items for each user, or a table of products."""
+    """A table of pairs. It refuses what could be each user's list, or a table of products."""
     advice = "For each user's own items, pass a dict of lists by user."
     if isinstance(given, list | tuple) and isinstance(given[0], list):
         raise ValueError(f"A list of lists is ambiguous. {advice} For (user, item), pass tuples.")
-    table, user_name = Table(given), layout.id_names[0]
+    table = Table(given)
+    user_name = layout.id_names[0]
     is_like_the_log = layout.names is None and table.width == layout.width
     if table.names is None and table.width != 2 and not is_like_the_log:
         raise ValueError(f"These rows of {table.width} are not (user, item) pairs. {advice}")

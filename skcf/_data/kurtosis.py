@@ -17,6 +17,6 @@ def kurtosis(values: np.ndarray, centre: float, weights: np.ndarray = EQUAL_WEIG
         squares = np.square(values[block] - centre)
         terms = weighted(squares, weights[block])
         second += terms.sum()
-        fourth += np.einsum("i,i", terms, squares)
+        fourth += np.einsum("i,i", terms, squares)  # BLAS's rounding would follow its threads.
     total = weights.sum() if len(weights) else len(values)
     return float(fourth * total / second**2) if second else 1.0

@@ -33,7 +33,7 @@ def is_last_event(at: Any) -> bool:
 
 
 def read_at(at: Any, asked: Ids, near: float) -> np.ndarray:
-    """The time that `at` gives each user, in seconds, or NaN. Numbers are read like `near`."""
+    """The time that `at` gives each user, in seconds, or NaN. `near` is a time from the log."""
     times = np.full(len(asked.codes), np.nan)
     if isinstance(at, Mapping | pd.Series):
         users = Ids.of(at.keys(), "user")
@@ -42,8 +42,9 @@ def read_at(at: Any, asked: Ids, near: float) -> np.ndarray:
                 "at= has several times for one user. Its index must be distinct users."
             )
         rows = users.rows_in(asked)
-        if (rows >= 0).any():
-            times[rows[rows >= 0]] = _seconds(pd.Series(at), near)[rows >= 0]
+        is_asked = rows >= 0
+        if is_asked.any():
+            times[rows[is_asked]] = _seconds(pd.Series(at), near)[is_asked]
         elif len(times):
             raise ValueError("at= names none of these users. Its index must be their ids.")
     elif np.ndim(at):
@@ -56,7 +57,7 @@ def read_at(at: Any, asked: Ids, near: float) -> np.ndarray:
 
 
 def _seconds(at: Any, near: float) -> Any:
-    """One time or a Series of them, in seconds."""
+    """One time or a Series of them, in seconds. `near` tells whether a number is a date."""
     try:
         return read_times(at, near) if isinstance(at, pd.Series) else read_moment(at, near)
     except ValueError as error:

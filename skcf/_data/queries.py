@@ -14,12 +14,12 @@ Detail = Literal["mean", "spread", "components"]
 
 
 class Queries(NamedTuple):
-    """Pairs, as codes in `ratings`. The ids are for estimators that have other codes, or none."""
+    """The (user, item) pairs to predict."""
 
     ratings: Ratings
-    users: np.ndarray
+    users: np.ndarray  # codes in `ratings`, or −1 for an unknown id
     items: np.ndarray
-    user_ids: Ids
+    user_ids: Ids  # the raw ids, for estimators that have other codes, or none
     item_ids: Ids
     times: np.ndarray | None = None
     features: SideFeatures = NO_FEATURES
@@ -28,32 +28,36 @@ class Queries(NamedTuple):
     def encode(
         cls, ratings: Ratings, user_ids: Ids, item_ids: Ids, times: np.ndarray | None = None
     ) -> "Queries":
-        codes = user_ids.codes_in(ratings.users), item_ids.codes_in(ratings.items)
-        return cls(ratings, *codes, user_ids, item_ids, times)
+        users, items = user_ids.codes_in(ratings.users), item_ids.codes_in(ratings.items)
+        return cls(ratings, users, items, user_ids, item_ids, times)
 
     @property
     def has_unknown_ids(self) -> bool:
         return bool(min(self.users.min(initial=0), self.items.min(initial=0)) < 0)
 
     def hiding(self, side: int) -> "Queries":
-        """The same pairs as if their users (0) or items (1) were new. The raw ids stay."""
+        """These pairs as if their users (0) or items (1) were new. The raw ids stay."""
         unknown = np.full_like(self.users, -1)
         return self._replace(items=unknown) if side else self._replace(users=unknown)
 
     def under_aliases(self) -> "Queries":
-        """With an unused id in place of each hidden one, for an estimator that reads raw ids."""
+        """These pairs with an unused raw id for each that `hiding` hid, for readers of raw ids."""
         users = _aliased(self.user_ids, self.users, self.ratings.users)
         items = _aliased(self.item_ids, self.items, self.ratings.items)
         return self._replace(user_ids=users, item_ids=items)
 
     def select(self, rows: slice | np.ndarray) -> "Queries":
-        users, items = (replace(x, codes=x.codes[rows]) for x in (self.user_ids, self.item_ids))
-        times = None if self.times is None else self.times[rows]
-        codes = self.users[rows], self.items[rows]
-        return Queries(self.ratings, *codes, users, items, times, self.features)
+        return self._replace(
+            users=self.users[rows],
+            items=self.items[rows],
+            user_ids=replace(self.user_ids, codes=self.user_ids.codes[rows]),
+            item_ids=replace(self.item_ids, codes=self.item_ids.codes[rows]),
+            times=None if self.times is None else self.times[rows],
+        )
 
 
 def _aliased(ids: Ids, codes: np.ndarray, known: np.ndarray) -> Ids:
+    """The ids, with an unused one in place of each that is `known` and yet has the code −1."""
     if codes.min(initial=0) >= 0:
         return ids
     is_hidden = (codes < 0) & (ids.codes_in(known) >= 0)

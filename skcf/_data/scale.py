@@ -17,11 +17,10 @@ class RatingScale(Record):
 
     def to_units(self, ratings: np.ndarray) -> np.ndarray:
         units = np.empty_like(ratings, np.float64)
-        for block in blocks(len(ratings)):
+        for block in blocks(len(ratings)):  # In place, as there may be many millions.
             part = np.subtract(ratings[block], self.anchor, out=units[block])
             part /= self.unit or 1
-            if self.level:
-                part += self.level
+            part += self.level
         return units
 
     def to_ratings(self, units: Any) -> Any:

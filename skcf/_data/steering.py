@@ -40,7 +40,7 @@ class Steering(NamedTuple):
         return self.boost is None and self.groups is None and self.novelty == 0
 
     def copy(self) -> "Steering":
-        """One that stays as it is when the caller changes their Series or dicts."""
+        """A copy that stays as it is when the caller changes their Series or dicts."""
         return self._replace(boost=_copy(self.boost), groups=_copy(self.groups))
 
     def equals(self, other: "Steering") -> bool:
@@ -113,7 +113,7 @@ def _items_and_values(given: ByItem, catalogue: np.ndarray) -> tuple[Ids, pd.Ser
 
 
 def _has_row_numbers(given: pd.Series, catalogue: np.ndarray) -> bool:
-    """Whether it has pandas' default index, and that is neither within the ids nor covers them."""
+    """Whether a Series has the default index, which is neither within the ids nor covers them."""
     index = given.index
     if not isinstance(index, pd.RangeIndex) or index.name is not None or index.start != 0:
         return False
@@ -131,4 +131,5 @@ def _one_for_each(items: Ids, values: np.ndarray, what: str) -> tuple[Ids, np.nd
 
 
 def _first(items: Ids, is_chosen: np.ndarray) -> Any:
+    """The first chosen id, as a plain Python value for a message."""
     return items.raw[is_chosen][:1].tolist()[0]

@@ -17,7 +17,7 @@ from skcf._utils.parallel import Run, results_of, run_in_turn, sweep_chunks
 
 # Both are about ten times the rounding error of float32.
 _NEGLIGIBLE = 1e-6  # as a share of the largest eigenvalue
-_SHORTEST_ROW = 1e-6
+_SHORTEST_ROW = 1e-6  # the length under which a row is only rounding error
 _BLOCK = 1024  # rows: few enough to stay in the cache, and to be summed in float32
 _SECONDS_PER_COORDINATE = 2e-10  # a rough cost, which only shapes the threads' chunks
 

@@ -16,7 +16,7 @@ Answerer = Callable[[Queries, Detail], Answers]
 
 
 class Visitor(NamedTuple):
-    """Their ratings of known items, as codes in `ratings`."""
+    """A visitor's ratings of known items. Items and peers are codes in the model's `ratings`."""
 
     ratings: Ratings
     items: np.ndarray  # uint32, rising
@@ -29,17 +29,18 @@ class Visitor(NamedTuple):
             return self
         items = look_up(ratings.items, self.ratings.items[self.items])
         peers = look_up(ratings.users, self.ratings.users[self.peers])
-        values = ratings.clip(self.values[items >= 0])
-        return Visitor(ratings, items[items >= 0].view(np.uint32), values, peers[peers >= 0])
+        is_known = items >= 0
+        values = ratings.clip(self.values[is_known])
+        return Visitor(ratings, items[is_known].view(np.uint32), values, peers[peers >= 0])
 
     def queries(self) -> Queries:
-        """The pairs that they have rated."""
+        """The pairs that they have rated, as those of an unknown user."""
         items = Ids(self.ratings.items, self.items.view(np.int32), "item")
         users = Ids(unused_id(self.ratings.users), np.zeros_like(items.codes), "user")
-        return Queries(self.ratings, users.codes - 1, items.codes, users, items)
+        return Queries(self.ratings, np.full_like(items.codes, -1), items.codes, users, items)
 
     def row(self, values: np.ndarray) -> Rows:
-        """Values that stand beside their ratings."""
+        """A matrix of one row, with these values in place of their ratings."""
         return Rows(np.array([0, len(self.items)]), self.items, values)
 
     @property
@@ -47,16 +48,16 @@ class Visitor(NamedTuple):
         return self.ratings.stars.to_units(self.values)
 
     def residuals(self, biases: Biases) -> np.ndarray:
-        """In stars, without a bias of their own."""
+        """Their ratings in stars, less the mean and the items' biases."""
         return self.stars - biases.mean - biases.items[self.items]
 
     def bias(self, biases: Biases | None = None, shrinkage: float = SHRINKAGE) -> float:
-        """In stars. By default, that of the default `BaselineCF`."""
+        """Their shrunk mean residual in stars, by default as the default `BaselineCF` has it."""
         residuals = self.residuals(biases or self.ratings.biases)
         return float(residuals.sum() / (len(residuals) + shrinkage))
 
     def deviation(self) -> float:
-        """Their entry in `Ratings.user_deviations`."""
+        """The shrunk deviation of their residuals, as `Ratings.user_deviations` has for users."""
         squares = np.square(self.residuals(self.ratings.biases) - self.bias()).sum()
         prior = DEVIATION_SHRINKAGE * self.ratings.user_deviations[-1] ** 2
         return float(np.sqrt((squares + prior) / (len(self.items) + DEVIATION_SHRINKAGE)))

@@ -1,4 +1,7 @@
-"""The weights of ratings. Models use them relative to the typical one, so their unit is free."""
+"""The weights of ratings. Models use them relative to the typical one, so their unit is free.
+
+An empty array of relative weights, `EQUAL_WEIGHTS`, stands for all ones.
+"""
 
 from typing import Any
 
@@ -23,7 +26,8 @@ def relative_weights(weights: np.ndarray | None, typical: float) -> np.ndarray:
     """How many ratings each counts for; `EQUAL_WEIGHTS` if that is one for all."""
     if weights is None or (weights == typical).all():
         return EQUAL_WEIGHTS
-    return (np.minimum(weights, _WIDEST_RATIO * typical) / typical).clip(_WIDEST_RATIO**-2)
+    capped = np.minimum(weights, _WIDEST_RATIO * typical)  # Dividing first could overflow.
+    return np.maximum(capped / typical, _WIDEST_RATIO**-2)
 
 
 def weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -35,7 +39,7 @@ def weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 def weighted_quantile(values: np.ndarray, levels: Any, weights: np.ndarray) -> Any:
-    """With equal weights, this is `np.quantile`."""
+    """Quantiles, with each value at the middle of its weight. Equal weights give `np.quantile`."""
     order = np.argsort(values)
     middles = np.cumsum(weights[order]) - weights[order] / 2
     return np.interp(middles[0] + levels * (middles[-1] - middles[0]), middles, values[order])
@@ -46,5 +50,5 @@ def weights_at(weights: np.ndarray, entries: np.ndarray) -> np.ndarray:
 
 
 def row_totals(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weight of each row, none of which is empty."""
+    """The sum of each row's weights. No row may be empty."""
     return np.add.reduceat(weights, starts[:-1]) if len(weights) else np.diff(starts)

@@ -10,7 +10,8 @@ from skcf.metrics._truth import Truth
 
 # As a share of all training events, so that it suits a week's log and a decade's.
 _HALF_LIFE = 0.025
-# A chart keeps this many more items in order than a list holds. It affects only the speed.
+# A chart keeps this many more items in order than a list holds. It affects only the speed: more
+# slow each event, and fewer send more users on a search of the whole catalogue.
 _SPARE_LEADERS = 64
 
 
@@ -47,10 +48,7 @@ def _growth(times: np.ndarray) -> np.ndarray:
 
     That ranks items as if older events faded, and no score ever has to be lowered.
     """
-    # This is `searchsorted(times, times)`, several times faster: equal times get equal counts.
-    n_earlier = np.arange(len(times), dtype=np.float32)
-    n_earlier[1:] *= times[1:] > times[:-1]
-    np.maximum.accumulate(n_earlier, out=n_earlier)
+    n_earlier = np.searchsorted(times, times).astype(np.float32)
     return np.exp2(n_earlier / (_HALF_LIFE * len(times)))
 
 

@@ -29,30 +29,31 @@ class ListTable(NamedTuple):
 
     @classmethod
     def read(cls, given: Any, layout: Layout) -> "ListTable":
-        """From a user's table. `layout` is that of the training rows, whose names it may share."""
+        """From a caller's table, which may share the column names of the training `layout`."""
         if isinstance(given, Sized) and len(given) == 0:
             return cls.of(Ids.of([], "user"), Ids.of([], "item"))
         table = Table(given)
         user, item = _id_columns(table, layout)
         users = Ids.read(table.id_column(user), "user")
         items = Ids.read(table.id_column(item), "item")
-        others = {
+        other_columns = {
             name.strip().lower(): position
             for position, name in enumerate(table.names or ())
             if position not in (user, item)
         }
         for name in _RANK_NAMES:
-            if name in others:
-                return cls.of(users, items, _read_ranks(table.column(others[name]), name))
-        if "score" in others:
-            _refuse_rising_scores(_numbers(table.column(others["score"]), "score"), users)
+            if name in other_columns:
+                return cls.of(users, items, _read_ranks(table.column(other_columns[name]), name))
+        if "score" in other_columns:
+            _refuse_rising_scores(table.column(other_columns["score"]), users)
         return cls.of(users, items)
 
     @classmethod
     def of(cls, users: Ids, items: Ids, ranks: np.ndarray | None = None) -> "ListTable":
         """From a row for each listed item. Without `ranks`, each user's best comes first."""
         starts, order = grouped(users)
-        if ranks is not None and _first_row(np.less_equal, ranks, starts, order) >= 0:
+        # Most tables come in order of rank, and need no sort.
+        if ranks is not None and len(_rows_where(np.less_equal, ranks, starts, order)):
             order = _sorted_by_rank(users, ranks)
         listed = items.codes.view(np.uint32)[order]
         repeats = order[previous_entries(starts, listed) >= 0]
@@ -81,6 +82,7 @@ class ListTable(NamedTuple):
         starts = self.starts[rows]
         sizes = np.where(rows < 0, 0, self.starts[rows + 1] - starts)
         places = np.arange(min(k, sizes.max(initial=0)))
+        # A short list first runs on into the next, whose items the padding then replaces.
         listed = codes[self.listed.take(starts[:, None] + places, mode="clip")]
         listed[places >= sizes[:, None]] = truth.empty_place
         return listed
@@ -128,12 +130,13 @@ def _read_ranks(column: Any, name: str) -> np.ndarray:
     return ranks
 
 
-def _refuse_rising_scores(scores: np.ndarray, users: Ids) -> None:
+def _refuse_rising_scores(column: Any, users: Ids) -> None:
     """Without ranks, the rows' order is taken for that of the lists, unless scores belie it."""
-    if (row := _first_row(np.greater, scores, *grouped(users))) >= 0:
+    rises = _rows_where(np.greater, _numbers(column, "score"), *grouped(users))
+    if len(rises):
         raise ValueError(
-            f"There is no `rank` column, and the scores of the user {_id_in(users, row)!r} are "
-            "not in falling order. Add `rank`, with 1 for each user's best item."
+            f"There is no `rank` column, and the scores of the user {_id_in(users, rises[0])!r} "
+            "are not in falling order. Add `rank`, with 1 for each user's best item."
         )
 
 
@@ -142,20 +145,26 @@ def _sorted_by_rank(users: Ids, ranks: np.ndarray) -> np.ndarray:
     by_rank = np.argsort(ranks)
     starts, by_user = grouped(Ids(users.vocabulary, users.codes[by_rank], "user"))
     order = by_rank[by_user]
-    if (row := _first_row(np.equal, ranks, starts, order)) >= 0:
+    ties = _rows_where(np.equal, ranks, starts, order)
+    if len(ties):
         raise ValueError(
-            f"The rank {ranks[row]:g} is twice in the list of the user {_id_in(users, row)!r}. "
-            "Each user has one list, whose ranks differ."
+            f"The rank {ranks[ties[0]]:g} is twice in the list of the user "
+            f"{_id_in(users, ties[0])!r}. Each user has one list, whose ranks differ."
         )
     return order
 
 
-def _first_row(compare: np.ufunc, values: np.ndarray, starts: np.ndarray, order: np.ndarray) -> int:
-    """The first row for which `compare(its value, the one above it in its list)` holds, or −1."""
+def _rows_where(
+    compare: np.ufunc, values: np.ndarray, starts: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """The rows for which `compare(its value, the one above it in its list)` holds.
+
+    `order` has the row numbers, list by list, and `starts` says where in it each list starts.
+    """
     values = values[order]
     holds = compare(values[1:], values[:-1])
     holds[starts[1:-1] - 1] = False  # The top of a list has nothing above it.
-    return order[holds.argmax() + 1] if holds.any() else -1
+    return order[1:][holds]
 
 
 def _numbers(column: Any, name: str) -> np.ndarray:

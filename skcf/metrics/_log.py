@@ -1,15 +1,14 @@
 """A log of events, to train or to test on, and each user's history in it."""
 
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skcf._data.sparse import entries_between, grouped, kept, lengths, previous_entries
-from skcf._input.columns import Column, find_column
 from skcf._input.ids import Ids, take
-from skcf._input.layout import Layout, usual_time_column
+from skcf._input.layout import Layout
 from skcf._input.table import Table
-from skcf._input.target import read_target
 from skcf._kernels.rows import Rows
 
 
@@ -24,8 +23,7 @@ class Log(NamedTuple):
     def select(self, rows: np.ndarray) -> "Log":
         times = None if self.times is None else self.times[rows]
         counts = None if self.counts is None else self.counts[rows]
-        users, items = self.users.select(rows), self.items.select(rows)
-        return self._replace(users=users, items=items, times=times, counts=counts)
+        return Log(self.users.select(rows), self.items.select(rows), times, counts)
 
 
 class Training(NamedTuple):
@@ -34,18 +32,6 @@ class Training(NamedTuple):
     log: Log
     layout: Layout
     catalogue: np.ndarray  # raw item ids, also of any that have only features
-
-
-def find_layout(
-    train: Table,
-    user_col: Column | None,
-    item_col: Column | None,
-    time_col: Column | Literal[False] | None,
-) -> Layout:
-    """Where the ids and times are, by the rules of `Recommender.fit`."""
-    if time_col is None:
-        time_col = usual_time_column(train, (), user_col, item_col)
-    return Layout.find(train, user_col, item_col, None if time_col is False else time_col)
 
 
 def read_log(X: Any, layout: Layout, held: np.ndarray | None = None) -> Log:
@@ -61,15 +47,8 @@ def read_log(X: Any, layout: Layout, held: np.ndarray | None = None) -> Log:
 
 
 def mean_of(ratings: np.ndarray) -> float | None:
-    """Their mean, or None if they are all equal, as they then tell no like from a dislike."""
+    """The mean rating, or None if all are equal, as they then tell no like from a dislike."""
     return None if np.ptp(ratings) == 0 else float(ratings.mean())
-
-
-def mean_rating_in(train: Any) -> float | None:
-    """`mean_of` the table's column with a usual name for ratings, or None if it has none."""
-    table = Table(train)
-    column = find_column(table.labels, "rating")
-    return None if column is None else mean_of(read_target(table.column(column), table.n_rows))
 
 
 class Timeline(NamedTuple):
@@ -85,27 +64,29 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, log: Log, vocabulary: np.ndarray) -> "Timeline":
         """With item codes in `vocabulary`. Rows with the same user, item and time count once."""
-        times = log.times
         oldest_first: slice | np.ndarray = slice(None)
-        if times is not None and (times[:-1] > times[1:]).any():
-            oldest_first = np.argsort(times)
+        if log.times is not None and (log.times[:-1] > log.times[1:]).any():
+            oldest_first = np.argsort(log.times)
+        users = replace(log.users, codes=log.users.codes[oldest_first])
         items = log.items.codes_in(vocabulary).view(np.uint32)[oldest_first]
+        times = None if log.times is None else log.times[oldest_first]
         counts = np.ones(len(items), np.float32)
         if log.counts is not None:
             counts[:] = log.counts[oldest_first]
 
-        starts, events = grouped(Ids(log.users.vocabulary, log.users.codes[oldest_first], "user"))
-        users_items = items[events]
-        previous = previous_entries(starts, users_items)
-        entries = np.flatnonzero(previous >= 0)
-        repeats, originals = events[entries], events[previous[entries]]
+        starts, positions = grouped(users)
+        items_by_user = items[positions]
+        previous = previous_entries(starts, items_by_user)
+        repeat_entries = np.flatnonzero(previous >= 0)
+        repeats = positions[repeat_entries]
         is_first = np.ones(len(items), bool)
         is_first[repeats] = False
         if times is not None:
-            times = times[oldest_first]
-            counts[repeats[times[repeats] == times[originals]]] = 0
-        by_user = Rows(starts, users_items, counts[events])
-        return cls(items, times, counts, is_first, by_user, positions=events)
+            originals = positions[previous[repeat_entries]]
+            is_copy = times[repeats] == times[originals]
+            counts[repeats[is_copy]] = 0
+        by_user = Rows(starts, items_by_user, counts[positions])
+        return cls(items, times, counts, is_first, by_user, positions)
 
     def events_of(self, users: np.ndarray, until: np.ndarray | None = None) -> Rows:
         """These users' rows, with an entry for each event up to their moment. User −1 has none."""
@@ -114,7 +95,8 @@ class Timeline(NamedTuple):
         events = Rows(starts, self.by_user.columns[entries], self.by_user.values[entries])
         if until is None or self.times is None:
             return events
-        return kept(events, self.times[self.positions[entries]] <= until.repeat(lengths(events)))
+        times = self.times[self.positions[entries]]
+        return kept(events, times <= until.repeat(lengths(events)))
 
     def last_times(self, users: np.ndarray) -> np.ndarray:
         """The time of each user's last event, or NaN for user −1."""

@@ -1,6 +1,5 @@
 """What is being judged: tables of lists, and models, also inside Pipelines and searches."""
 
-from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -48,22 +47,23 @@ class ListModel(Protocol):
         """The columns `user` and `item` of the lists for these sorted raw ids, best first."""
 
 
-class Entrant(NamedTuple):
+class ModelUnderTest(NamedTuple):
     """A model, with the test rows as they reach it."""
 
     model: ListModel
-    steps: list[Pipeline]  # that come before it
+    steps: list[Pipeline]  # the transformers that come before it
     test: Log
 
     @classmethod
-    def of(cls, estimator: Any, X: Any) -> "Entrant":
+    def of(cls, estimator: Any, X: Any) -> "ModelUnderTest":
         """From a `Recommender`, or any nest of Pipelines and searches that ends in one."""
         steps = []
         while not hasattr(estimator, "_list_model"):
             if isinstance(estimator, FrozenEstimator):
                 estimator = estimator.estimator
             elif isinstance(estimator, Pipeline):
-                steps += [estimator[:-1]] if len(estimator) > 1 else []
+                if len(estimator) > 1:
+                    steps.append(estimator[:-1])
                 estimator = estimator[-1]
             elif hasattr(estimator, "best_estimator_"):
                 estimator = estimator.best_estimator_
@@ -92,25 +92,11 @@ def transformed(X: Any, steps: list[Pipeline]) -> Any:
     return X
 
 
-def name_each(given: Any) -> dict[Hashable, Any]:
-    """The models and tables that were given, by the names of their rows in the report."""
-    if not isinstance(given, Mapping):
-        return {"model": given}
-    if not given:
-        raise ValueError("The dict of models and lists is empty.")
-    return dict(given)
-
-
-def is_model(given: Any) -> bool:
-    """Whether this is an estimator of any library, and so not a table."""
-    return hasattr(type(given), "fit")
-
-
-def require_same_ids(entrants: list[Entrant], X: Any, has_tables: bool) -> None:
+def require_same_ids(models: list[ModelUnderTest], X: Any, has_tables: bool) -> None:
     """Raise if a Pipeline renames ids, so that its lists would not match those beside it."""
-    if not any(entrant.steps for entrant in entrants):
+    if not any(model.steps for model in models):
         return
-    first, *others = (entrant.test for entrant in entrants)
+    first, *others = (model.test for model in models)
     are_same = all(
         np.array_equal(first.users.raw, other.users.raw)
         and np.array_equal(first.items.raw, other.items.raw)
@@ -128,5 +114,6 @@ def require_same_ids(entrants: list[Entrant], X: Any, has_tables: bool) -> None:
 
 
 def _is_a_column(ids: Ids, table: Table) -> bool:
+    """Whether some column of the table holds exactly these ids."""
     given = pd.Index(ids.raw, dtype=object)
     return any(given.equals(pd.Index(table.column(at), dtype=object)) for at in range(table.width))

@@ -1,22 +1,23 @@
 """The report on lists from any library, beside simple baselines."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from skcf._input.columns import Column
+from skcf._input.columns import Column, find_column
 from skcf._input.ids import refuse_guests
+from skcf._input.layout import Layout, usual_time_column
 from skcf._input.table import Table
 from skcf._input.target import read_target
 from skcf._utils.checks import check_count, check_flag, naming
 from skcf.metrics._baselines import baseline_lists
 from skcf.metrics._lists import ListTable, require_table
-from skcf.metrics._log import Log, Training, find_layout, mean_rating_in, read_log
-from skcf.metrics._models import Entrant, is_model, name_each, require_same_ids, transformed
+from skcf.metrics._log import Log, Training, mean_of, read_log
+from skcf.metrics._models import ModelUnderTest, require_same_ids, transformed
 from skcf.metrics._summary import Results
-from skcf.metrics._truth import Options, TestRatings, read_truth
+from skcf.metrics._truth import Options, read_truth
 
 
 def evaluate_lists(
@@ -95,52 +96,67 @@ def evaluate_lists(
     >>> evaluate_lists(lists, [(2, "b")], k=2).loc["known", 2]["mrr"].to_dict()
     {'skcf': 1.0, 'by hand': 0.5, 'popular': 0.5}
     """
-    ks = sorted({check_count("k", x) for x in (k if np.iterable(k) else [k])})
+    ks = sorted({check_count("k", length) for length in (k if np.iterable(k) else [k])})
     if not ks:
         raise ValueError("k must hold at least one length.")
     per_user = check_flag("per_user", per_user)
     settings = Options.read(threshold, options)
-    given = name_each(model)
-    entrants = {name: Entrant.of(x, X) for name, x in given.items() if is_model(x)}
-    tables = {name: x for name, x in given.items() if name not in entrants}
-    for table in tables.values():
-        require_table(table)
-    require_same_ids(list(entrants.values()), X, has_tables=bool(tables))
-    if not entrants and not settings.steering.is_plain:
-        raise ValueError("boost, groups and novelty steer a Recommender. A table stays as it is.")
+    given = model if isinstance(model, Mapping) else {"model": model}
+    models, tables = _models_and_tables(given, X)
 
-    columns = user_col, item_col, time_col
-    if not entrants:
-        training, test = _read_without_model(train, X, columns)
-        uses_times = training.log.times is not None
-    elif any(column is not None for column in columns):
-        raise ValueError("user_col, item_col and time_col are the Recommender's own. Omit them.")
-    else:
-        reader = _first_with_times(list(entrants.values()))
+    if models:
+        if any(column is not None for column in (user_col, item_col, time_col)):
+            raise ValueError(
+                "user_col, item_col and time_col are the Recommender's own. Omit them."
+            )
+        with_times = [tested for tested in models.values() if tested.model.uses_times]
+        reader = with_times[0] if with_times else next(iter(models.values()))
         training, test = _training_of(reader, train), reader.test
         uses_times = reader.model.uses_times
-    ratings = None
+    elif settings.steering.is_plain:
+        training, test = _read_without_model(train, X, user_col, item_col, time_col)
+        uses_times = training.log.times is not None
+    else:
+        raise ValueError("boost, groups and novelty steer a Recommender. A table stays as it is.")
+    ratings = mean_rating = None
     if y is not None:
-        mean = _mean_rating(entrants.values(), train) if threshold is None else None
-        ratings = TestRatings(read_target(y, len(test.users.codes)), mean)
-    truth = read_truth(training, test, ratings, settings, uses_times)
+        mean_rating = _mean_rating(models.values(), train) if threshold is None else None
+        ratings = read_target(y, len(test.users.codes))
+    truth = read_truth(training, test, ratings, mean_rating, settings, uses_times)
 
-    baselines = baseline_lists(truth, ks[-1])
+    baselines = baseline_lists(truth, max(ks))
     if taken := given.keys() & baselines.keys():
         raise ValueError(f"The name {taken.pop()!r} is that of a baseline. Choose another.")
     lists = {}
     for name, table in tables.items():  # first, so that a bad one fails before any slow list
         with naming(f"the lists {name!r}" if len(given) > 1 else "the lists"):
-            lists[name] = ListTable.read(table, training.layout).top(truth, ks[-1])
-    for name, entrant in entrants.items():
-        lists[name] = entrant.top(truth, ks[-1], settings.steering)
+            lists[name] = ListTable.read(table, training.layout).top(truth, max(ks))
+    for name, tested in models.items():
+        lists[name] = tested.top(truth, max(ks), settings.steering)
 
     in_order: dict[Hashable, np.ndarray] = {name: lists[name] for name in given}
     results = Results(in_order | baselines, ks, truth, training)
     return results.by_user() if per_user else results.means()
 
 
-def _read_without_model(train: Any, X: Any, columns: tuple[Any, Any, Any]) -> tuple[Training, Log]:
+def _models_and_tables(given: Mapping, X: Any) -> tuple[dict[Any, ModelUnderTest], dict[Any, Any]]:
+    """Sort what is being judged into models and tables of lists, each under its name."""
+    if not given:
+        raise ValueError("The dict of models and lists is empty.")
+    models, tables = {}, {}
+    for name, value in given.items():
+        if hasattr(type(value), "fit"):  # A table itself may have a column of that name.
+            models[name] = ModelUnderTest.of(value, X)
+        else:
+            require_table(value)
+            tables[name] = value
+    require_same_ids(list(models.values()), X, has_tables=bool(tables))
+    return models, tables
+
+
+def _read_without_model(
+    train: Any, X: Any, user_col: Any, item_col: Any, time_col: Any
+) -> tuple[Training, Log]:
     """The training and the test rows, whose columns are found as `Recommender.fit` would."""
     if train is None:
         raise ValueError(
@@ -148,7 +164,10 @@ def _read_without_model(train: Any, X: Any, columns: tuple[Any, Any, Any]) -> tu
             "They say what each user has seen, and make the baselines."
         )
     with naming("train"):
-        layout = find_layout(Table(train), *columns)
+        table = Table(train)
+        if time_col is None:
+            time_col = usual_time_column(table, (), user_col, item_col)
+        layout = Layout.find(table, user_col, item_col, None if time_col is False else time_col)
         log = read_log(train, layout)
         refuse_guests(log.users)
     with naming("X"):
@@ -156,26 +175,25 @@ def _read_without_model(train: Any, X: Any, columns: tuple[Any, Any, Any]) -> tu
     return Training(log, layout, log.items.vocabulary), test
 
 
-def _first_with_times(entrants: list[Entrant]) -> Entrant:
-    """The first model that uses times, or else the first of all."""
-    return next((entrant for entrant in entrants if entrant.model.uses_times), entrants[0])
-
-
-def _training_of(entrant: Entrant, train: Any) -> Training:
+def _training_of(tested: ModelUnderTest, train: Any) -> Training:
     """The model's own training rows, or else `train` as that model would read it."""
-    own = entrant.model.training()
+    own = tested.model.training()
     if train is None:
         return own
     with naming("train"):
-        log = entrant.model.read(transformed(train, entrant.steps))
+        log = tested.model.read(transformed(train, tested.steps))
         refuse_guests(log.users)
     return own._replace(log=log, catalogue=np.union1d(own.catalogue, log.items.vocabulary))
 
 
-def _mean_rating(entrants: Iterable[Entrant], train: Any) -> float | None:
-    """That of the first model with ratings, or else of any ratings in `train`."""
-    for entrant in entrants:
-        if (mean := entrant.model.mean_rating) is not None:
+def _mean_rating(models: Iterable[ModelUnderTest], train: Any) -> float | None:
+    """The mean training rating of the first model that has one, or else of a column in `train`."""
+    for tested in models:
+        if (mean := tested.model.mean_rating) is not None:
             return mean
+    if train is None:
+        return None
     with naming("train"):
-        return None if train is None else mean_rating_in(train)
+        table = Table(train)
+        column = find_column(table.labels, "rating")
+        return None if column is None else mean_of(read_target(table.column(column), table.n_rows))

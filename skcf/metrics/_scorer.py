@@ -11,9 +11,9 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from skcf._base.cold_start import SIZEABLE_BATCH, ColdStartWarning
 from skcf._input.target import read_target, read_weights
 from skcf._utils.checks import check_count, check_option
-from skcf.metrics._models import Entrant, ListModel
+from skcf.metrics._models import ListModel, ModelUnderTest
 from skcf.metrics._scores import METRICS, list_scores
-from skcf.metrics._truth import Options, TestRatings, Truth, read_truth
+from skcf.metrics._truth import Options, Truth, read_truth
 
 
 def ranking_scorer(
@@ -62,22 +62,22 @@ class _RankingScorer:
     options: Options
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        entrant = Entrant.of(estimator, X)
-        model, test = entrant.model, entrant.test
-        n_rows = len(test.users.codes)
-        rows: slice | np.ndarray = slice(None)
-        if (weights := read_weights(sample_weight, n_rows)) is not None:
+        tested = ModelUnderTest.of(estimator, X)
+        model, test = tested.model, tested.test
+        weights = read_weights(sample_weight, len(test.users.codes))
+        ratings = None if y is None else read_target(y, len(test.users.codes))
+        if weights is not None:  # Rows of weight 0 are left out. Other weights play no part.
             rows = np.flatnonzero(weights)
             test = test.select(rows)
-        ratings = (
-            None if y is None else TestRatings(read_target(y, n_rows)[rows], model.mean_rating)
-        )
+            ratings = None if ratings is None else ratings[rows]
 
-        truth = read_truth(model.training(), test, ratings, self.options, model.uses_times)
+        truth = read_truth(
+            model.training(), test, ratings, model.mean_rating, self.options, model.uses_times
+        )
         if len(truth.users) == 0:
             return np.nan
         _warn_if_mostly_new(model, truth)
-        lists = entrant.top(truth, self.k, self.options.steering)
+        lists = tested.top(truth, self.k, self.options.steering)
         return float(list_scores(lists, truth.relevant, self.k)[self.metric].mean())
 
     def get_metadata_routing(self) -> MetadataRequest:

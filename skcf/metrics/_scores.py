@@ -11,11 +11,12 @@ METRICS = "ndcg", "precision", "recall", "map", "mrr", "hit_rate"
 
 def list_scores(lists: np.ndarray, relevant: Rows, k: int) -> dict[str, np.ndarray]:
     """Each of `METRICS` at `k`, for a row of listed items and of relevant items for each user."""
-    n_users, n_relevant = len(lists), lengths(relevant)
+    n_users = len(lists)
+    n_relevant = lengths(relevant)
     lists = lists[:, :k]
     hits = np.flatnonzero(holds_entries(relevant, as_rows(lists)))
     users, places = np.unravel_index(hits, lists.shape)
-    ranks = places + 1
+    ranks = places + 1  # of the hits, user by user
 
     def by_user(gains: np.ndarray) -> np.ndarray:
         """The sum over each user's hits."""
@@ -31,7 +32,7 @@ def list_scores(lists: np.ndarray, relevant: Rows, k: int) -> dict[str, np.ndarr
         "precision": n_hits / k,
         "recall": n_hits / n_relevant,
         "map": by_user(hits_so_far / ranks) / most_hits,
-        "mrr": by_user((hits_so_far == 1) / ranks),
+        "mrr": by_user(np.where(hits_so_far == 1, 1 / ranks, 0)),
         "hit_rate": (n_hits > 0).astype(np.float64),
     }
 

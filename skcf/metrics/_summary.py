@@ -35,12 +35,12 @@ class Results(NamedTuple):
 
     def means(self) -> pd.DataFrame:
         """A row for each group of users, length and kind of list."""
-        figures, is_known = self._figures(), self.truth.codes >= 0
+        figures = self._figures()
+        is_known = self.truth.codes >= 0
         groups = {"all": self._rows(slice(None), figures)}
         for name, is_member in ("known", is_known), ("new", ~is_known):
             if is_member.any():
-                is_everyone = is_member.all()
-                groups[name] = groups["all"] if is_everyone else self._rows(is_member, figures)
+                groups[name] = groups["all"] if is_member.all() else self._rows(is_member, figures)
         rows = [row for group in groups.values() for row in group]
         return pd.DataFrame(rows, _index(users=list(groups), k=self.ks, lists=list(self.lists)))
 
@@ -54,26 +54,27 @@ class Results(NamedTuple):
         for (k, name), figures in all_figures.items():
             estimates = {metric: _estimate(values[members]) for metric, values in figures.items()}
             counts = self._item_counts(self.lists[name][members, :k])
-            gains = figures["ndcg"][members] - all_figures[k, first_name]["ndcg"][members]
-            row: dict[str, float] = {"n_users": len(gains)}
+            differences = (figures["ndcg"] - all_figures[k, first_name]["ndcg"])[members]
+            row: dict[str, float] = {"n_users": len(differences)}
             row |= {metric: mean for metric, (mean, _) in estimates.items()}
             row["coverage"] = np.mean(counts[catalogue] > 0)
             row |= {f"{metric}_se": error for metric, (_, error) in estimates.items()}
-            row["ndcg_diff"], row["ndcg_diff_se"] = _estimate(gains)
+            row["ndcg_diff"], row["ndcg_diff_se"] = _estimate(differences)
             rows.append(row)
         return rows
 
     def _figures(self) -> dict[tuple[int, Hashable], Figures]:
         """The six scores and the novelty, for each length and kind of list."""
-        timeline, n_users = self.truth.timeline, len(self.training.log.users.vocabulary)
+        timeline = self.truth.timeline
+        n_users = len(self.training.log.users.vocabulary)
         users_of_item = self._item_counts(timeline.items[timeline.is_first])
-        surprises = -np.log2(np.maximum(users_of_item, 1) / n_users)
-        surprises[self.truth.empty_place] = 0
+        novelties = -np.log2(np.maximum(users_of_item, 1) / n_users)
+        novelties[self.truth.empty_place] = 0
         found = {}
         for k in self.ks:
             for name, lists in self.lists.items():
                 found[k, name] = list_scores(lists, self.truth.relevant, k)
-                found[k, name]["novelty"] = self._mean_of_listed(surprises, lists[:, :k])
+                found[k, name]["novelty"] = self._mean_of_listed(novelties, lists[:, :k])
         return found
 
     def _mean_of_listed(self, by_item: np.ndarray, lists: np.ndarray) -> np.ndarray:
@@ -83,11 +84,12 @@ class Results(NamedTuple):
         return np.einsum("up->u", by_item[lists]) / np.where(sizes > 0, sizes, np.nan)
 
     def _item_counts(self, codes: np.ndarray) -> np.ndarray:
+        """How often each item's code occurs, then `outside_item` and `empty_place`."""
         return count_codes(codes.ravel(), self.truth.empty_place + 1)
 
 
 def _estimate(values: np.ndarray) -> tuple[float, float]:
-    """The mean of those that are not NaN, and its standard error."""
+    """The mean of the values that are not NaN, and its standard error."""
     values = values[~np.isnan(values)]
     mean = values.mean() if len(values) else np.nan
     error = values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan

@@ -48,13 +48,6 @@ class Options(NamedTuple):
         return options
 
 
-class TestRatings(NamedTuple):
-    """The ratings of the test rows, and the mean that a like exceeds if training has one."""
-
-    values: np.ndarray
-    training_mean: float | None
-
-
 class Truth(NamedTuple):
     """What lists are judged against. Each `Rows` has a row for each of the `users`."""
 
@@ -80,25 +73,32 @@ class Truth(NamedTuple):
 
 
 def read_truth(
-    training: Training, test: Log, ratings: TestRatings | None, options: Options, uses_times: bool
+    training: Training,
+    test: Log,
+    ratings: np.ndarray | None,
+    training_mean: float | None,
+    options: Options,
+    uses_times: bool,
 ) -> Truth:
     """The users to judge, with the items that are relevant to each and their lists' moments.
 
+    `ratings` are those of the test rows, and `training_mean` is any mean training rating.
     Test pairs that the options rule out are left out, as no list could hold them.
     """
-    log = training.log
-    test.users.check_type(log.users.vocabulary, "The training rows have")
-    test.items.check_type(log.items.vocabulary, "The training rows have")
+    known_users = training.log.users.vocabulary
+    test.users.check_type(known_users, "The training rows have")
+    test.items.check_type(training.log.items.vocabulary, "The training rows have")
     items = test.items.added_to(np.sort(training.catalogue, kind="stable"))
     users = Ids.each(test.users.vocabulary, "user")
-    codes = users.codes_in(log.users.vocabulary)
-    timeline = Timeline.of(log, items)
+    codes = users.codes_in(known_users)
+    timeline = Timeline.of(training.log, items)
     seen = timeline.events_of(codes)
 
-    given = options.candidates, options.exclude, options.exclude_seen
-    filters = Filters.read(*given, training.layout, log.users.vocabulary)
+    filters = Filters.read(
+        options.candidates, options.exclude, options.exclude_seen, training.layout, known_users
+    )
     choice = filters.choice(users, lambda ids: ids.codes_in(items), len(items))
-    liked = _liked_items(test, ratings, items, options.threshold)
+    liked = _liked_items(test, ratings, items, options.threshold, training_mean)
     is_relevant = choice.allows(liked)
     if options.exclude_seen:
         is_relevant &= ~holds_entries(seen, liked)
@@ -124,7 +124,7 @@ def read_truth(
         codes=codes[judged],
         items=items,
         relevant=select_rows(relevant, judged),
-        seen=seen if is_judged.all() else select_rows(seen, judged),
+        seen=select_rows(seen, judged),
         filters=filters,
         choice=choice.of(judged),
         moments=moments,
@@ -146,23 +146,25 @@ def _warn_of_nobody(were_all_seen: bool) -> None:
 
 
 def _liked_items(
-    test: Log, ratings: TestRatings | None, items: np.ndarray, threshold: float | None
+    test: Log,
+    ratings: np.ndarray | None,
+    items: np.ndarray,
+    threshold: float | None,
+    training_mean: float | None,
 ) -> Rows:
     """Each test user's distinct liked items. Of a repeated pair, the latest rating counts."""
-    if ratings is None:
-        if threshold is not None:
-            raise ValueError("threshold needs the test ratings, as y.")
+    if ratings is not None:
+        pairs = Ratings.build(test.users, test.items, ratings, times=test.times)
+    elif threshold is None:
         pairs = Ratings.build(test.users, test.items, np.ones(len(test.users.codes)))
-        mean_rating = None
     else:
-        pairs = Ratings.build(test.users, test.items, ratings.values, times=test.times)
-        has_training_mean = ratings.training_mean is not None
-        mean_rating = ratings.training_mean if has_training_mean else mean_of(pairs.values)
+        raise ValueError("threshold needs the test ratings, as y.")
 
+    mean = mean_of(pairs.values) if training_mean is None else training_mean
     if threshold is not None:
         is_liked = pairs.values >= threshold
-    elif mean_rating is not None:
-        is_liked = pairs.values > mean_rating
+    elif ratings is not None and mean is not None:
+        is_liked = pairs.values > mean
     else:
         is_liked = np.ones(len(pairs), bool)
     if not is_liked.any():
@@ -173,7 +175,7 @@ def _liked_items(
 
 def _moments(at: Any, test: Log, timeline: Timeline, codes: np.ndarray) -> np.ndarray:
     """The moment of each test user's list. `codes` are those users' among the `timeline`."""
-    if test.times is not None:
+    if test.times is not None:  # By default, it is the time of their first test row.
         default = np.full(len(codes), np.inf)
         np.minimum.at(default, test.users.codes, test.times)
     elif at is None or timeline.times is None:
