@@ -48,7 +48,10 @@ def _growth(times: np.ndarray) -> np.ndarray:
 
     That ranks items as if older events faded, and no score ever has to be lowered.
     """
-    n_earlier = np.searchsorted(times, times).astype(np.float32)
+    # This is `searchsorted(times, times)`, several times faster: equal times get equal counts.
+    n_earlier = np.arange(len(times), dtype=np.float32)
+    n_earlier[1:][times[1:] == times[:-1]] = 0
+    np.maximum.accumulate(n_earlier, out=n_earlier)
     return np.exp2(n_earlier / (_HALF_LIFE * len(times)))
 
 

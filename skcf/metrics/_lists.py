@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sized
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,73 +19,58 @@ _EXPECTED = "A table of lists has one row for each listed item: `user`, `item` a
 _RANK_NAMES = "rank", "ranking", "rnk", "position"
 
 
-class ListTable(NamedTuple):
-    """A table of lists that has been checked."""
+def read_lists(given: Any, layout: Layout) -> tuple[Ids, Ids, np.ndarray | None]:
+    """The users, items and any ranks in a table, which may have the training `layout`'s names."""
+    if isinstance(given, Sized) and len(given) == 0:
+        return Ids.of([], "user"), Ids.of([], "item"), None
+    table = Table(given)
+    user, item = _id_columns(table, layout)
+    users = Ids.read(table.id_column(user), "user")
+    items = Ids.read(table.id_column(item), "item")
+    other_columns = {
+        name.strip().lower(): position
+        for position, name in enumerate(table.names or ())
+        if position not in (user, item)
+    }
+    for name in _RANK_NAMES:
+        if name in other_columns:
+            return users, items, _read_ranks(table.column(other_columns[name]), name)
+    if "score" in other_columns:
+        _refuse_rising_scores(table.column(other_columns["score"]), users)
+    return users, items, None
 
-    users: np.ndarray  # sorted raw ids
-    items: np.ndarray
-    starts: np.ndarray  # of each user's part of `listed`
-    listed: np.ndarray  # codes of `items`, by user and best first
 
-    @classmethod
-    def read(cls, given: Any, layout: Layout) -> "ListTable":
-        """From a caller's table, which may share the column names of the training `layout`."""
-        if isinstance(given, Sized) and len(given) == 0:
-            return cls.of(Ids.of([], "user"), Ids.of([], "item"))
-        table = Table(given)
-        user, item = _id_columns(table, layout)
-        users = Ids.read(table.id_column(user), "user")
-        items = Ids.read(table.id_column(item), "item")
-        other_columns = {
-            name.strip().lower(): position
-            for position, name in enumerate(table.names or ())
-            if position not in (user, item)
-        }
-        for name in _RANK_NAMES:
-            if name in other_columns:
-                return cls.of(users, items, _read_ranks(table.column(other_columns[name]), name))
-        if "score" in other_columns:
-            _refuse_rising_scores(table.column(other_columns["score"]), users)
-        return cls.of(users, items)
+def top_items(users: Ids, items: Ids, ranks: np.ndarray | None, truth: Truth, k: int) -> np.ndarray:
+    """A row for each judged user: the codes of their first `k` items, padded with `empty_place`.
 
-    @classmethod
-    def of(cls, users: Ids, items: Ids, ranks: np.ndarray | None = None) -> "ListTable":
-        """From a row for each listed item. Without `ranks`, each user's best comes first."""
-        starts, order = grouped(users)
-        # Most tables come in order of rank, and need no sort.
-        if ranks is not None and len(_rows_where(np.less_equal, ranks, starts, order)):
-            order = _sorted_by_rank(users, ranks)
-        listed = items.codes.view(np.uint32)[order]
-        repeats = order[previous_entries(starts, listed) >= 0]
-        if len(repeats):
-            raise ValueError(
-                f"The item {_id_in(items, repeats[0])!r} is twice in the list of the user "
-                f"{_id_in(users, repeats[0])!r}. Each user has one list, of distinct items."
-            )
-        return cls(users.vocabulary, items.vocabulary, starts, listed)
+    The columns have a row for each listed item. Without `ranks`, each user's best comes first.
+    """
+    starts, order = _in_order_of_rank(users, ranks)
+    listed = items.codes.view(np.uint32)[order]
+    repeats = order[previous_entries(starts, listed) >= 0]
+    if len(repeats):
+        raise ValueError(
+            f"The item {_id_in(items, repeats[0])!r} is twice in the list of the user "
+            f"{_id_in(users, repeats[0])!r}. Each user has one list, of distinct items."
+        )
+    users.check_type(truth.users, "The test rows have")
+    items.check_type(truth.items, "The test rows have")
+    codes = Ids.each(items.vocabulary, "item").codes_in(truth.items)
+    codes = np.where(codes < 0, truth.outside_item, codes).astype(np.uint32)
 
-    def top(self, truth: Truth, k: int) -> np.ndarray:
-        """Each judged user's first `k` items, in the codes of `truth`. `empty_place` pads them."""
-        users, items = Ids.each(self.users, "user"), Ids.each(self.items, "item")
-        users.check_type(truth.users, "The test rows have")
-        items.check_type(truth.items, "The test rows have")
-        codes = items.codes_in(truth.items)
-        codes = np.where(codes < 0, truth.outside_item, codes).astype(np.uint32)
-
-        rows = Ids.each(truth.users, "user").rows_in(users)
-        if len(self.users) and len(rows) and (rows < 0).all():
-            message = (
-                "None of the judged users has a list in this table, so it scores 0. If its ids are "
-                "another library's row numbers, map them back to those of the test rows."
-            )
-            warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
-        starts = self.starts[rows]
-        sizes = np.where(rows < 0, 0, self.starts[rows + 1] - starts)
-        places = np.arange(min(k, sizes.max(initial=0)))
-        # A short list first runs on into the next, whose items the padding then replaces.
-        listed = codes[self.listed.take(starts[:, None] + places, mode="clip")]
-        listed[places >= sizes[:, None]] = truth.empty_place
-        return listed
+    rows = Ids.each(truth.users, "user").rows_in(Ids.each(users.vocabulary, "user"))
+    if len(listed) and len(rows) and (rows < 0).all():
+        message = (
+            "None of the judged users has a list in this table, so it scores 0. If its ids are "
+            "another library's row numbers, map them back to those of the test rows."
+        )
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+    sizes = np.where(rows < 0, 0, starts[rows + 1] - starts[rows])
+    places = np.arange(min(k, sizes.max(initial=0)))
+    # A short list first runs on into the next, whose items the padding then replaces.
+    top = codes[listed.take(starts[rows, None] + places, mode="clip")]
+    top[places >= sizes[:, None]] = truth.empty_place
+    return top
 
 
 def require_table(given: Any) -> None:
@@ -140,8 +125,11 @@ def _refuse_rising_scores(column: Any, users: Ids) -> None:
         )
 
 
-def _sorted_by_rank(users: Ids, ranks: np.ndarray) -> np.ndarray:
-    """The row numbers in order of user, then rank."""
+def _in_order_of_rank(users: Ids, ranks: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Where each user's list starts, and the row numbers in order of user, then any rank."""
+    starts, order = grouped(users)
+    if ranks is None or len(_rows_where(np.less_equal, ranks, starts, order)) == 0:
+        return starts, order  # Most tables need no sort.
     by_rank = np.argsort(ranks)
     starts, by_user = grouped(Ids(users.vocabulary, users.codes[by_rank], "user"))
     order = by_rank[by_user]
@@ -151,7 +139,7 @@ def _sorted_by_rank(users: Ids, ranks: np.ndarray) -> np.ndarray:
             f"The rank {ranks[ties[0]]:g} is twice in the list of the user "
             f"{_id_in(users, ties[0])!r}. Each user has one list, whose ranks differ."
         )
-    return order
+    return starts, order
 
 
 def _rows_where(

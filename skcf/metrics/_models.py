@@ -11,7 +11,7 @@ from skcf._data.choice import Filters
 from skcf._data.steering import Steering
 from skcf._input.ids import Ids
 from skcf._input.table import Table
-from skcf.metrics._lists import ListTable
+from skcf.metrics._lists import top_items
 from skcf.metrics._log import Log, Training
 from skcf.metrics._truth import Truth
 
@@ -80,10 +80,10 @@ class ModelUnderTest(NamedTuple):
         return cls(model, steps, model.read(X))
 
     def top(self, truth: Truth, k: int, steering: Steering) -> np.ndarray:
-        """The model's list for each judged user, as `ListTable.top` gives it."""
+        """The model's list for each judged user, as `top_items` gives it."""
         columns = self.model.lists(truth.users, k, truth.filters, steering, truth.moments)
         users, items = Ids.read(columns["user"], "user"), Ids.read(columns["item"], "item")
-        return ListTable.of(users, items).top(truth, k)
+        return top_items(users, items, ranks=None, truth=truth, k=k)
 
 
 def transformed(X: Any, steps: list[Pipeline]) -> Any:

@@ -13,7 +13,7 @@ from skcf._input.table import Table
 from skcf._input.target import read_target
 from skcf._utils.checks import check_count, check_flag, naming
 from skcf.metrics._baselines import baseline_lists
-from skcf.metrics._lists import ListTable, require_table
+from skcf.metrics._lists import read_lists, require_table, top_items
 from skcf.metrics._log import Log, Training, mean_of, read_log
 from skcf.metrics._models import ModelUnderTest, require_same_ids, transformed
 from skcf.metrics._summary import Results
@@ -130,7 +130,8 @@ def evaluate_lists(
     lists = {}
     for name, table in tables.items():  # first, so that a bad one fails before any slow list
         with naming(f"the lists {name!r}" if len(given) > 1 else "the lists"):
-            lists[name] = ListTable.read(table, training.layout).top(truth, max(ks))
+            users, items, ranks = read_lists(table, training.layout)
+            lists[name] = top_items(users, items, ranks, truth, max(ks))
     for name, tested in models.items():
         lists[name] = tested.top(truth, max(ks), settings.steering)
 
