@@ -143,21 +143,25 @@ class Ratings(Record):
     def subset(self, entries: np.ndarray) -> "Ratings":
         """The ratings at these rising entries, on the range of the whole."""
         user_counts = np.diff(np.searchsorted(entries, self.starts))
-        return self._select(entries, user_counts, rating_range=(self.low, self.high))
+        item_counts = count_codes(self.item_codes[entries], len(self.items))
+        return self._select(entries, (user_counts, item_counts), (self.low, self.high))
 
     def without(self, entries: np.ndarray) -> "Ratings":
         """All ratings but those at these distinct entries, on their own range."""
         is_kept = np.ones(len(self), bool)
         is_kept[entries] = False
-        n_removed = np.bincount(self.user_codes(entries), minlength=len(self.users))
-        return self._select(is_kept, self.user_counts - n_removed, rating_range=None)
+        users, items = self.user_codes(entries), self.item_codes[entries]
+        user_counts = self.user_counts - np.bincount(users, minlength=self.shape[0])
+        item_counts = self.item_counts - count_codes(items, self.shape[1])
+        return self._select(is_kept, (user_counts, item_counts), rating_range=None)
 
     def _select(
-        self, chosen: np.ndarray, user_counts: np.ndarray, rating_range: tuple[float, float] | None
+        self, chosen: np.ndarray, counts: Sides, rating_range: tuple[float, float] | None
     ) -> "Ratings":
-        """The `chosen` ratings, of which each user has `user_counts`. Ids with none are dropped."""
+        """The `chosen` ratings, given how many each user and item has. Ids with none go."""
         codes, values = self.item_codes[chosen], self.values[chosen]
-        is_rated = count_codes(codes, len(self.items)) > 0
+        user_counts, item_counts = counts
+        is_rated = item_counts > 0
         if not is_rated.all():
             codes = (np.cumsum(is_rated, dtype=np.uint32) - 1).take(codes)
         low, high = rating_range or _range_of(values)
