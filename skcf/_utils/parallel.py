@@ -196,7 +196,8 @@ class Workers:
     def threads(self) -> Iterator[Run]:
         """Local threads for the many short steps of a fit, which write to shared arrays.
 
-        joblib polls for results every 10 ms, which is longer than most such steps take.
+        joblib polls for results every 10 ms, which is longer than most such steps take. Each thread
+        drains one queue, as a future for each task makes a small fit up to twice as slow.
         """
         count = joblib.cpu_count() if self.on_cluster else self.count
         pool = ThreadPoolExecutor(count)
