@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcf._kernels.compile import inlined_step, kernel
+from skcf._kernels.compile import inlined_step, kernel, step
 from skcf._kernels.rows import Rows, row_of
 
 
@@ -88,22 +88,24 @@ def replay_chart(
     """
     n_replayed = n_leaders = 0
     size = out.shape[1]
-    for turn, user in enumerate(replay.users):
+    for turn in range(len(replay.users)):
         for event in range(n_replayed, replay.n_events[turn]):
             if replay.gains[event] > 0:
                 keys.scores[replay.items[event]] += replay.gains[event]
                 n_leaders = _offer(leaders, n_leaders, replay.items[event], keys)
         n_replayed = replay.n_events[turn]
 
+        user = replay.users[turn]
         for item in row_of(own.seen, user)[0]:
             skipped_by[item] = user
-        for item in row_of(own.excluded, user)[0]:
-            skipped_by[item] = user
+        if len(own.excluded.columns):
+            for item in row_of(own.excluded, user)[0]:
+                skipped_by[item] = user
         favourites, counts = row_of(own.favourites, user)
         length = 0
-        for entry, item in enumerate(favourites):
-            keys.counts[item] += counts[entry]
-            length = _offer(top, length, item, keys)
+        for entry in range(len(favourites)):
+            keys.counts[favourites[entry]] += counts[entry]
+            length = _offer(top, length, favourites[entry], keys)
 
         if len(own.candidates.starts) > 1:
             candidates = row_of(own.candidates, user)[0]
@@ -126,7 +128,7 @@ def replay_chart(
             keys.counts[item] = 0
 
 
-@inlined_step
+@step
 def _offer_each(
     top: Top, length: int, items: Iterable[int], keys: Keys, skipped_by: np.ndarray, user: int
 ) -> int:

@@ -124,7 +124,7 @@ def read_truth(
         codes=codes[judged],
         items=items,
         relevant=select_rows(relevant, judged),
-        seen=select_rows(seen, judged),
+        seen=seen if is_judged.all() else select_rows(seen, judged),
         filters=filters,
         choice=choice.of(judged),
         moments=moments,
