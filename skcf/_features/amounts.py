@@ -73,7 +73,7 @@ def read_amounts(name: str, texts: list[str], unit: str, has_decimals: bool) -> 
         return {text: float(number.replace(",", "")) for text, number in numbers.items()}
     raise ValueError(
         f"The feature {name!r} has amounts, such as {texts[:3]}, that are not all plain English "
-        f"numbers in one unit. If they are names, convert it with astype('category'). "
+        "numbers in one unit. If they are names, convert it with astype('category'). "
         f"{_advice(name, texts, numbers)}\n"
     )
 

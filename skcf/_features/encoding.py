@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
-from sklearn.preprocessing import QuantileTransformer, StandardScaler, normalize
+from sklearn.preprocessing import StandardScaler, normalize
 
 from skcf._features.columns import Numbers, Tags
 from skcf._features.table import Features
@@ -19,7 +19,7 @@ from skcf._input.ids import require_vocabulary
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
-_DEGREE = 5  # enough for an effect that rises and falls twice, such as that of age
+_DEGREE = 5  # enough for an effect that rises and falls twice
 _N_QUANTILES = 64  # far finer than a curve of that degree can bend
 _FEWEST_USES = 5  # A rarer tag has too few ids to learn a variance of its own from.
 _FAR_OUT = 5  # Embeddings are clipped at so many standard deviations, to tame outliers.
@@ -49,15 +49,13 @@ class Curve(Record):
     @classmethod
     def learn(cls, column: int, values: np.ndarray) -> "Curve":
         filled = values[~np.isnan(values)].astype(np.float64)
-        has_gaps = len(filled) < len(values)
-        distinct = np.unique(filled) if len(filled) else np.zeros(1)
-        if len(distinct) <= 2:  # A flag spans the whole range, however rare it is.
-            return cls(column, distinct, np.linspace(0, 1, len(distinct)), has_gaps)
-        ranker = QuantileTransformer(n_quantiles=min(_N_QUANTILES, len(filled)), subsample=None)
-        quantiles = ranker.fit(filled[:, None]).quantiles_[:, 0]
-        knots, ties = np.unique(quantiles, return_inverse=True)
-        mean_ranks = np.bincount(ties, ranker.references_) / np.bincount(ties)
-        return cls(column, knots, mean_ranks, has_gaps)
+        if len(filled) == 0:
+            return cls(column, knots=np.zeros(1), ranks=np.zeros(1), has_gaps=True)
+        ranks = np.linspace(0, 1, min(_N_QUANTILES, len(filled)))
+        # With "nearest", a flag has two knots, and so one column.
+        knots, ties = np.unique(np.quantile(filled, ranks, method="nearest"), return_inverse=True)
+        mean_ranks = np.bincount(ties, ranks) / np.bincount(ties)
+        return cls(column, knots, mean_ranks, has_gaps=len(filled) < len(values))
 
     @property
     def degrees(self) -> range:

@@ -16,11 +16,10 @@ from scipy.optimize import nnls
 from skcf._features.encoding import Encoded, Encoding
 from skcf._features.table import Features
 from skcf._utils.checks import require_array
-from skcf._utils.parallel import blocks
 from skcf._utils.records import Record
 
 _N_FOLDS = 5  # Each fit sees most ids, and the folds share one pass over the data.
-_ARD_ROUNDS = 8  # The slopes settle long before the variances of useless columns reach 0.
+_ARD_ROUNDS = 8  # 30 rounds gain under 0.001 of new items' validation RMSE.
 _FIRST_VARIANCE = 0.03  # of a slope, beside the noise's: a feature starts out weak
 _TAG_SHRINKAGE = 3  # A rare tag's effect is shrunk as if so many more ids had a residual of 0.
 # With 50 useless columns, new items' validation RMSE rises by up to 0.002 without the first of
@@ -78,7 +77,7 @@ class FeatureMap(Record):
         kinds = [slice(0, 1), slice(1, None)] if targets.shape[1] > 1 else [slice(0, 1)]
         folds = np.random.default_rng(0).permutation(len(targets)) % _N_FOLDS
         held_out = [np.flatnonzero(folds == fold) for fold in range(_N_FOLDS)]
-        grams = [_gram(dense, targets, importance, rows) for rows in held_out]
+        grams = [_gram(dense[rows], targets[rows], importance[rows]) for rows in held_out]
 
         # The map has one part for the dense columns, and one for each feature's rare tags.
         answers = np.zeros((1 + len(rare), *targets.shape), np.float32)  # each part's, held out
@@ -129,16 +128,11 @@ class FeatureMap(Record):
         return FeatureMap(encoding, self.weights[is_kept])
 
 
-def _gram(
-    dense: np.ndarray, targets: np.ndarray, importance: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    """The weighted Gram matrix of some rows, over the dense columns and then the targets."""
-    gram = np.zeros((dense.shape[1] + targets.shape[1],) * 2)
-    for block in blocks(len(rows), cost=len(gram) // 8 + 1):  # up to 128 MB at a time
-        part = rows[block]
-        table = np.hstack([dense[part], targets[part]]) * np.sqrt(importance[part, None])
-        gram += table.T @ table
-    return gram
+def _gram(dense: np.ndarray, targets: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """The weighted Gram matrix of the dense columns and then the targets, in float64."""
+    table = np.hstack([dense, targets], dtype=np.float64)
+    table *= np.sqrt(importance[:, None])
+    return table.T @ table
 
 
 def _ard_slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float) -> np.ndarray:
@@ -150,11 +144,10 @@ def _ard_slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float
     width = len(groups)
     products = gram[:width, :width]
     moments = gram[:width, width:][:, kind]
-    target_squares = gram.diagonal()[width:][kind]
-    total = target_squares.sum()
+    total = gram.diagonal()[width:][kind].sum()  # the targets' sum of squares
     if width == 0 or total <= 0:
         return np.zeros_like(moments)
-    n_targets = total**2 / np.square(target_squares).sum()  # in effect: weak ones hardly count
+    n_targets = moments.shape[1]
     # Among many useless features some fit by chance, so each must beat chance by a margin.
     margin = 1 + _MARGIN / np.sqrt(n_targets * np.bincount(groups)[groups])
     pull = _GROUP_PULL / n_targets
@@ -184,7 +177,4 @@ def _trust(answers: np.ndarray, targets: np.ndarray, importance: np.ndarray) -> 
     moments = np.einsum("pik,ik->p", answers, targets * importance[:, None])
     jitter = 1e-6 * products.trace() + 1e-30  # A part may answer only zeros.
     root = np.linalg.cholesky(products + jitter * np.eye(len(products)))
-    trust, _ = nnls(root.T, np.linalg.solve(root, moments))
-    # Dense slopes are already shrunk as the data ask, but rare tags' shrinkage is only a guess.
-    most_trust = [1] + [3] * (len(trust) - 1)
-    return np.minimum(trust, most_trust)
+    return nnls(root.T, np.linalg.solve(root, moments))[0]
