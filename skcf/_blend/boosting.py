@@ -1,4 +1,7 @@
-"""A small gradient-boosted correction, kept as plain arrays."""
+"""A small gradient-boosted correction, kept as plain arrays.
+
+The trees are oblivious: all the nodes of one level ask the same question.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -10,36 +13,42 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run, blocks, sweep_chunks
 from skcf._utils.records import Record
 
-_DEPTH, _N_BINS = 4, 32
-_MOST_TREES, _PATIENCE = 300, 25
+# What least squares leaves is mostly noise, so the trees are small and strongly regularized.
+_DEPTH = 4
+_N_BINS = 32
 _LEARNING_RATE = 0.11
-_LEAF_SHRINKAGE = 200.0
-_FEATURE_SHARE = 0.3
-_CHECKED_SHARE = 0.2
-_ROWS_FOR_BINS = 8000
-_FEWEST_ROWS = 2000
+_LEAF_SHRINKAGE = 200.0  # an L2 penalty, in rows
+_FEATURE_SHARE = 0.3  # tried for each split
+
+_MOST_TREES = 300  # bounds the time of a fit, and of a prediction
+_PATIENCE = 25  # Boosting stops after so many trees with no gain on the validation rows.
+_VALIDATION_SHARE = 0.2
+_FEWEST_ROWS = 2000  # With fewer, a leaf has less weight than its shrinkage.
 _FEWEST_TREES = 10  # A real effect takes more to learn, and a gain by chance soon ends.
-_SECONDS_PER_CELL = 1e-9
-_SIGNIFICANCE = 2  # standard errors
+_SIGNIFICANCE = 2  # the standard errors by which the gain must exceed 0
+
+_ROWS_FOR_BINS = 8000  # 250 to a bin are enough to place its edges.
+_SECONDS_PER_CELL = 1e-9  # a rough cost, which only sizes the chunks
 
 
 class Trees(Record):
     n_features: int
     features: np.ndarray  # trees × depth
-    thresholds: np.ndarray
+    thresholds: np.ndarray  # trees × depth
     values: np.ndarray  # trees × leaves
 
     def __post_init__(self) -> None:
         require_array("tree features", self.features, np.uint16, None, None)
         n_trees, depth = self.features.shape
+        n_leaves = 2 ** min(depth, 64)  # A damaged file could declare any depth.
         require_array("thresholds", self.thresholds, np.float64, n_trees, depth)
-        require_array("leaf values", self.values, np.float64, n_trees, 2 ** min(depth, 64))
+        require_array("leaf values", self.values, np.float64, n_trees, n_leaves)
         require((self.features < self.n_features).all(), "trees on known features")
 
     def predict(self, table: np.ndarray) -> np.ndarray:
         require(table.shape[1] == self.n_features, f"{self.n_features} features for the trees")
         sums = np.zeros(len(table))
-        for block in blocks(len(table), cost=len(self.features) // 16):
+        for block in blocks(len(table), cost=len(self.features) // 16):  # keeps Ctrl-C prompt
             sum_trees(table[block], self.features, self.thresholds, self.values, sums[block])
         return sums
 
@@ -51,86 +60,89 @@ def boost_if_it_helps(
     random: np.random.Generator,
     run: Run,
 ) -> Trees | None:
-    """Trees that predict the residuals, or None unless they clearly do so on rows set aside."""
+    """Trees that predict the residuals, or None unless they clearly do so on validation rows."""
     if len(table) < _FEWEST_ROWS:
         return None
     order = random.permutation(len(table))
     table, residuals, weights = table[order], residuals[order], weights[order]
-    checked = slice(int((1 - _CHECKED_SHARE) * len(table)), None)
-    grower = _Grower(table, weights, checked.start, random, run)
-    errors, best_errors, n_best = residuals.copy(), residuals[checked], 0
-    trees: list[_Splits] = []
+    n_train = int((1 - _VALIDATION_SHARE) * len(table))
+    grower = _Grower(table, weights[:n_train], random, run)
+
+    def gains(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """How much each validation row's weighted squared error falls."""
+        return weights[n_train:] * (before**2 - after**2)
+
+    trees: list[_Tree] = []
+    errors = residuals.copy()
+    best_errors, n_best = residuals[n_train:], 0
     while len(trees) < min(_MOST_TREES, n_best + _PATIENCE):
-        trees.append(grower.grow(errors))
-        _take_out(trees[-1].leaves, errors, weights, checked.start)
-        if (weights[checked] * (errors[checked] ** 2 - best_errors**2)).sum() < 0:
-            best_errors, n_best = errors[checked].copy(), len(trees)
-    gains = weights[checked] * (residuals[checked] ** 2 - best_errors**2)
-    if n_best < _FEWEST_TREES or gains.mean() <= _SIGNIFICANCE * gains.std() / np.sqrt(len(gains)):
+        tree = grower.grow(errors[:n_train])
+        trees.append(tree)
+        values = _leaf_values(tree.leaves[:n_train], errors[:n_train], weights[:n_train])
+        errors -= values.take(tree.leaves)
+        if gains(best_errors, errors[n_train:]).sum() > 0:
+            best_errors, n_best = errors[n_train:].copy(), len(trees)
+
+    best_gains = gains(residuals[n_train:], best_errors)
+    standard_error = best_gains.std() / np.sqrt(len(best_gains))
+    if n_best < _FEWEST_TREES or best_gains.mean() <= _SIGNIFICANCE * standard_error:
         return None
-    # The splits stay, and the rows that were set aside now help to value the leaves.
-    features, thresholds, leaves = zip(*trees[:n_best], strict=True)
-    values = [_take_out(tree, residuals, weights, len(table)) for tree in leaves]
-    return Trees(table.shape[1], np.array(features), np.array(thresholds), np.array(values))
+    # The splits stay, and the validation rows now help to value the leaves.
+    features, thresholds, leaves_by_tree = zip(*trees[:n_best], strict=True)
+    all_values = []
+    for leaves in leaves_by_tree:
+        all_values.append(_leaf_values(leaves, residuals, weights))
+        residuals -= all_values[-1].take(leaves)
+    return Trees(table.shape[1], np.array(features), np.array(thresholds), np.array(all_values))
 
 
-def _take_out(
-    leaves: np.ndarray, errors: np.ndarray, weights: np.ndarray, n_rows: int
-) -> np.ndarray:
-    """Value a tree's leaves on the first rows, and subtract it from all the errors."""
-    places, weights = leaves[:n_rows].astype(np.intp), weights[:n_rows]
-    sums, counts = (np.bincount(places, w, 2**_DEPTH) for w in (weights * errors[:n_rows], weights))
-    values = _LEARNING_RATE * sums / (counts + _LEAF_SHRINKAGE)
-    errors -= values.take(leaves)
-    return values
+def _leaf_values(leaves: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The shrunk mean error in each leaf, times the learning rate."""
+    leaves = leaves.astype(np.intp)
+    sums = np.bincount(leaves, weights * errors, minlength=2**_DEPTH)
+    totals = np.bincount(leaves, weights, minlength=2**_DEPTH)
+    return _LEARNING_RATE * sums / (totals + _LEAF_SHRINKAGE)
 
 
-class _Splits(NamedTuple):
-    features: np.ndarray
+class _Tree(NamedTuple):
+    features: np.ndarray  # of each level
     thresholds: np.ndarray
-    leaves: np.ndarray  # of every row
+    leaves: np.ndarray  # of each row, validation rows included
 
 
 class _Grower:
-    """Chooses splits on the first `n_rows` of a shuffled table."""
+    """Chooses splits on the training rows: the first of a shuffled table, one for each weight."""
 
     def __init__(
-        self,
-        table: np.ndarray,
-        weights: np.ndarray,
-        n_rows: int,
-        random: np.random.Generator,
-        run: Run,
+        self, table: np.ndarray, weights: np.ndarray, random: np.random.Generator, run: Run
     ) -> None:
-        self.weights, self.random, self.run = weights[:n_rows], random, run
+        self.weights = weights
+        self.random = random
+        self.run = run
         self.n_tried = int(np.ceil(_FEATURE_SHARE * table.shape[1]))
-        self.chunks = sweep_chunks(np.full(self.n_tried, n_rows * _SECONDS_PER_CELL))
+        self.chunks = sweep_chunks(np.full(self.n_tried, len(weights) * _SECONDS_PER_CELL))
         self.edges = np.quantile(table[:_ROWS_FOR_BINS], np.arange(1, _N_BINS) / _N_BINS, axis=0).T
-        pairs = zip(self.edges, table.T, strict=True)
-        self.bins = np.array([np.searchsorted(*pair) for pair in pairs], np.uint8)
+        self.bins = np.empty(table.T.shape, np.uint8)  # features × rows
+        for feature, edges in enumerate(self.edges):
+            self.bins[feature] = np.searchsorted(edges, table[:, feature])
 
-    def grow(self, errors: np.ndarray) -> _Splits:
-        tree = _Splits(
-            np.empty(_DEPTH, np.uint16), np.empty(_DEPTH), np.zeros(len(errors), np.uint8)
-        )
-        terms = (
-            tree.leaves,
-            self.weights * errors[: len(self.weights)],
-            self.weights,
-            _LEAF_SHRINKAGE,
-        )
+    def grow(self, errors: np.ndarray) -> _Tree:
+        """The tree that best fits the training rows' errors, chosen greedily level by level."""
+        features = np.empty(_DEPTH, np.uint16)
+        thresholds = np.empty(_DEPTH)
+        leaves = np.zeros(len(self.bins[0]), np.uint8)
+        rows = self.bins, leaves, self.weights * errors, self.weights
         for level in range(_DEPTH):
             tried = self.random.permutation(len(self.bins))[: self.n_tried]
             gains = np.zeros((self.n_tried, _N_BINS - 1))
             histograms = np.empty((len(self.chunks), 2**level, _N_BINS), np.complex128)
             self.run(
-                partial(split_gains, self.bins, tried[part], *terms, histogram, gains[part])
-                for part, histogram in zip(self.chunks, histograms, strict=True)
+                partial(split_gains, *rows, _LEAF_SHRINKAGE, tried[chunk], histogram, gains[chunk])
+                for chunk, histogram in zip(self.chunks, histograms, strict=True)
             )
             best, edge = divmod(int(gains.argmax()), _N_BINS - 1)
-            tree.features[level], tree.thresholds[level] = (
-                tried[best],
-                self.edges[tried[best], edge],
-            )
-            tree.leaves[:] = 2 * tree.leaves + (self.bins[tried[best]] > edge)
-        return tree
+            feature = tried[best]
+            features[level] = feature
+            thresholds[level] = self.edges[feature, edge]
+            leaves[:] = 2 * leaves + (self.bins[feature] > edge)  # The answer is its next bit.
+        return _Tree(features, thresholds, leaves)

@@ -13,17 +13,12 @@ from sklearn.utils.metaestimators import available_if
 from skcf._base.incremental import IncrementalEstimator
 from skcf._base.settings import is_estimator
 from skcf._base.side_features import SideFeatureEstimator
+from skcf._blend.combiner import average_of, learn_combiner
 from skcf._blend.fitting import MemberFitter
 from skcf._blend.folds import make_folds
-from skcf._blend.model import BlendModel, factor_member
-from skcf._blend.training import average_of, learn_combiner
-from skcf._blend.visitor import answer_for
-from skcf._compose.nesting import (
-    check_regressor,
-    given_column,
-    inner_copy,
-    inner_splitter,
-)
+from skcf._blend.model import BlendModel
+from skcf._blend.process import bayesian_member
+from skcf._compose.nesting import check_regressor, given_column, inner_copy, inner_splitter
 from skcf._data.training import TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.bayesian.estimator import BayesianFactorization
@@ -37,6 +32,7 @@ from skcf._utils.parallel import Workers
 
 
 def _members_can_update(blend: "BlendedCF") -> bool:
+    """For `available_if`, which gives this error as the cause of its own."""
     for name, member in blend._named_members().items():
         if not hasattr(member, "partial_fit"):
             raise AttributeError(f"The member {name!r} has no partial_fit.")
@@ -147,7 +143,9 @@ class BlendedCF(SideFeatureEstimator[BlendModel], IncrementalEstimator[BlendMode
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters; with `deep`, also each member and its parameters."""
         params = super().get_params(deep=False)
-        for name, member in self._named_members(with_dropped=True).items() if deep else ():
+        if not deep:
+            return params
+        for name, member in self._named_members(with_dropped=True).items():
             params[name] = member
             if is_estimator(member):
                 params.update({f"{name}__{k}": v for k, v in member.get_params().items()})
@@ -195,11 +193,13 @@ class BlendedCF(SideFeatureEstimator[BlendModel], IncrementalEstimator[BlendMode
         state = self._state
         quantiles = state.model.combiner.error_quantiles
         reach = np.interp(coverage, np.linspace(0, 1, len(quantiles)), quantiles)
-        mean, spread, *_ = self._ask(state, X, "spread")
-        return state.model.ratings.clip(mean[:, None] + np.outer(spread, [-reach, reach]))  # type: ignore[arg-type]
+        answers = self._ask(state, X, "spread")
+        assert answers.spread is not None
+        ends = answers.mean[:, None] + np.outer(answers.spread, [-reach, reach])
+        return state.model.ratings.clip(ends)
 
     def _named_members(self, with_dropped: bool = False) -> dict[str, Any]:
-        """The members; none if `estimators` is malformed, which only `fit` may complain of."""
+        """The members by name. A malformed `estimators` has none, as only `fit` may complain."""
         if self.estimators is None:
             return {
                 "neighborhood": SlopeOneCF(),
@@ -216,8 +216,9 @@ class BlendedCF(SideFeatureEstimator[BlendModel], IncrementalEstimator[BlendMode
         }
 
     def _checked_members(self) -> dict[str, Any]:
-        members, listed = self._named_members(), self._named_members(with_dropped=True)
-        if not members or len(listed) != len(self.estimators or listed):
+        members = self._named_members()
+        n_names = len(self._named_members(with_dropped=True))
+        if not members or (self.estimators is not None and n_names != len(self.estimators)):
             raise ValueError(
                 "estimators must be None or a list of (name, regressor) pairs with distinct names, "
                 f"got {self.estimators!r}."
@@ -243,36 +244,41 @@ class BlendedCF(SideFeatureEstimator[BlendModel], IncrementalEstimator[BlendMode
         return check_count("cv, unless a splitter,", self.cv, least=2)
 
     def _learn(self, data: TrainingSet, workers: Workers) -> BlendModel:
-        cv, boost = self._checked_cv(), check_flag("boost", self.boost)
+        cv = self._checked_cv()
+        boost = check_flag("boost", self.boost)
         has_process = check_flag("gaussian_process", self.gaussian_process)
         memory = None if self.memory is None else as_memory(self.memory)
         random_state = self.random_state
         if memory is not None and random_state is None:  # A new seed would never find a kept fit.
             random_state = 0
         seed = draw_seed(random_state)
+        random = np.random.default_rng(seed)
         settings = {
             "random_state": random_state if isinstance(random_state, Integral) else seed,
             "rating_range": self.rating_range,
         }
-        ratings, layout, given = data.ratings, data.layout, self._checked_members().items()
-        estimators = {name: inner_copy(estimator, layout, **settings) for name, estimator in given}
-        random = np.random.default_rng(seed)
-        folds = make_folds(ratings, layout, cv, random)
-        process_member = factor_member(estimators) if has_process and folds else None
+        estimators = {
+            name: inner_copy(estimator, data.layout, **settings)
+            for name, estimator in self._checked_members().items()
+        }
+
+        folds = make_folds(data, cv, random)
+        process_member = bayesian_member(estimators) if has_process and folds else None
         fitter = MemberFitter(data, estimators, process_member, memory, workers)
-        # On one machine the members have the threads, and Ctrl-C need not wait for a whole fold.
-        fold_workers = workers if workers.on_cluster else Workers(1, workers.verbose)
-        trials = fold_workers.map(MemberFitter.hold_out, fitter, folds, "folds")
-        if trials:
-            parts, described = [part for part, _ in trials], fitter.described_members()
-            combiner = learn_combiner(ratings, parts, boost, random, workers, described)
+        if folds:
+            held_out, as_if_new, finished = fitter.hold_out(folds)
+            with_features = fitter.members_with_features()
+            combiner = learn_combiner(
+                data.ratings, held_out, as_if_new, with_features, boost, random, workers
+            )
         else:
-            combiner = average_of(tuple(estimators), ratings.stars)
-        members, process = fitter.fit_all(trials[0][1] if trials else {})
-        return BlendModel(ratings, members, combiner, process)
+            finished = {}
+            combiner = average_of(tuple(estimators), data.ratings.stars)
+        members, process = fitter.fit_all(finished)
+        return BlendModel(data.ratings, tuple(members.items()), combiner, process)
 
     def _fold_in(self, model: BlendModel, update: Update, workers: Workers) -> BlendModel:
         return model.updated(update, workers)
 
     def _solve_visitor(self, model: BlendModel, visitor: Visitor) -> Answerer:
-        return answer_for(model, visitor)
+        return model.for_visitor(visitor)

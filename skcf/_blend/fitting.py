@@ -1,9 +1,8 @@
-"""Fit a blend's members: once for each fold, and then on everything."""
+"""Fit a blend's members: once for each fold, and then on all the ratings."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from functools import cached_property
-from typing import Any, NamedTuple, cast
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -11,15 +10,13 @@ from sklearn.base import clone
 
 from skcf._base.settings import FEATURE_SETTINGS, is_estimator, settings_in
 from skcf._base.similar import FactorEstimator
-from skcf._blend.folds import ENOUGH_HELD_OUT, Fold
-from skcf._blend.inputs import MemberOutputs, Members, side_by_side
-from skcf._blend.process import FactorProcess
+from skcf._blend.folds import Fold
+from skcf._blend.inputs import HeldOut, Inputs, concatenated
+from skcf._blend.process import FactorProcess, posterior_of
 from skcf._blend.profiles import RatingProfiles
-from skcf._compose.adapter import SklearnAdapter
 from skcf._compose.members import Member, fit_member
 from skcf._compose.native import NativeMember, is_native
 from skcf._data.queries import Answers, Queries
-from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
 from skcf._data.weights import weights_at
 from skcf._factorization.bayesian.estimator import BayesianFactorization, auto_sweeps
@@ -30,170 +27,180 @@ from skcf._utils.records import Record
 from skcf._utils.version import __version__
 
 _FOLD_SWEEP_SHARE = 1 / 3  # Weights need far less precision than the final predictions do.
-_SMALL_SHARE = 0.02  # Held-out ratings that are fewer than this are added, with no second fit.
 
 
-class HeldOut(NamedTuple):
-    """One fold's test ratings, as the members fitted on the rest see them."""
+class FoldResult(NamedTuple):
+    """What all the members give in a fold, or in several together."""
 
-    outputs: MemberOutputs
-    profiles: RatingProfiles
-    users: np.ndarray
-    items: np.ndarray
-    stars: np.ndarray
-    weights: np.ndarray
-    sessions: np.ndarray | None = None
-    # The same with the users hidden, and with the items; None if a member cannot be asked so.
-    as_if_new: tuple["HeldOut | None", ...] = ()
+    held_out: HeldOut
+    # The same ratings with their users hidden, and with their items. Hiding an id makes it a new
+    # one at no cost in training rows. None if some member cannot be asked that way.
+    as_if_new: list[HeldOut | None]
+    finished: dict[str, Member]  # those that need no further fit
 
 
-class Trial(NamedTuple):
-    """What one member gives in one fold, for each case: the pairs, then each side hidden."""
+class _MemberResult(NamedTuple):
+    """What one member gives in one fold. The lists follow `_cases`."""
 
-    answers: list[Answers | None]  # None where the member cannot be asked about hidden ids
-    corrections: list[np.ndarray]  # by the Gaussian process
-    finished: Member | None  # with the held-out ratings added, if that spares a second fit
+    answers: list[Answers | None]
+    corrections: list[np.ndarray]  # by the Gaussian process, if this is its member
+    finished: Member | None  # a model of all the ratings, if it needs no further fit
 
 
 class MemberFitter(Record):
+    """All that is needed to fit the members. On a cluster, it is sent to each worker."""
+
     data: TrainingSet
-    estimators: dict[str, Any]  # unfitted
+    estimators: dict[str, Any]  # unfitted, by name
     process_member: str | None  # the one whose factors the Gaussian process uses
-    memory: Any
+    memory: joblib.Memory | None
     workers: Workers
 
-    def hold_out(self, fold: Fold) -> tuple[HeldOut, dict[str, Member]]:
-        """The fold's test ratings as the members see them, and any members that are finished."""
-        ratings, stars = self.data.ratings, self.data.ratings.stars
-        seen, unseen = ratings.subset(np.flatnonzero(fold.is_seen)), ratings.subset(fold.held_out)
-        pairs = Queries.encode(seen, unseen.user_ids(), unseen.item_ids(), unseen.times)
-        pairs = pairs._replace(features=self.data.features)
-        # Hiding a test rating's user or item holds that id out whole, at no cost in training rows.
-        cases = [pairs, pairs.hiding(USER), pairs.hiding(ITEM)]
-        trials = {
-            name: self._remembered(self._try, name, estimator, fold, unkeyed=(cases,))
-            for name, estimator in self.estimators.items()
-        }
-        profiles, actual = RatingProfiles(seen, stars), stars.to_units(unseen.values)
-        weights = weights_at(ratings.relative_weights, fold.held_out)
+    def hold_out(self, folds: list[Fold]) -> FoldResult:
+        """The members' answers for the held-out ratings of all the folds."""
+        # On one machine the members have the threads, and Ctrl-C need not wait for a whole fold.
+        workers = self.workers if self.workers.on_cluster else Workers(1, self.workers.verbose)
+        results = workers.map(MemberFitter._hold_out_fold, self, folds, "folds")
+        as_if_new = []
+        for side in USER, ITEM:
+            answered = [result.as_if_new[side] for result in results if result.as_if_new[side]]
+            as_if_new.append(concatenated(answered) if answered else None)
+        held_out = concatenated([result.held_out for result in results])
+        return FoldResult(held_out, as_if_new, results[0].finished)
 
-        def held_out(case: int) -> HeldOut | None:
-            answers = {name: trial.answers[case] for name, trial in trials.items()}
-            if any(answer is None for answer in answers.values()):
-                return None
-            name, asked = self.process_member, cases[case]
-            correction = None if name is None else trials[name].corrections[case]
-            outputs = side_by_side(answers, correction, stars)
-            return HeldOut(outputs, profiles, asked.users, asked.items, actual, weights)
-
-        known, new_users, new_items = map(held_out, range(len(cases)))
-        assert known is not None
-        has_times = self.data.layout.time is not None
-        sessions = profiles.sessions(pairs, self.workers) if has_times else None
-        finished = {name: trial.finished for name, trial in trials.items() if trial.finished}
-        return known._replace(sessions=sessions, as_if_new=(new_users, new_items)), finished
-
-    def fit_all(self, finished: dict[str, Member]) -> tuple[Members, FactorProcess | None]:
+    def fit_all(
+        self, finished: dict[str, Member]
+    ) -> tuple[dict[str, Member], FactorProcess | None]:
         """The members on all the ratings, and any Gaussian process."""
         members, process = {}, None
-        for name, estimator in self.estimators.items():
-            given = (finished.get(name),)
-            member, own = self._remembered(self._finish, name, estimator, unkeyed=given)
-            members[name], process = member.sharing(self.data.ratings), own or process
-        return tuple(members.items()), process
+        for name in self.estimators:
+            member, own_process = self._cached(partial(self._fit_whole, name, finished), name)
+            members[name] = member.sharing(self.data.ratings)
+            process = own_process or process
+        return members, process
 
-    def described_members(self) -> list[str]:
-        """The names of those that will have any features."""
+    def members_with_features(self) -> list[str]:
+        """The names of the members that will have features of users or of items."""
         return [
             name
             for name, estimator in self.estimators.items()
-            if self._has_features([estimator], USER) or self._has_features([estimator], ITEM)
+            if self._has_features(estimator, USER) or self._has_features(estimator, ITEM)
         ]
 
-    def _try(self, name: str, estimator: Any, fold: Fold, cases: list[Queries]) -> Trial:
-        data, seen, workers = self.data, cases[0].ratings, self.workers
-        n_unseen = len(data.ratings) - len(seen)
-        is_few = ENOUGH_HELD_OUT <= n_unseen <= _SMALL_SHARE * len(data.ratings)
-        # Other members are quick to fit, and would hold their memory while these are fitted.
-        is_final = is_few and is_native(estimator) and isinstance(estimator, FactorEstimator)
-        if not is_final:
-            estimator = _with_fewer_sweeps(estimator, seen)
-        member = fit_member(estimator, data._replace(ratings=seen), workers)
-        answers = [member.answer(cases[0], workers, "components")]
-        as_if_new = [
-            None
-            if self._loses_features(estimator, side)
-            else _answer_if_able(member, hidden, workers)
-            for side, hidden in enumerate(cases[1:])
+    def _hold_out_fold(self, fold: Fold) -> FoldResult:
+        """Fit the members on the ratings that the fold sees, and ask them about the others."""
+        ratings = self.data.ratings
+        seen = ratings.subset(np.flatnonzero(fold.is_seen))
+        test = ratings.subset(fold.held_out)
+        pairs = Queries.encode(seen, test.user_ids(), test.item_ids(), test.times)
+        pairs = pairs._replace(features=self.data.features)
+        results: dict[str, _MemberResult] = {
+            name: self._cached(partial(self._fit_in_fold, name, fold, pairs), name, fold)
+            for name in self.estimators
+        }
+
+        profiles = RatingProfiles(seen, ratings.stars)
+        stars = ratings.stars.to_units(test.values)
+        weights = weights_at(ratings.relative_weights, fold.held_out)
+        cases: list[Any] = []
+        for case, asked in enumerate(_cases(pairs)):
+            answers: dict[str, Any] = {name: own.answers[case] for name, own in results.items()}
+            if any(answer is None for answer in answers.values()):
+                cases.append(None)
+                continue
+            correction = None
+            if self.process_member is not None:
+                correction = results[self.process_member].corrections[case]
+            inputs = Inputs.gather(answers, correction, profiles, asked.users, asked.items)
+            if asked is pairs and self.data.layout.time is not None:
+                inputs = inputs._replace(sessions=profiles.sessions(pairs, self.workers))
+            cases.append(HeldOut(inputs, stars, weights))
+        finished = {name: own.finished for name, own in results.items() if own.finished}
+        return FoldResult(held_out=cases[0], as_if_new=cases[1:], finished=finished)
+
+    def _fit_in_fold(self, name: str, fold: Fold, pairs: Queries) -> _MemberResult:
+        """Fit one member on `pairs.ratings`, and ask it about each of the pairs' `_cases`."""
+        estimator, seen, workers = self.estimators[name], pairs.ratings, self.workers
+        # On very large data, a factorization is fitted just once, and the held-out ratings are
+        # then added to it. That saves a fifth of the blend's time. Other members are quick to fit
+        # again, and would hold their memory in the meantime.
+        is_factorization = is_native(estimator) and isinstance(estimator, FactorEstimator)
+        is_only_fit = is_factorization and fold.sees_nearly_all
+        is_sampler = isinstance(estimator, BayesianFactorization)
+        if is_sampler and is_auto(estimator.max_iter) and not is_only_fit:
+            n_sweeps = int(_FOLD_SWEEP_SHARE * auto_sweeps(seen))
+            estimator = clone(estimator).set_params(max_iter=n_sweeps)
+        member = fit_member(estimator, self.data._replace(ratings=seen), workers)
+
+        answers = [
+            member.answer(pairs, workers, "components"),
+            self._answer_as_if_new(member, estimator, pairs, USER),
+            self._answer_as_if_new(member, estimator, pairs, ITEM),
         ]
-        corrections, finished = [], None
+        corrections = []
         if name == self.process_member:
-            posterior, users = cast(NativeMember, member).model, cases[0].users
-            process = FactorProcess.learn(posterior, np.unique(users[users >= 0]), workers)
-            corrections = [process.predict(posterior, asked, workers) for asked in cases]
-        if is_final:
-            added = data.ratings.subset(np.flatnonzero(~fold.is_seen))
-            update = Update(
-                seen, data.ratings, data.layout, n_unseen, added, features=data.features
-            )
+            posterior = posterior_of(member)
+            asked_users = np.unique(pairs.users[pairs.users >= 0])
+            process = FactorProcess.learn(posterior, asked_users, workers)
+            corrections = [process.predict(posterior, asked, workers) for asked in _cases(pairs)]
+        finished = None
+        if is_only_fit:
+            ratings, layout = self.data.ratings, self.data.layout
+            unseen = ratings.subset(np.flatnonzero(~fold.is_seen))
+            update = Update(seen, ratings, layout, len(unseen), unseen, features=self.data.features)
             finished = member.updated(update, workers)
-        return Trial([*answers, *as_if_new], corrections, finished)
+        return _MemberResult(answers, corrections, finished)
 
-    def _loses_features(self, estimator: Any, side: int) -> bool:
-        """Whether hiding users (0) or items (1) would also hide their features from a member.
-
-        That is so inside another library's estimator, where a hidden id goes by an alias.
-        """
+    def _answer_as_if_new(
+        self, member: Member, estimator: Any, pairs: Queries, side: int
+    ) -> Answers | None:
+        """Its answers with the users (0) or items (1) hidden, or None if it cannot give them."""
+        # Inside another library's estimator a hidden id goes by an alias, which has no features.
         parts = [part for _, part in settings_in(estimator) if is_estimator(part)]
-        return self._has_features([part for part in parts if not is_native(part)], side)
+        if any(self._has_features(part, side) for part in parts if not is_native(part)):
+            return None
+        try:
+            return member.answer(pairs.hiding(side), self.workers, "components")
+        except Exception:
+            if isinstance(member, NativeMember):
+                raise
+            return None  # Another library's regressor may refuse new ids, with any error.
 
-    def _has_features(self, estimators: list[Any], side: int) -> bool:
-        """Whether any of these will have features of the users (0) or items (1), at any depth."""
+    def _has_features(self, estimator: Any, side: int) -> bool:
+        """Whether it will have features of users (0) or items (1): its own, or the blend's."""
         return any(
             name == FEATURE_SETTINGS[side] and (value is not None or self.data.features[side])
-            for name, value in settings_in(estimators)
+            for name, value in settings_in(estimator)
         )
 
-    def _finish(
-        self, name: str, estimator: Any, finished: Member | None
+    def _fit_whole(
+        self, name: str, finished: dict[str, Member]
     ) -> tuple[Member, FactorProcess | None]:
-        member = finished or fit_member(estimator, self.data, self.workers)
+        """One member on all the ratings, with the Gaussian process if that is built on it."""
+        member = finished.get(name) or fit_member(self.estimators[name], self.data, self.workers)
         if name != self.process_member:
             return member, None
-        posterior, everyone = (
-            cast(NativeMember, member).model,
-            np.arange(self.data.ratings.shape[0]),
-        )
-        return member, FactorProcess.learn(posterior, everyone, self.workers)
+        everyone = np.arange(len(self.data.ratings.users))
+        return member, FactorProcess.learn(posterior_of(member), everyone, self.workers)
 
-    def _remembered(self, step: Callable[..., Any], *keyed: Any, unkeyed: tuple[Any, ...]) -> Any:
-        """`step(*keyed, *unkeyed)`, from `memory` if it is there.
-
-        The `unkeyed` arguments are not hashed, as they follow from the data and the `keyed` ones.
-        """
+    def _cached(self, fit: Callable[[], Any], name: str, fold: Fold | None = None) -> Any:
+        """The result of `fit`, which `memory` keeps for this member, fold and data."""
         if self.memory is None:
-            return step(*keyed, *unkeyed)
-        key = joblib.hash([__version__, self._data_key, self.process_member, step.__name__, keyed])
-        return self.memory.cache(_run, ignore=["step"])(key, lambda: step(*keyed, *unkeyed))
+            return fit()
+        has_process = name == self.process_member
+        key = joblib.hash([__version__, self._data_hash, self.estimators[name], has_process, fold])
+        return self.memory.cache(_call, ignore=["function"])(key, fit)
 
     @cached_property
-    def _data_key(self) -> str:
+    def _data_hash(self) -> str:
         return joblib.hash(self.data)
 
 
-def _with_fewer_sweeps(estimator: Any, ratings: Ratings) -> Any:
-    """The estimator as it is fitted in a fold: a sampler that chooses its own sweeps cuts them."""
-    if isinstance(estimator, BayesianFactorization) and is_auto(estimator.max_iter):
-        return clone(estimator).set_params(max_iter=int(_FOLD_SWEEP_SHARE * auto_sweeps(ratings)))
-    return estimator
+def _cases(pairs: Queries) -> list[Queries]:
+    """The pairs as they are, as if their users were new, and as if their items were new."""
+    return [pairs, pairs.hiding(USER), pairs.hiding(ITEM)]
 
 
-def _answer_if_able(member: Member, hidden: Queries, workers: Workers) -> Answers | None:
-    """Another library's regressor may refuse new ids, with any error, and serve for others."""
-    with suppress(Exception) if isinstance(member, SklearnAdapter) else nullcontext():
-        return member.answer(hidden, workers, "components")
-    return None
-
-
-def _run(key: str, step: Callable[[], Any]) -> Any:
-    return step()
+def _call(key: str, function: Callable[[], Any]) -> Any:
+    """For `joblib.Memory`, which stores the function's result under the key."""
+    return function()

@@ -1,67 +1,76 @@
-"""Which ratings a blend holds out."""
+"""Which ratings a blend holds out, to learn its weights from."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
-from skcf._data.ratings import Ratings
-from skcf._input.layout import Layout
+from skcf._data.training import TrainingSet
 
-ENOUGH_HELD_OUT = 100_000
-FEWEST_HELD_OUT = 200
-# A query reads its user's whole row. Only users with many thousands of ratings reach this limit.
-_MOST_CELLS_PER_USER = 10**7
+ENOUGH_HELD_OUT = 100_000  # Ample for a dozen weights and small trees, and each fold costs a fit.
+FEWEST_HELD_OUT = 200  # With fewer, a dozen weights would mostly fit noise.
+_SMALL_SHARE = 0.02  # of the ratings: few enough to add to a model as by `partial_fit`
 
 
 class Fold(NamedTuple):
-    is_seen: np.ndarray  # for each entry of the ratings
-    held_out: np.ndarray  # entries, in rising order
+    is_seen: np.ndarray  # for each of the ratings, whether the members learn from it
+    held_out: np.ndarray  # the positions of those that they are asked about, rising
+
+    @property
+    def sees_nearly_all(self) -> bool:
+        """Whether it holds out enough on its own, and yet only a small share of the ratings."""
+        n_unseen = len(self.is_seen) - np.count_nonzero(self.is_seen)
+        return bool(ENOUGH_HELD_OUT <= n_unseen <= _SMALL_SHARE * len(self.is_seen))
 
 
-def make_folds(
-    ratings: Ratings, layout: Layout, cv: Any, random: np.random.Generator
-) -> list[Fold]:
-    """Shuffled folds, but only as many as it takes to hold out enough ratings."""
-    if len(ratings) < FEWEST_HELD_OUT:
+def make_folds(data: TrainingSet, cv: Any, random: np.random.Generator) -> list[Fold]:
+    """As many folds as it takes to hold out enough ratings, or none if there are too few."""
+    n_ratings = len(data.ratings)
+    if n_ratings < FEWEST_HELD_OUT:
         return []
-    folds, is_used, n_used = [], np.zeros(len(ratings), bool), 0
-    for is_seen, test in _splits(ratings, layout, cv, random):
-        # A rating that was held out twice would let the trees be checked on what they learnt.
-        test = np.sort(test[~is_used[test]][:ENOUGH_HELD_OUT])
-        if is_seen.any() and len(test):
-            is_used[test], n_used = True, n_used + len(test)
-            folds.append(Fold(is_seen, _without_costly_queries(ratings, test, random)))
-        if n_used >= ENOUGH_HELD_OUT:
-            break
-    return folds if sum(len(fold.held_out) for fold in folds) >= FEWEST_HELD_OUT else []
-
-
-def _splits(
-    ratings: Ratings, layout: Layout, cv: Any, random: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if isinstance(cv, int):
-        size = min(-(-len(ratings) // cv), ENOUGH_HELD_OUT)
-        order = random.choice(len(ratings), min(len(ratings), 2 * ENOUGH_HELD_OUT), replace=False)
-        for start in range(0, len(order), size):
-            is_seen = np.ones(len(ratings), bool)
-            is_seen[order[start : start + size]] = False
-            yield is_seen, order[start : start + size]
-        return
-    order = ratings.shuffled(random, keep_time_order=isinstance(cv, TimeSeriesSplit))
+        splits = _k_fold(n_ratings, cv, random)
+    else:
+        splits = _split_with(cv, data, random)
+    folds, n_held_out = [], 0
+    is_used = np.zeros(n_ratings, bool)
+    for is_seen, test in splits:
+        # A rating that was held out twice would let the trees be checked on what they learnt.
+        held_out = np.sort(test[~is_used[test]][:ENOUGH_HELD_OUT])
+        if is_seen.any() and len(held_out):
+            folds.append(Fold(is_seen, held_out))
+            is_used[held_out] = True
+            n_held_out += len(held_out)
+        if n_held_out >= ENOUGH_HELD_OUT:
+            break
+    return folds if n_held_out >= FEWEST_HELD_OUT else []
+
+
+def _k_fold(
+    n_ratings: int, n_folds: int, random: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each shuffled fold's training mask and test positions. No fold is larger than is needed."""
+    size = min(math.ceil(n_ratings / n_folds), ENOUGH_HELD_OUT)
+    # The folds that get used cannot hold more than this, so the rest need no shuffling.
+    order = random.choice(n_ratings, min(n_ratings, 2 * ENOUGH_HELD_OUT), replace=False)
+    for start in range(0, len(order), size):
+        test = order[start : start + size]
+        is_seen = np.ones(n_ratings, bool)
+        is_seen[test] = False
+        yield is_seen, test
+
+
+def _split_with(
+    splitter: Any, data: TrainingSet, random: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each fold's training mask and test positions, from a splitter that is given shuffled rows."""
+    ratings, layout = data.ratings, data.layout
+    order = ratings.shuffled(random, keep_time_order=isinstance(splitter, TimeSeriesSplit))
     times = None if layout.time is None or ratings.times is None else ratings.times[order]
     table = layout.frame(ratings.user_ids().raw[order], ratings.item_ids().raw[order], times)
-    for train, test in cv.split(table, ratings.values[order]):
+    for train, test in splitter.split(table, ratings.values[order]):
         is_seen = np.zeros(len(ratings), bool)
         is_seen[order[train]] = True
         yield is_seen, order[test]
-
-
-def _without_costly_queries(
-    ratings: Ratings, test: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    users = ratings.user_codes(test)
-    cells = np.bincount(users)[users] * ratings.user_counts[users]
-    is_kept = random.random(len(test)) * cells <= _MOST_CELLS_PER_USER
-    return test[is_kept | (np.diff(users, prepend=-1) > 0)]

@@ -9,32 +9,34 @@ from skcf._kernels.compile import inlined_step, kernel, step
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.simd import LANES, aligned_zeros, load, load_columns, padded, store, zero
 
-MOST_RATINGS = 1024  # of one user; a longer row is thinned evenly
-SHARPNESS = 7 / 16
-RIDGE = 1.0
-CG_STEPS = 10
+MOST_RATINGS = 1024  # A user costs the square of this, so longer rows are subsampled evenly.
+RIDGE = 1.0  # The noise is taken to vary as much as the process does.
+CG_STEPS = 10  # With that ridge, conjugate gradients soon come close enough.
 
 
 class Work(NamedTuple):
-    entries: np.ndarray  # those of the row that are used
-    items: np.ndarray
-    row_starts: np.ndarray  # of their vectors
-    tile: np.ndarray  # LANES of those vectors, by coordinate
-    gram: np.ndarray
-    vectors: np.ndarray  # for conjugate gradients
+    """Space for one user at a time, as kernels cannot allocate."""
+
+    entries: np.ndarray  # the positions in the user's row that are used
+    items: np.ndarray  # the items at those
+    vector_starts: np.ndarray  # where their vectors start, in the flattened array
+    tile: np.ndarray  # LANES of those vectors, transposed
+    gram: np.ndarray  # flattened
+    cg: np.ndarray  # five vectors for conjugate gradients
 
 
 def new_work(rows: Rows, width: int) -> Work:
+    """Enough space for the longest of these rows, with item vectors of this width."""
     n = padded(min(int(np.diff(rows.starts).max()), MOST_RATINGS))
-    entries, items, row_starts = np.zeros((3, n), np.int64)
-    space = aligned_zeros(width * LANES), aligned_zeros(n * n), aligned_zeros(5, n)
-    return Work(entries, items, row_starts, *space)
+    entries, items, vector_starts = np.zeros((3, n), np.int64)
+    tile, gram, cg = aligned_zeros(width * LANES), aligned_zeros(n * n), aligned_zeros(5, n)
+    return Work(entries, items, vector_starts, tile, gram, cg)
 
 
 @inlined_step
 def covariance(cosine: Any) -> Any:
-    """Close to exp(7·(cosine − 1)), far cheaper, and still positive definite."""
-    value = cosine * np.float32(SHARPNESS) + np.float32(1 - SHARPNESS)
+    """(1 + 7·(cosine − 1) / 16)¹⁶: close to exp(7·(cosine − 1)), cheaper, and positive definite."""
+    value = cosine * np.float32(7 / 16) + np.float32(1 - 7 / 16)
     value = value * value
     value = value * value
     value = value * value
@@ -43,10 +45,14 @@ def covariance(cosine: Any) -> Any:
 
 @step
 def fill_gram(vectors: np.ndarray, n: int, stride: int, work: Work) -> None:
+    """Fill `work.gram`, whose rows are `stride` apart, for the first `n` of `work.items`.
+
+    It takes four rows by LANES columns at a time, so that their sums stay in registers.
+    """
     width, tile = vectors.shape[1], work.tile
     for start in range(0, n, LANES):
         for k in range(0, width, 4):
-            a, b, c, d = load_columns(vectors, work.row_starts[start:], k)
+            a, b, c, d = load_columns(vectors, work.vector_starts[start:], k)
             store(tile, k * LANES, a)
             store(tile, (k + 1) * LANES, b)
             store(tile, (k + 2) * LANES, c)
@@ -68,54 +74,67 @@ def fill_gram(vectors: np.ndarray, n: int, stride: int, work: Work) -> None:
 def solve_duals(
     residuals: Rows, root_weights: np.ndarray, vectors: np.ndarray, work: Work, duals: np.ndarray
 ) -> None:
-    """Solve (K + RIDGE / weight)·dual = residual for each row. Zeroed `duals` are beside entries.
+    """Solve (K + RIDGE / weight)·dual = residual for each row, by conjugate gradients.
 
-    Both sides are scaled by the weights' roots, so that light ratings do not slow CG down.
+    `duals` starts as zeros, one for each residual. Empty `root_weights` mean equal weights. Both
+    sides are scaled by those roots, so that light ratings do not slow the solver down.
     """
+    is_weighted = len(root_weights) > 0
     for row in range(len(residuals.starts) - 1):
         rated, targets = row_of(residuals, row)
+        first = residuals.starts[row]
         n = min(len(rated), MOST_RATINGS)
-        stride, space = (n + LANES - 1) // LANES * LANES, work.vectors
-        x, rest, direction = space[0, :stride], space[1, :stride], space[2, :stride]
-        change, roots = space[3, :stride], space[4, :stride]
+        stride = (n + LANES - 1) // LANES * LANES
+        cg = work.cg
+        x, remainder, direction = cg[0, :stride], cg[1, :stride], cg[2, :stride]
+        product, roots = cg[3, :stride], cg[4, :stride]
         for i in range(stride):
-            work.entries[i] = entry = min(i, n - 1) * len(rated) // n
-            work.items[i], work.row_starts[i] = rated[entry], rated[entry] * vectors.shape[1]
-            roots[i] = root_weights[residuals.starts[row] + entry] if len(root_weights) else 1
-            rest[i] = direction[i] = roots[i] * targets[entry] * (i < n)
-            x[i] = change[i] = 0
+            entry = min(i, n - 1) * len(rated) // n  # The padding repeats the last entry.
+            work.entries[i] = entry
+            work.items[i] = rated[entry]
+            work.vector_starts[i] = rated[entry] * vectors.shape[1]
+            roots[i] = root_weights[first + entry] if is_weighted else 1
+            remainder[i] = direction[i] = roots[i] * targets[entry] if i < n else 0
+            x[i] = product[i] = 0
         fill_gram(vectors, n, stride, work)
-        for i in range(min(n, len(root_weights))):
-            for j in range(n):
-                work.gram[i * stride + j] *= roots[i] * roots[j]
-        norm = dot(rest, rest)
-        least_norm = np.float32(1e-5) * norm + np.float32(1e-20)
+        if is_weighted:
+            for i in range(n):
+                for j in range(n):
+                    work.gram[i * stride + j] *= roots[i] * roots[j]
+
+        squared_norm = dot(remainder, remainder)
+        tolerance = np.float32(1e-5) * squared_norm + np.float32(1e-20)  # Never divide by 0.
         for _ in range(CG_STEPS):
-            if norm <= least_norm:
+            if squared_norm <= tolerance:
                 break
             for i in range(n):
-                change[i] = dot(direction, work.gram[i * stride :]) + RIDGE * direction[i]
-            length = norm / dot(direction, change)
+                product[i] = dot(direction, work.gram[i * stride :]) + RIDGE * direction[i]
+            length = squared_norm / dot(direction, product)
             for at in range(0, stride, LANES):
                 store(x, at, load(x, at) + load(direction, at) * length)
-                store(rest, at, load(rest, at) - load(change, at) * length)
-            norm, previous = dot(rest, rest), norm
+                store(remainder, at, load(remainder, at) - load(product, at) * length)
+            previous = squared_norm
+            squared_norm = dot(remainder, remainder)
+            momentum = squared_norm / previous
             for at in range(0, stride, LANES):
-                store(direction, at, load(rest, at) + load(direction, at) * (norm / previous))
+                store(direction, at, load(remainder, at) + load(direction, at) * momentum)
         for i in range(n):
-            duals[residuals.starts[row] + work.entries[i]] = roots[i] * x[i]
+            duals[first + work.entries[i]] = roots[i] * x[i]
 
 
 @kernel(writes="out")
 def predict_residuals(
     duals: Rows, vectors: np.ndarray, users: np.ndarray, items: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill in `out` for the pairs whose ids are both known."""
+    """Write Σ dual·covariance over the user's items to `out`, for pairs of two known ids."""
     for query in range(len(out)):
-        if min(users[query], items[query]) >= 0:
-            (rated, weights), asked = row_of(duals, users[query]), vectors[items[query]]
-            n, result = min(len(rated), MOST_RATINGS), 0.0
-            for i in range(n):
-                entry = i if n == len(rated) else i * len(rated) // n
-                result += weights[entry] * covariance(dot(asked, vectors[rated[entry]]))
-            out[query] = result
+        if users[query] < 0 or items[query] < 0:
+            continue
+        rated, weights = row_of(duals, users[query])
+        asked = vectors[items[query]]
+        n = min(len(rated), MOST_RATINGS)
+        total = 0.0
+        for i in range(n):
+            entry = i if n == len(rated) else i * len(rated) // n  # as `solve_duals` subsamples
+            total += weights[entry] * covariance(dot(asked, vectors[rated[entry]]))
+        out[query] = total

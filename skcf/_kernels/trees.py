@@ -1,4 +1,4 @@
-"""Oblivious trees, which ask every row the same questions. A leaf is numbered by the answers."""
+"""Oblivious trees, which ask every row the same questions. A leaf's number has a bit for each."""
 
 import numpy as np
 
@@ -8,18 +8,19 @@ from skcf._kernels.compile import kernel
 @kernel(writes="histogram gains")
 def split_gains(
     bins: np.ndarray,
-    features: np.ndarray,
     leaves: np.ndarray,
-    residuals: np.ndarray,
+    weighted_errors: np.ndarray,
     weights: np.ndarray,
     shrinkage: float,
+    features: np.ndarray,
     histogram: np.ndarray,
     gains: np.ndarray,
 ) -> None:
-    """For each of `features` and each bin, how much splitting all leaves above it would gain.
+    """Score a split of all the leaves above each bin of each of `features`, into zeroed `gains`.
 
-    A cell of `histogram` is a sum of weighted `residuals` and a sum of `weights`, as one complex
-    number: one addition.
+    `bins` is features × rows. Only the first rows count, one for each weight. `histogram` is work
+    space. Its cells hold a sum of errors and a sum of weights as one complex number, so that a row
+    takes one addition.
     """
     n_leaves, n_bins = histogram.shape
     for candidate in range(len(features)):
@@ -27,14 +28,15 @@ def split_gains(
         for leaf in range(n_leaves):
             for b in range(n_bins):
                 histogram[leaf, b] = 0
-        for row in range(len(residuals)):
-            histogram[leaves[row], column[row]] += complex(residuals[row], weights[row])
+        for row in range(len(weights)):
+            histogram[leaves[row], column[row]] += complex(weighted_errors[row], weights[row])
         for leaf in range(n_leaves):
             below = above = 0j
             for b in range(n_bins):
                 above += histogram[leaf, b]
             for b in range(n_bins - 1):
-                below, above = below + histogram[leaf, b], above - histogram[leaf, b]
+                below += histogram[leaf, b]
+                above -= histogram[leaf, b]
                 gains[candidate, b] += below.real**2 / (below.imag + shrinkage)
                 gains[candidate, b] += above.real**2 / (above.imag + shrinkage)
 
@@ -47,6 +49,7 @@ def sum_trees(
     values: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Add to `out` the value of the leaf that each row of `table` reaches in each tree."""
     for row in range(len(out)):
         cells = table[row]
         for tree in range(len(features)):

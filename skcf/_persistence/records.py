@@ -12,8 +12,9 @@ from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 from skcf._base.baseline import BaselineCF, BaselineModel
 from skcf._base.model import Fitted
 from skcf._blend.boosting import Trees
+from skcf._blend.combiner import Combiner, Linear, NewIdBlend
 from skcf._blend.estimator import BlendedCF
-from skcf._blend.model import BlendModel, Combiner, Linear, NewIdBlend
+from skcf._blend.model import BlendModel
 from skcf._blend.process import FactorProcess
 from skcf._compose.native import NativeMember
 from skcf._data.ratings import Ratings

@@ -1,13 +1,11 @@
 """What a blend does to keep searches and large fits cheap."""
 
 import joblib
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
-from skcf import BaselineCF, BayesianFactorization, UVFactorization, load, save
-from skcf._blend.folds import make_folds
+from skcf import BayesianFactorization, UVFactorization, load, save
 from skcf.datasets import make_ratings
 from skcf.model_selection import PerUserKFold
 from tests.estimators import quick_blend, rmse
@@ -58,20 +56,9 @@ def test_memory_tells_data_apart_and_needs_no_seed(ratings, queries, tmp_path, f
 def test_on_very_large_data_the_held_out_ratings_are_added(fits, monkeypatch):
     X, y = make_ratings(400, 100, 14_000, random_state=0)
     errors = [rmse(quick_blend(cv=5).fit(X[2000:], y[2000:]).predict(X[:2000]), y[:2000])]
-    for module in "folds", "fitting":
-        monkeypatch.setattr(f"skcf._blend.{module}.ENOUGH_HELD_OUT", 230)
+    monkeypatch.setattr("skcf._blend.folds.ENOUGH_HELD_OUT", 230)
     fits.clear()
     blend = quick_blend(cv=5).fit(X[2000:], y[2000:])
     assert fits == [(UVFactorization, 11_770), (BayesianFactorization, 11_770)]
     assert all(len(m._state.model.ratings) == 12_000 for m in blend.named_estimators_.values())
     assert rmse(blend.predict(X[:2000]), y[:2000]) < 1.05 * errors[0]
-
-
-def test_few_of_a_huge_row_s_ratings_are_held_out():
-    users = np.repeat([-1, *range(1000)], [50_000, *[20] * 1000])
-    X = np.column_stack([users, np.r_[:50_000, np.tile(np.arange(20), 1000)]])
-    state = BaselineCF().fit(X, users % 5)._state
-    folds = make_folds(state.model.ratings, state.layout, 5, np.random.default_rng(0))
-    held_out = np.concatenate([fold.held_out for fold in folds])
-    assert (held_out >= 50_000).sum() == 20_000
-    assert 500 < (held_out < 50_000).sum() < 1500

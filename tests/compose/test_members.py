@@ -91,8 +91,7 @@ def test_the_best_of_a_search_works_on_the_owner_s_matrix(refit, ratings, querie
 
 def test_no_member_is_fitted_again_alone(monkeypatch):
     """On very large data, members learn from fewer ratings than the blend, and get the rest."""
-    for module in "folds", "fitting":
-        monkeypatch.setattr(f"skcf._blend.{module}.ENOUGH_HELD_OUT", 230)
+    monkeypatch.setattr("skcf._blend.folds.ENOUGH_HELD_OUT", 230)
     X, y = make_ratings(400, 200, 25_000, random_state=0)
     blend = quick_blend(cv=5).fit(X[:12_000], y[:12_000])
     n_factors = blend.named_estimators_.bayes.n_factors_

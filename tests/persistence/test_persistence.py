@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 
 import skcf
 from skcf import BaselineCF, BlendedCF, Recommender, UVFactorization, load, save
-from skcf._blend.model import Linear
+from skcf._blend.combiner import Linear
 from skcf._persistence.archive import part_name
 from skcf._persistence.records import FORMS, MODEL_OF, Form
 from skcf._utils.records import NEVER_SAVED, Record
