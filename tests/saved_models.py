@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import skcf
+from skcf._blend import boosting
 from skcf.datasets import make_ratings
 from skcf.model_selection import PerUserKFold
 
@@ -52,11 +53,13 @@ def sample_log():
 
 def write_samples(folder):
     # Small data must still exercise the trees and the recommender's short lists.
-    skcf._blend.boosting._FEWEST_ROWS, skcf._blend.boosting._SIGNIFICANCE = 0, -1
-    skcf._blend.boosting._LEARNING_RATE = 0.02
-    skcf._blend.boosting._LEAF_SHRINKAGE, skcf._blend.boosting._FEWEST_TREES = 1.0, 0
-    skcf._blend.boosting._PATIENCE, skcf._blend.boosting._MOST_TREES = 5, 5
-    skcf._recommend.log.HEAD_SIZES, skcf._recommend.training.FEWEST_EVENTS = (8, 8), 0
+    boosting._FEWEST_ROWS = boosting._FEWEST_TREES = 0
+    boosting._SIGNIFICANCE = -1
+    boosting._LEARNING_RATE = 0.02
+    boosting._LEAF_SHRINKAGE = 1.0
+    boosting._PATIENCE = boosting._MOST_TREES = 5
+    skcf._recommend.log.HEAD_SIZES = 8, 8
+    skcf._recommend.training.FEWEST_EVENTS = 0
     X, y = sample_log()
     queries = X[:8].assign(item=[1, 2, 3, 4, 5, 6, 7, 99])
     blend = skcf.BlendedCF(cv=PerUserKFold(2, random_state=0), time_col="time", random_state=1)

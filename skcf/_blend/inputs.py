@@ -38,7 +38,7 @@ class Inputs(NamedTuple):
         items: np.ndarray,
     ) -> "Inputs":
         """From each member's answers for these pairs, and any Gaussian process's `correction`."""
-        predictions = {}
+        predictions: dict[str, np.ndarray] = {}
         for name, answer in answers.items():
             if answer.components:
                 predictions |= {f"{name}__{part}": x for part, x in answer.components.items()}

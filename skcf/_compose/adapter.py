@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -20,7 +19,7 @@ from skcf._compose.lending import with_lent_features
 from skcf._compose.native import NativeMember, is_native
 from skcf._compose.nesting import needs_times
 from skcf._compose.stand_ins import through_stand_ins
-from skcf._compose.weights import taught
+from skcf._compose.weights import fit_with_weights
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
 from skcf._data.training import GivenRows, TrainingSet, Update
@@ -32,6 +31,8 @@ from skcf._utils.records import LazyProperty, Record
 
 
 class SklearnAdapter(Record):
+    """It has the methods of a `NativeMember`, and turns the owner's codes back into ids."""
+
     estimator: Any  # fitted; nobody else has it, and it is copied before any change
     layout: Layout  # names the columns
 
@@ -40,7 +41,7 @@ class SklearnAdapter(Record):
         # A clone would still share any FrozenEstimator with the user.
         learner = copy.deepcopy(clone(with_lent_features(estimator, data.features)))
         rows = data.rows or _rows_of(data.ratings, estimator)
-        return cls(_taught(learner, "fit", rows, data.layout, workers), data.layout)
+        return cls(_trained(learner, "fit", rows, data.layout, workers), data.layout)
 
     def updated(self, update: Update, workers: Workers) -> "SklearnAdapter":
         if update.removal is not None:  # Only a new fit is sure to hold nothing of those ratings.
@@ -49,14 +50,16 @@ class SklearnAdapter(Record):
         assert update.new is not None
         learner = copy.deepcopy(self._lending(update.features))
         rows = update.rows or _rows_of(update.new, learner)
-        return replace(self, estimator=_taught(learner, "partial_fit", rows, self.layout, workers))
+        learner = _trained(learner, "partial_fit", rows, self.layout, workers)
+        return SklearnAdapter(learner, self.layout)
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
         if (frozen := self._frozen_member) is not None:
             return frozen.answer(_recoded(queries, frozen), workers, detail)
         # Features matter only for unknown ids.
         features = queries.features if queries.has_unknown_ids else NO_FEATURES
-        estimator, asked = self._lending(features), queries.under_aliases()
+        estimator = self._lending(features)
+        asked = queries.under_aliases()
         pairs = self.layout.frame(asked.user_ids.raw, asked.item_ids.raw)
         components = None
         with _calling(workers):
@@ -84,7 +87,10 @@ class SklearnAdapter(Record):
 
     @LazyProperty
     def _lending(self) -> Callable[[SideFeatures], Any]:
-        """The estimator, given the owner's features. Those seldom change between calls."""
+        """A function from the owner's features to the estimator that has been lent them.
+
+        Lending takes ten times as long as one prediction, so the last results are kept.
+        """
         return lru_cache(maxsize=2)(partial(with_lent_features, self.estimator))
 
     @LazyProperty
@@ -109,22 +115,23 @@ def _recoded(queries: Queries, frozen: NativeMember) -> Queries:
 
 
 def _rows_of(ratings: Ratings, estimator: Any) -> GivenRows:
-    """The matrix as rows. They are shuffled, as a search may not shuffle its folds."""
+    """The matrix as rows. They are shuffled, as a search may cut its folds in order."""
     order = ratings.shuffled(np.random.default_rng(0), splits_in_order(estimator))
     ids = ratings.user_ids(), ratings.item_ids()
     return GivenRows(*ids, ratings.values, ratings.times, weights=ratings.weights).select(order)
 
 
-def _taught(learner: Any, method: str, rows: GivenRows, layout: Layout, workers: Workers) -> Any:
+def _trained(learner: Any, method: str, rows: GivenRows, layout: Layout, workers: Workers) -> Any:
     """The learner after `fit` or `partial_fit` on copies of the rows, which it may change."""
     times = rows.times if needs_times(learner) else None
     pairs = layout.frame(rows.users.raw, rows.items.raw, times)
     weights = None if rows.weights is None else rows.weights.copy()
     with _calling(workers):
-        return taught(learner, method, pairs, rows.values.copy(), weights)
+        return fit_with_weights(learner, method, pairs, rows.values.copy(), weights)
 
 
 @contextmanager
 def _calling(workers: Workers) -> Iterator[None]:
+    """Lend the member our `n_jobs`, and leave any warning of unknown ids to the owner."""
     with no_cold_start_warning(), workers.as_default():
         yield

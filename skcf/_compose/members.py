@@ -34,7 +34,8 @@ def fit_best_member(estimator: Any, data: TrainingSet, workers: Workers) -> Memb
         member = SklearnAdapter.fit(estimator, data, workers)
         return replace(member, estimator=member.estimator.best_estimator_)
     # The winner is fitted here, on the owner's matrix. The search's refit would make another.
-    search = SklearnAdapter.fit(clone(estimator).set_params(refit=False), data, workers).estimator
+    without_refit = clone(estimator).set_params(refit=False)
+    search = SklearnAdapter.fit(without_refit, data, workers).estimator
     params = without_lent_features(_best_params(search, estimator.refit))
     best = clone(estimator.estimator).set_params(**clone(params, safe=False))
     # A candidate that set its features to None was scored without the owner's.
@@ -46,7 +47,7 @@ def fit_best_member(estimator: Any, data: TrainingSet, workers: Workers) -> Memb
 
 
 def _best_params(search: Any, refit: Any) -> dict[str, Any]:
-    """Those that a search would choose under this `refit`: True, a metric's name or a function."""
+    """The parameters that a search would choose under `refit`: True, a metric or a function."""
     results = search.cv_results_
     if callable(refit):
         return results["params"][refit(results)]

@@ -1,6 +1,5 @@
 """A member that is one of skcf's own estimators, and works on its owner's matrix and codes."""
 
-import functools
 from dataclasses import replace
 from typing import Any
 
@@ -24,67 +23,67 @@ from skcf._utils.records import Record
 
 
 def is_native(estimator: Any) -> bool:
-    """Whether it can be fitted and asked on codes, with no table."""
+    """Whether it is one of skcf's own, which can be fitted and asked on codes, with no table."""
     kind: type = type(estimator)
-    return _is_native(kind)
-
-
-@functools.lru_cache
-def _is_native(kind: type) -> bool:
     # A recommender learns from rows, and codes would bypass a subclass's own `fit` or `predict`.
     if not issubclass(kind, RatingEstimator) or hasattr(kind, "recommend"):
         return False
-    users_classes = [cls for cls in kind.__mro__ if not cls.__module__.startswith("skcf.")]
+    foreign_classes = [cls for cls in kind.__mro__ if not cls.__module__.startswith("skcf.")]
     methods = {"fit", "partial_fit", "predict", "predict_components"}
-    return not any(vars(cls).keys() & methods for cls in users_classes)
+    return not any(vars(cls).keys() & methods for cls in foreign_classes)
 
 
 class NativeMember(Record):
+    """Its model holds only the features that it was given. The owner's come with each call."""
+
     estimator: Any  # unfitted: it only holds the parameters
     model: Any
 
     @classmethod
     def fit(cls, estimator: Any, data: TrainingSet, workers: Workers) -> "NativeMember":
-        ratings, layout = _view_for(estimator, data.ratings), _layout_for(estimator, data.layout)
+        ratings = _view_for(estimator, data.ratings)
+        layout = _layout_for(estimator, data.layout)
         user_setting, item_setting = feature_settings(estimator)
-        own = (
+        own_features = (
             read_table_setting(user_setting, 0, layout, ratings.users),
             read_table_setting(item_setting, 1, layout, ratings.items),
         )
-        features = either(own, data.features)
+        features = either(own_features, data.features)
         data = data._replace(ratings=ratings, layout=layout, rows=None, features=features)
         model = estimator._learn(data, estimator._workers(workers))
-        return cls(estimator, model.holding(own))
+        return cls(estimator, model.holding(own_features))
 
     def updated(self, update: Update, workers: Workers) -> "NativeMember":
-        estimator, own = self.estimator, self.model.features
-        if update.removal is not None:
+        estimator, own_features = self.estimator, self.model.features
+        if update.removal is not None:  # Forgotten ids also leave its tables of features.
             estimator = cleaned(estimator, update.layout, update.removal.erased)
-            own = features_without(own, update.removal.erased)
+            own_features = features_without(own_features, update.removal.erased)
         update = update._replace(
             before=self.model.ratings,
             merged=_view_for(estimator, update.merged),
             layout=_layout_for(estimator, update.layout),
             rows=None,
-            features=either(own, update.features),
+            features=either(own_features, update.features),
         )
         model = estimator._update(self.model, update, estimator._workers(workers))
-        return NativeMember(estimator, model.holding(own))
+        return NativeMember(estimator, model.holding(own_features))
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
-        return self.model.answer(self._described(queries), self.estimator._workers(workers), detail)
+        workers = self.estimator._workers(workers)
+        return self.model.answer(self._with_own_features(queries), workers, detail)
 
     def for_visitor(self, visitor: Visitor) -> Answerer:
         visitor = visitor.in_codes_of(self.model.ratings)
-        if len(visitor.items) == 0:
+        if len(visitor.items) == 0:  # They are just an unknown user.
             return lambda queries, detail: self.answer(queries, ONE_THREAD, detail)
         solved = self.estimator._solve_visitor(self.model, visitor)
-        return lambda queries, detail: solved(self._described(queries), detail)
+        return lambda queries, detail: solved(self._with_own_features(queries), detail)
 
     def as_estimator(self, owner: Fitted[Any], workers: Workers) -> Any:
         """A new fitted estimator, with the owner's features and `workers` where it has none."""
-        workers, model = self.estimator._workers(workers), self.model
+        workers = self.estimator._workers(workers)
         estimator = clone(self.estimator).set_params(n_jobs=workers.n_jobs, verbose=workers.verbose)
+        model = self.model
         if isinstance(estimator, SideFeatureEstimator):
             model = model.holding(either(model.features, owner.model.features))
         estimator._fitted = replace(owner, layout=_layout_for(estimator, owner.layout), model=model)
@@ -96,12 +95,12 @@ class NativeMember(Record):
         require(own.shape == ratings.shape and len(own) == len(ratings), "members on these ratings")
 
     def sharing(self, ratings: Ratings) -> "NativeMember":
-        """On the owner's arrays. One from a cache or a cluster comes with a copy of them."""
+        """This member on the owner's arrays. One from a cache or a cluster has its own copy."""
         if self.model.ratings.values is ratings.values:
             return self
         return replace(self, model=replace(self.model, ratings=_view_for(self.estimator, ratings)))
 
-    def _described(self, queries: Queries) -> Queries:
+    def _with_own_features(self, queries: Queries) -> Queries:
         return queries._replace(features=either(self.model.features, queries.features))
 
 
@@ -111,5 +110,6 @@ def _view_for(estimator: Any, ratings: Ratings) -> Ratings:
     return shared.within(rating_range_of(estimator))
 
 
-def _layout_for(estimator: Any, owners: Layout) -> Layout:
-    return owners.of_frame(with_time=getattr(estimator, "time_col", None) is not None)
+def _layout_for(estimator: Any, owner: Layout) -> Layout:
+    """The owner's user and item columns, and its time column if the estimator takes one."""
+    return owner.of_frame(with_time=getattr(estimator, "time_col", None) is not None)

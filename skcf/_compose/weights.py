@@ -1,4 +1,8 @@
-"""Get `sample_weight` to every regressor inside another library's estimator that can take it."""
+"""Get `sample_weight` to every regressor inside another library's estimator that can take it.
+
+A Pipeline or a search needs only the right keyword. An ensemble gives `sample_weight` to all of its
+members, and some would refuse it, so during a weighted fit each is wrapped in a `_Relay`.
+"""
 
 import copy
 import inspect
@@ -11,17 +15,19 @@ from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.pipeline import Pipeline
 
 from skcf._base.settings import is_estimator, settings_in
-from skcf._compose.rebuilding import rebuilt
+from skcf._compose.nesting import replace_inside
 
 _ENSEMBLES = StackingRegressor, VotingRegressor
 
 
-def taught(estimator: Any, method: str, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
+def fit_with_weights(
+    estimator: Any, method: str, X: Any, y: np.ndarray, weights: np.ndarray | None
+) -> Any:
     """The estimator after its `fit` or `partial_fit`, with the weights wherever they are taken."""
     has_ensembles = any(isinstance(part, _ENSEMBLES) for _, part in settings_in(estimator))
     if weights is None or not has_ensembles:
         return _call(estimator, method, X, y, weights)
-    relayed = rebuilt(estimator, _ENSEMBLES, _Relay)
+    relayed = replace_inside(estimator, _ENSEMBLES, _Relay)
     return _without_relays(_call(relayed, method, X, y, weights))
 
 
@@ -37,10 +43,9 @@ def _call(estimator: Any, method: str, X: Any, y: np.ndarray, weights: np.ndarra
 
 
 class _Relay(RegressorMixin, BaseEstimator):
-    """Stands in for an ensemble, or for a member of one, during a weighted fit.
+    """Stands in for an ensemble, or for a member of one, and always accepts `sample_weight`.
 
-    An ensemble gives the keyword `sample_weight` to all of its members, and some would refuse it.
-    They get their relays only at `fit`, as a search may have replaced them by then.
+    An ensemble's members get their relays only at `fit`, as a search may replace them until then.
     """
 
     def __init__(self, inner: Any) -> None:
@@ -59,7 +64,7 @@ class _Relay(RegressorMixin, BaseEstimator):
         if isinstance(self.inner, _ENSEMBLES):
             self.inner_ = _call(_with_relayed_members(self.inner), "fit", X, y, sample_weight)
         else:
-            self.inner_ = taught(self.inner, "fit", X, y, sample_weight)
+            self.inner_ = fit_with_weights(self.inner, "fit", X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -74,7 +79,7 @@ def _with_relayed_members(ensemble: Any) -> Any:
     """A copy with a relay before each estimator that it will fit."""
 
     def relayed(member: Any) -> Any:
-        return _Relay(member) if is_estimator(member) else member
+        return _Relay(member) if is_estimator(member) else member  # or "drop", or None
 
     twin = copy.copy(ensemble)
     if getattr(ensemble, "cv", None) != "prefit":
@@ -85,9 +90,12 @@ def _with_relayed_members(ensemble: Any) -> Any:
 
 
 def _without_relays(estimator: Any) -> Any:
-    return rebuilt(
-        estimator, _Relay, lambda relay: _without_relays(getattr(relay, "inner_", relay.inner))
-    )
+    """A copy with each relay replaced by its estimator: the fitted one, if it has been fitted."""
+
+    def unwrapped(relay: _Relay) -> Any:
+        return _without_relays(getattr(relay, "inner_", relay.inner))
+
+    return replace_inside(estimator, _Relay, unwrapped)
 
 
 def _weight_keyword(estimator: Any, method: str) -> str | None:

@@ -4,14 +4,12 @@ import io
 import os
 import zipfile
 import zlib
-from contextlib import nullcontext
-from pathlib import Path
 from typing import IO, Any
 
 from sklearn.utils.validation import check_is_fitted
 
 from skcf._base.estimator import RatingEstimator
-from skcf._persistence.archive import open_archive, write_archive
+from skcf._persistence.archive import read_archive, replacing, write_archive
 from skcf._persistence.schema import Decoder, Encoder
 
 # What damaged bytes can raise on their way through zipfile, json and the models' own checks.
@@ -49,9 +47,11 @@ def save(model: Any, path: str | os.PathLike[str] | IO[bytes]) -> None:
     encoder = Encoder()
     tree = encoder.encode_model(model)
     check_is_fitted(model)
-    write_archive(
-        Path(path) if isinstance(path, str | os.PathLike) else _binary(path), tree, encoder.parts
-    )
+    if isinstance(path, str | os.PathLike):
+        with replacing(path) as file:
+            write_archive(file, tree, encoder.parts)
+    else:
+        write_archive(_binary(path), tree, encoder.parts)
 
 
 def load(path: str | os.PathLike[str] | IO[bytes]) -> Any:
@@ -72,24 +72,23 @@ def load(path: str | os.PathLike[str] | IO[bytes]) -> Any:
     ValueError
         If the file is damaged, altered, too large, or from a newer version of skcf.
     """
-    is_path = isinstance(path, str | os.PathLike)
-    with open(path, "rb") if is_path else nullcontext(_binary(path)) as file:  # type: ignore[arg-type]
-        name = getattr(file, "name", "this file")
-        try:
-            with open_archive(file if file.seekable() else io.BytesIO(file.read())) as (
-                tree,
-                read_part,
-            ):
-                model = Decoder(read_part).decode(tree)
-            if not (isinstance(model, RatingEstimator) and model.__sklearn_is_fitted__()):
-                raise ValueError("It holds no estimator that is fitted.")
-        except _DAMAGE as error:
-            reason = error if type(error) is ValueError else f"It is damaged ({error!r})."
-            raise ValueError(f"Cannot load {str(name)!r} as an skcf model. {reason}") from error
+    if isinstance(path, str | os.PathLike):
+        with open(path, "rb") as file:
+            return load(file)
+    name = getattr(_binary(path), "name", "this file")
+    try:
+        tree, read_part = read_archive(path if path.seekable() else io.BytesIO(path.read()))
+        model = Decoder(read_part).decode(tree)
+        if not (isinstance(model, RatingEstimator) and model.__sklearn_is_fitted__()):
+            raise ValueError("It holds no estimator that is fitted.")
+    except _DAMAGE as error:
+        reason = error if type(error) is ValueError else f"It is damaged ({error!r})."
+        raise ValueError(f"Cannot load {str(name)!r} as an skcf model. {reason}") from error
     return model
 
 
 def _binary(file: Any) -> IO[bytes]:
+    """The argument, if it is an open binary file."""
     if isinstance(file, io.TextIOBase) or not (hasattr(file, "read") or hasattr(file, "write")):
         raise TypeError(
             f'path must be a path or a file opened in binary mode ("rb", "wb"), got {file!r}.'

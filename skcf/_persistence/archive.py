@@ -9,7 +9,7 @@ import time
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +21,7 @@ from skcf._persistence.migrations import migrate
 from skcf._utils.parallel import blocks
 
 FORMAT_VERSION = 3
+# Limits that keep a crafted file from exhausting memory. A Netflix-size model takes under 2 GiB.
 MOST_BYTES = 64 * 2**30
 MOST_MANIFEST_BYTES = 16 * 2**20
 MOST_EXPANSION = 100  # `save` does not compress, but a file may have been zipped again.
@@ -31,7 +32,7 @@ _TRIES_PER_SECOND = 20  # Often enough to find the gap between one reader and th
 
 
 def part_name(array: np.ndarray) -> str:
-    """Named by content, an array that several estimators hold is stored once."""
+    """A name from the array's checksum, so one that several estimators hold is stored once."""
     if array.dtype == object:
         return hashlib.sha256(_as_json(array)).hexdigest() + ".json"
     digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
@@ -45,16 +46,17 @@ def _as_json(ids: np.ndarray) -> bytes:
 
 
 def _byte_blocks(array: np.ndarray) -> list[np.ndarray]:
+    """Views of its bytes, each short enough that Ctrl-C is prompt."""
     data = array.reshape(-1).view(np.uint8)
     return [data[block] for block in blocks(len(data))]
 
 
-def write_archive(target: Path | IO[bytes], tree: Any, parts: dict[str, np.ndarray]) -> None:
+def write_archive(file: IO[bytes], tree: Any, parts: dict[str, np.ndarray]) -> None:
+    """Write a model's JSON tree and the arrays that it names. Equal models give equal bytes."""
     content = {"format": "skcf", "version": FORMAT_VERSION, "model": tree}
     manifest = json.dumps(content, indent=1, allow_nan=False).encode()
     _check_size(len(manifest), sum(array.nbytes for array in parts.values()))
-    opened = _replacing(target) if isinstance(target, Path) else nullcontext(target)
-    with opened as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), hashlib.sha256(manifest).hexdigest())
         for name, array in parts.items():
@@ -66,8 +68,9 @@ def write_archive(target: Path | IO[bytes], tree: Any, parts: dict[str, np.ndarr
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    path = path.resolve()
+def replacing(target: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A draft file, which takes the target's place only once it is whole and on disk."""
+    path = Path(target).resolve()  # A link stays a link.
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The folder {str(path.parent)!r} does not exist.")
     if path.exists() and not path.is_file():
@@ -107,39 +110,40 @@ def _check_size(manifest_size: int, total_size: int) -> None:
         )
 
 
-@contextmanager
-def open_archive(file: IO[bytes]) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
-    """The manifest's model in the present format, and a function that reads and verifies a part."""
+def read_archive(file: IO[bytes]) -> tuple[Any, Callable[[str], np.ndarray]]:
+    """The model's tree in the present format, and a function that reads an array from the file."""
+    archive = _open_zip(file)
+    manifest = _read(archive, _MANIFEST)
+    content = json.loads(manifest)
+    if content["format"] != "skcf" or type(content["version"]) is not int:
+        raise ValueError("It was not written by skcf.save.")
+    if not 1 <= content["version"] <= FORMAT_VERSION:
+        raise ValueError(
+            f"It has format version {content['version']}, and this skcf reads versions 1 to "
+            f"{FORMAT_VERSION}. If the file is newer, upgrade skcf."
+        )
+    if _read(archive, _CHECKSUM).decode() != hashlib.sha256(manifest).hexdigest():
+        raise ValueError("Its manifest has been altered or damaged.")
+    read_part = cache(partial(_read_part, archive))  # What was shared when saved stays shared.
+    return migrate(content["model"], content["version"], read_part), read_part
+
+
+def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    """The archive, if it is safe to unpack. It only borrows the file, so it needs no closing."""
     try:
         archive = zipfile.ZipFile(file)
     except zipfile.BadZipFile as error:
         raise ValueError("It is cut short, or was not written by skcf.save.") from error
-    with archive:
-        members = archive.infolist()
-        if _MANIFEST not in archive.namelist():
-            raise ValueError("It has no manifest, so it was not written by skcf.save.")
-        if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
-            raise ValueError("It is damaged, or uses an unusual kind of compression.")
-        total_size = sum(member.file_size for member in members)
-        _check_size(archive.getinfo(_MANIFEST).file_size, total_size)
-        if total_size > MOST_EXPANSION * file.seek(0, os.SEEK_END) + MOST_MANIFEST_BYTES:
-            raise ValueError(
-                f"It is too large: it unpacks to over {MOST_EXPANSION} times its size."
-            )
-
-        manifest = _read(archive, _MANIFEST)
-        content = json.loads(manifest)
-        if content["format"] != "skcf" or type(content["version"]) is not int:
-            raise ValueError("It was not written by skcf.save.")
-        if not 1 <= content["version"] <= FORMAT_VERSION:
-            raise ValueError(
-                f"It has format version {content['version']}, and this skcf reads versions 1 to "
-                f"{FORMAT_VERSION}. If the file is newer, upgrade skcf."
-            )
-        if _read(archive, _CHECKSUM).decode() != hashlib.sha256(manifest).hexdigest():
-            raise ValueError("Its manifest has been altered or damaged.")
-        read_part = cache(partial(_read_part, archive))
-        yield migrate(content["model"], content["version"], read_part), read_part
+    members = archive.infolist()
+    if _MANIFEST not in archive.namelist():
+        raise ValueError("It has no manifest, so it was not written by skcf.save.")
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("It is damaged, or uses an unusual kind of compression.")
+    total_size = sum(member.file_size for member in members)
+    _check_size(archive.getinfo(_MANIFEST).file_size, total_size)
+    if total_size > MOST_EXPANSION * file.seek(0, os.SEEK_END) + MOST_MANIFEST_BYTES:
+        raise ValueError(f"It is too large: it unpacks to over {MOST_EXPANSION} times its size.")
+    return archive
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -148,6 +152,7 @@ def _read(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _read_part(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """A verified array. Unlike `np.load`, this checks its size first, and aligns it for kernels."""
     if name.endswith(".json"):
         array = np.fromiter(json.loads(_read(archive, name)), object)
     else:

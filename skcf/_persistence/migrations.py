@@ -1,4 +1,8 @@
-"""Bring the tree of an older file up to the present format, before anything is built from it."""
+"""Bring the tree of an older file up to the present format, before anything is built from it.
+
+A node has the form that docs/format.md gives. Where a value must be computed, a step writes a node
+such as `{"seconds of": ...}`, and the `Decoder` works it out.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+Node = dict[str, Any]
+
+# Version 1 saved records under the names of their classes.
 _RECORDS_OF_VERSION_1 = {
     "Fitted": "fitted",
     "Layout": "layout",
@@ -28,17 +35,12 @@ _RECORDS_OF_VERSION_1 = {
 }
 
 
-Node = dict[str, Any]
-
-
 def migrate(tree: Any, version: int, read_part: Callable[[str], np.ndarray]) -> Any:
     """The tree of a file of this version, as the present version would have written it."""
-    steps: list[Callable[[Node], Node]] = [
-        _from_version_1,
-        partial(_from_version_2, read_part=read_part),
-    ]
-    for step in steps[version - 1 :]:
-        tree = _rewritten(tree, step)
+    if version <= 1:
+        tree = _rewritten(tree, _from_version_1)
+    if version <= 2:
+        tree = _rewritten(tree, partial(_from_version_2, read_part=read_part))
     return tree
 
 
@@ -52,24 +54,22 @@ def _rewritten(tree: Any, step: Callable[[Node], Node]) -> Any:
 
 
 def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
-    """Version 2 counted no changes, so the net change since the last full fit stands in for them.
-
-    Its list model had other signals, so a new one is learnt from its events.
-    """
+    """A node of version 2, as one of version 3."""
     name, fields = node.get("record"), node.get("with", {})
     if name == "fitted":
         model = fields["model"]["with"]
         if "features" in fields:
             model["features"] = fields.pop("features")
-        if "members" in model:
+        if "members" in model:  # a blend
             del model["layout"]
             for pair in model["members"]["tuple"]:
                 pair["tuple"][1] = _as_member(pair["tuple"][1])
-        if "estimator" in model:
+        if "estimator" in model:  # a Recommender
             rating_model = model.pop("estimator")
             model["member"] = rating_model and _as_member(rating_model)
-            if rating_model:  # A Recommender left it to count for itself.
+            if rating_model:  # Only that one kept this count.
                 fields["n_learnt"] = rating_model["fitted"]["with"]["n_learnt"]
+        # Changes were not counted, so the net change since the last full fit stands in for them.
         n_ratings = len(read_part(model["ratings"]["with"]["values"]["array"]))
         fields["n_changed"] = abs(n_ratings - fields["n_learnt"])
     elif name == "stars":
@@ -77,19 +77,20 @@ def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
     elif name == "described id rule":
         fields["rule"]["with"]["offsets"] = fields["shifts"]
         return fields["rule"]
-    elif name == "interest":
+    elif name == "interest":  # It had other signals, so a new one is learnt from its events.
         return {"interest from": fields["events"], "threshold": fields["threshold"]}
     return node
 
 
 def _as_member(fitted: Node) -> Node:
-    """A fitted estimator as its parameters and its model."""
+    """A fitted estimator's node, as a `member` record of its parameters and its model."""
     estimator = {"class": fitted["class"], "with": fitted["with"]}
     model = fitted["fitted"]["with"]["model"]
     return {"record": "member", "with": {"estimator": estimator, "model": model}}
 
 
 def _from_version_1(node: Node) -> Node:
+    """A node of version 1, as one of version 2. Newer parameters get the values that do nothing."""
     name, fields = node.get("class"), node.get("with", {})
     if name in ("NeighborhoodCF", "SlopeOneCF", "PearsonCF"):
         fields["baseline_weight"] = 0
@@ -116,23 +117,29 @@ def _from_version_1(node: Node) -> Node:
     return node
 
 
-def _migrate_owner(parameters: dict[str, Any], state: dict[str, Any]) -> None:
+def _migrate_owner(parameters: Node, state: Node) -> None:
+    """Change in place the fitted state of a blend or a Recommender of version 1."""
     model = state["model"]["with"]
     model["layout"] = state["layout"]
     if "members" in model:
-        listed = next(iter((parameters["estimators"] or {"list": []}).values()))
-        given = dict(next(iter(pair.values())) for pair in listed)
-        inner = [
-            (pair["tuple"][1], given.get(pair["tuple"][0])) for pair in model["members"]["tuple"]
-        ]
+        given = dict(_entries(pair) for pair in _entries(parameters["estimators"]))
+        for name, member in map(_entries, _entries(model["members"])):
+            _restore_execution(member, given.get(name))
     else:
         # Only the rating model's copy had the times.
         model["ratings"] = model["estimator"]["fitted"]["with"]["model"]["with"]["ratings"]
         # Its list model has no meaning today, so a new one is learnt from the ratings.
         events = {"events of": model["ratings"]}
         model["interest"] = {"interest from": events, "threshold": model.pop("threshold")}
-        inner = [(model["estimator"], parameters["estimator"])]
-    # Version 1 copied the owner's n_jobs and verbose into its fitted members.
-    for fitted, template in inner:
-        own = template["with"] if isinstance(template, dict) else {}
-        fitted["with"] |= {"n_jobs": own.get("n_jobs"), "verbose": own.get("verbose", 0)}
+        _restore_execution(model["estimator"], parameters["estimator"])
+
+
+def _entries(node: Node | None) -> list[Any]:
+    """Those of a list's or a tuple's node."""
+    return [] if node is None else node.get("list", node.get("tuple", []))
+
+
+def _restore_execution(member: Node, as_given: Node | None) -> None:
+    """Undo version 1's copying of the owner's `n_jobs` and `verbose` into a fitted member."""
+    own = as_given["with"] if isinstance(as_given, dict) else {}
+    member["with"] |= {"n_jobs": own.get("n_jobs"), "verbose": own.get("verbose", 0)}

@@ -43,6 +43,7 @@ from skcf._recommend.ranker import Ranker
 from skcf._recommend.tables import ItemTable, Tables
 from skcf.model_selection import LastNSplit, PerUserKFold, TimeSplit
 
+# The class of each estimator's fitted model
 MODEL_OF: dict[type, type] = {
     BaselineCF: BaselineModel,
     NeighborhoodCF: NeighborhoodModel,
@@ -58,6 +59,8 @@ PUBLIC_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*MODEL_OF, *_SPL
 
 
 class Form(NamedTuple):
+    """How one class of `Record` is saved."""
+
     cls: Any
     names: str  # of the fields; `saved=attribute` where the two differ
     padded: str = ""  # the attributes whose last axis is padded to whole vectors in memory
@@ -65,6 +68,7 @@ class Form(NamedTuple):
 
     @property
     def attributes(self) -> dict[str, str]:
+        """Each field's attribute, by its saved name."""
         return {name.split("=")[0]: name.split("=")[-1] for name in self.names.split()}
 
 
@@ -88,8 +92,8 @@ FORMS = {
     "uv": Form(
         UVModel,
         "ratings features scale objective user_rows item_rows n_iter",
-        "user_rows item_rows",
-        lambda model: model.objective.n_factors + 2,
+        padded="user_rows item_rows",
+        width=lambda model: model.objective.n_factors + 2,  # with a bias and a constant
     ),
     "posterior": Form(
         Posterior,
@@ -109,8 +113,8 @@ FORMS = {
     "posterior side": Form(
         Summary,
         "n_factors factors noise power precision trend effects",
-        "factors power precision trend effects",
-        lambda summary: summary.n_factors + 2,
+        padded="factors power precision trend effects",
+        width=lambda summary: summary.n_factors + 2,
     ),
     "blend": Form(BlendModel, "ratings features members combiner process"),
     "process": Form(FactorProcess, "centre directions vectors duals"),

@@ -1,4 +1,4 @@
-"""Models to and from JSON trees, by the tables in `records`."""
+"""Models to and from JSON trees, by the tables in `records`. docs/format.md lists the nodes."""
 
 import inspect
 import math
@@ -19,6 +19,7 @@ from skcf._kernels.simd import aligned_zeros, padded
 from skcf._persistence.archive import part_name
 from skcf._persistence.frames import from_plain, is_table, to_plain
 from skcf._persistence.records import FORMS, MODEL_OF, PUBLIC_CLASSES, Form
+from skcf._recommend.estimator import Recommender
 from skcf._recommend.events import Events
 from skcf._recommend.interest import Interest
 from skcf._utils.checks import require
@@ -28,6 +29,8 @@ _RECORD_NAMES = {form.cls: name for name, form in FORMS.items()}
 
 
 class Encoder:
+    """Turns a model into a tree, and collects in `parts` the arrays that the tree names."""
+
     def __init__(self) -> None:
         self.parts: dict[str, np.ndarray] = {}
 
@@ -48,7 +51,8 @@ class Encoder:
             return {cls.__name__: [self._encode(entry) for entry in value]}
         if isinstance(value, np.ndarray) and _is_plain(value):
             array = np.ascontiguousarray(value)
-            self.parts[name := part_name(array)] = array
+            name = part_name(array)
+            self.parts[name] = array
             return {"array": name}
         if isinstance(value, pd.Index) or (cls is np.ndarray and value.dtype.kind == "U"):
             return self._encode(value.tolist())
@@ -66,7 +70,8 @@ class Encoder:
         return node
 
     def _encode_record(self, name: str, record: Any) -> Any:
-        form, nodes = FORMS[name], {}
+        form = FORMS[name]
+        nodes = {}
         for saved, attribute in form.attributes.items():
             value = getattr(record, attribute)
             if form.width and attribute in form.padded.split():
@@ -76,12 +81,20 @@ class Encoder:
 
 
 def _is_plain(array: np.ndarray) -> bool:
+    """Whether it holds numbers, or ids that JSON can hold."""
     if array.dtype == object:
         return array.ndim == 1 and set(map(type, array)) <= {int, str}
     return array.dtype.kind in "iuf"
 
 
 def _cannot_store(value: Any) -> TypeError:
+    """The error for a value that the format has no node for."""
+    if isinstance(value, SklearnAdapter) and type(value.estimator) is Recommender:
+        return TypeError(
+            "skcf.save cannot store a Recommender as a member. Only its predicted ratings are used "
+            "there, so put its own estimator in its place, with any features, and fit again. "
+            "Or use joblib.dump or pickle."
+        )
     what = repr(value) if isinstance(value, float) else f"a {type(value).__name__}"
     if isinstance(value, SklearnAdapter):
         what = f"a {type(value.estimator).__name__} as a member"
@@ -93,9 +106,11 @@ def _cannot_store(value: Any) -> TypeError:
 
 
 class Decoder:
+    """Builds a model from a tree that may be damaged or crafted, and checks each part."""
+
     def __init__(self, read_part: Callable[[str], np.ndarray]) -> None:
         self.read_part = read_part
-        self.ratings: dict[str, Any] = {}
+        self.ratings: dict[str, Any] = {}  # those built so far, by the text of their nodes
 
     def decode(self, node: Any) -> Any:
         match node:
@@ -115,6 +130,11 @@ class Decoder:
                 if (key := str(nodes)) not in self.ratings:
                     self.ratings[key] = self._build_record(FORMS["ratings"], nodes)
                 return self.ratings[key]
+            case {"record": str(name), "with": dict(nodes)} if name in FORMS:
+                return self._build_record(FORMS[name], nodes)
+            case {"class": str(name), "with": dict(nodes)} if name in PUBLIC_CLASSES:
+                return self._build_public(PUBLIC_CLASSES[name], nodes, node.get("fitted"))
+            # Only migrations write these four, for values that an older file lacks.
             case {"seconds of": stamps}:
                 return self.decode(stamps) / self.decode({"ticks of": stamps})
             case {"ticks of": stamps}:
@@ -123,10 +143,6 @@ class Decoder:
                 return Events.of(self.decode(ratings))
             case {"interest from": events, "threshold": None | float() as threshold}:
                 return Interest.learn(self.decode(events), threshold, None, Workers())
-            case {"record": str(name), "with": dict(nodes)} if name in FORMS:
-                return self._build_record(FORMS[name], nodes)
-            case {"class": str(name), "with": dict(nodes)} if name in PUBLIC_CLASSES:
-                return self._build(PUBLIC_CLASSES[name], nodes, node.get("fitted"))
         raise ValueError(f"It holds something that skcf does not build: {str(node)[:80]}")
 
     def _build_record(self, form: Form, nodes: dict[str, Any]) -> Any:
@@ -137,12 +153,13 @@ class Decoder:
         if form.cls is NativeMember:
             is_right = type(values["model"]) is MODEL_OF[type(values["estimator"])]
             require(is_right and is_native(values["estimator"]), "a model of its member's kind")
-        if form.width:
+        if form.width:  # The record cannot be built until its rows are padded.
             width = form.width(SimpleNamespace(**values))
             values |= {name: _pad(values[name], width) for name in form.padded.split()}
         return form.cls(**values)
 
-    def _build(self, cls: Any, nodes: dict[str, Any], fitted_node: Any) -> Any:
+    def _build_public(self, cls: Any, nodes: dict[str, Any], fitted_node: Any) -> Any:
+        """A splitter or an estimator, from its parameters and any fitted state."""
         require("memory" not in nodes, "no cache folder")
         built = cls(**{name: self.decode(node) for name, node in nodes.items()})
         if fitted_node is not None:
@@ -157,6 +174,7 @@ class Decoder:
 
 
 def _pad(array: np.ndarray, width: int) -> np.ndarray:
+    """The first `width` columns, aligned and padded to whole vectors, as kernels read them."""
     require(array.ndim and 0 <= width <= array.shape[-1], f"rows of {width} numbers")
     rows = aligned_zeros(*array.shape[:-1], padded(width), dtype=array.dtype)
     rows[..., :width] = array[..., :width]
@@ -164,6 +182,7 @@ def _pad(array: np.ndarray, width: int) -> np.ndarray:
 
 
 def _conforms(value: Any, hint: Any) -> bool:
+    """Whether the value has exactly the type of a field's annotation. Floats must be finite."""
     if hint is Any or isinstance(hint, TypeVar):
         return True
     options = get_args(hint)

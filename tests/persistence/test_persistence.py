@@ -152,6 +152,16 @@ def test_what_cannot_be_stored_is_refused_before_writing(model, ratings, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+def test_a_recommender_as_a_member_is_refused_and_the_advice_works(ratings, queries, tmp_path):
+    blend = BlendedCF([("inner", Recommender(BaselineCF()))], cv=2, random_state=0).fit(*ratings)
+    expected = blend.predict(queries)
+    with pytest.raises(TypeError, match=r"Recommender as a member.*its own estimator in its place"):
+        save(blend, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+    save(blend.set_params(inner=BaselineCF()).fit(*ratings), tmp_path / "model")
+    assert_allclose(load(tmp_path / "model").predict(queries), expected)
+
+
 @pytest.fixture
 def saved(tmp_path):
     path = tmp_path / "model.skcf"
