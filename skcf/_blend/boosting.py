@@ -4,7 +4,6 @@ The trees are oblivious: all the nodes of one level ask the same question.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -72,14 +71,14 @@ def boost_if_it_helps(
         """How much each validation row's weighted squared error falls."""
         return weights[n_train:] * (before**2 - after**2)
 
-    trees: list[_Tree] = []
+    trees: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
     errors = residuals.copy()
     best_errors, n_best = residuals[n_train:], 0
     while len(trees) < min(_MOST_TREES, n_best + _PATIENCE):
-        tree = grower.grow(errors[:n_train])
-        trees.append(tree)
-        values = _leaf_values(tree.leaves[:n_train], errors[:n_train], weights[:n_train])
-        errors -= values.take(tree.leaves)
+        features, thresholds, leaves = grower.grow(errors[:n_train])
+        values = _leaf_values(leaves[:n_train], errors[:n_train], weights[:n_train])
+        trees.append((features, thresholds, values))
+        errors -= values.take(leaves)
         if gains(best_errors, errors[n_train:]).sum() > 0:
             best_errors, n_best = errors[n_train:].copy(), len(trees)
 
@@ -87,13 +86,8 @@ def boost_if_it_helps(
     standard_error = best_gains.std() / np.sqrt(len(best_gains))
     if n_best < _FEWEST_TREES or best_gains.mean() <= _SIGNIFICANCE * standard_error:
         return None
-    # The splits stay, and the validation rows now help to value the leaves.
-    features, thresholds, leaves_by_tree = zip(*trees[:n_best], strict=True)
-    all_values = []
-    for leaves in leaves_by_tree:
-        all_values.append(_leaf_values(leaves, residuals, weights))
-        residuals -= all_values[-1].take(leaves)
-    return Trees(table.shape[1], np.array(features), np.array(thresholds), np.array(all_values))
+    features, thresholds, values = map(np.array, zip(*trees[:n_best], strict=True))
+    return Trees(table.shape[1], features, thresholds, values)
 
 
 def _leaf_values(leaves: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -102,12 +96,6 @@ def _leaf_values(leaves: np.ndarray, errors: np.ndarray, weights: np.ndarray) ->
     sums = np.bincount(leaves, weights * errors, minlength=2**_DEPTH)
     totals = np.bincount(leaves, weights, minlength=2**_DEPTH)
     return _LEARNING_RATE * sums / (totals + _LEAF_SHRINKAGE)
-
-
-class _Tree(NamedTuple):
-    features: np.ndarray  # of each level
-    thresholds: np.ndarray
-    leaves: np.ndarray  # of each row, validation rows included
 
 
 class _Grower:
@@ -126,8 +114,8 @@ class _Grower:
         for feature, edges in enumerate(self.edges):
             self.bins[feature] = np.searchsorted(edges, table[:, feature])
 
-    def grow(self, errors: np.ndarray) -> _Tree:
-        """The tree that best fits the training rows' errors, chosen greedily level by level."""
+    def grow(self, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each level's feature and threshold, chosen greedily, and the leaf of every row."""
         features = np.empty(_DEPTH, np.uint16)
         thresholds = np.empty(_DEPTH)
         leaves = np.zeros(len(self.bins[0]), np.uint8)
@@ -145,4 +133,4 @@ class _Grower:
             features[level] = feature
             thresholds[level] = self.edges[feature, edge]
             leaves[:] = 2 * leaves + (self.bins[feature] > edge)  # The answer is its next bit.
-        return _Tree(features, thresholds, leaves)
+        return features, thresholds, leaves

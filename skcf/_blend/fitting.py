@@ -122,7 +122,7 @@ class MemberFitter(Record):
         """Fit one member on `pairs.ratings`, and ask it about each of the pairs' `_cases`."""
         estimator, seen, workers = self.estimators[name], pairs.ratings, self.workers
         # On very large data, a factorization is fitted just once, and the held-out ratings are
-        # then added to it. That saves a fifth of the blend's time. Other members are quick to fit
+        # then added to it. That saves about a fifth of the time. Other members are quick to fit
         # again, and would hold their memory in the meantime.
         is_factorization = is_native(estimator) and isinstance(estimator, FactorEstimator)
         is_only_fit = is_factorization and fold.sees_nearly_all

@@ -29,7 +29,6 @@ from skcf._utils.parallel import ONE_THREAD, Workers, sweep_chunks
 from skcf._utils.records import Record
 
 _WIDTH = 64  # of the items' vectors: a whole number of SIMD vectors, and part of the format
-_FLATTENING = -0.15  # Weak directions tell close items apart, so they are stretched a little.
 _MOST_ITEMS = 1000  # The directions come from the most rated, whose factors are surest.
 # Rough costs, which only size the chunks: a cell of a Gram matrix, a residual, and a covariance.
 _SECONDS_PER_CELL, _SECONDS_PER_RESIDUAL, _SECONDS_PER_COVARIANCE = 3e-9, 1.2e-7, 1e-8
@@ -74,10 +73,8 @@ class FactorProcess(Record):
         ratings = posterior.ratings
         centre = posterior.items.factors[:-1, :, : posterior.n_factors].mean(axis=0).ravel()
         popular = np.argsort(-ratings.item_counts, kind="stable")[:_MOST_ITEMS]
-        weights = np.sqrt(ratings.item_counts[popular, None] / len(ratings)).astype(np.float32)
-        sample = normalize_rows(posterior.item_factors(popular) - centre) * weights
-        singular_values, directions = dense_svd(sample, _WIDTH, n_rounds=2)
-        directions = (directions * (singular_values**2) ** _FLATTENING).astype(np.float32)
+        sample = posterior.item_factors(popular) - centre
+        directions = dense_svd(sample, _WIDTH, n_rounds=2)[1].astype(np.float32)
         vectors = _unit_vectors(posterior.item_factors(slice(None)), centre, directions)
         duals = np.zeros(len(ratings), np.float32)
         _solve_users(posterior, users, vectors, workers, out=duals)

@@ -135,8 +135,10 @@ def _migrate_owner(parameters: Node, state: Node) -> None:
 
 
 def _entries(node: Node | None) -> list[Any]:
-    """Those of a list's or a tuple's node."""
-    return [] if node is None else node.get("list", node.get("tuple", []))
+    """The entries of a list's or a tuple's node."""
+    if node is None:
+        return []
+    return node["list"] if "list" in node else node["tuple"]
 
 
 def _restore_execution(member: Node, as_given: Node | None) -> None:
