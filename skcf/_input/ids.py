@@ -17,7 +17,7 @@ from skcf._input.table import without_arrow_dictionary
 from skcf._utils.checks import require
 from skcf._utils.parallel import blocks
 
-_FEW = 300
+_FEW = 300  # Up to about this many ids, plain Python is quicker than setting up pandas.
 
 
 @dataclass(frozen=True)
@@ -30,28 +30,29 @@ class Ids:
 
     @classmethod
     def read(cls, column: Any, role: str) -> "Ids":
-        if len(column) <= _FEW and (found_quickly := _read_few(column)):
-            return cls(*found_quickly, role)
+        """From a NumPy or pandas array. Raises unless all ids are integers, or all are strings."""
+        if len(column) <= _FEW and column.dtype.kind in "iuOU":
+            ids = column.tolist()
+            if set(map(type, ids)) in ({int}, {str}):
+                code_of = {value: code for code, value in enumerate(sorted(set(ids)))}
+                codes = np.array([code_of[value] for value in ids], np.int32)
+                return cls(id_array(list(code_of)), codes, role)
+
+        # Each block is factorized alone. Its codes first point into all blocks' ids, end to end.
         codes = np.empty(len(column), np.int32)
-        parts, n_found = [], 0
+        ids_of_blocks = []
+        n_found = 0
         for block in blocks(len(column)):
             codes[block], distinct = _factorize(column[block], role, block.start)
             codes[block] += n_found
-            parts.append(distinct)
+            ids_of_blocks.append(distinct)
             n_found += len(distinct)
-        if len({_holds_text(part) for part in parts}) > 1:
-            _reject(np.asarray(column, dtype=object), role, 0)
-        found = np.concatenate(parts) if parts else np.empty(0, np.int64)
-        # Blocks repeat each other's ids, and hashing first leaves far fewer to sort.
-        repeats, distinct = _factorize(found, role, 0) if len(parts) > 1 else (slice(None), found)
-        # The stable sort makes fewer comparisons, which are slow among Python objects.
-        order = np.argsort(distinct, kind="stable" if distinct.dtype == object else None)
-        places = np.empty(len(order), np.int32)
-        places[order] = np.arange(len(order))
-        vocabulary, positions = distinct[order], places[repeats]
-        if not np.array_equal(found, vocabulary):
+        if len(set(map(_holds_text, ids_of_blocks))) > 1:
+            _reject(np.asarray(column, dtype=object), role, first_row=0)
+        vocabulary, new_codes = _merge(ids_of_blocks, role)
+        if not np.array_equal(new_codes, np.arange(n_found)):
             for block in blocks(len(column)):
-                codes[block] = positions.take(codes[block])
+                codes[block] = new_codes.take(codes[block])
         return cls(vocabulary, codes, role)
 
     @classmethod
@@ -72,6 +73,7 @@ class Ids:
 
     @property
     def raw(self) -> np.ndarray:
+        """The id in each row."""
         return self.vocabulary[self.codes]
 
     def select(self, rows: np.ndarray) -> "Ids":
@@ -90,7 +92,7 @@ class Ids:
         """For each of these ids, a row of the `other` column that holds it, or −1."""
         if len(other.codes) == 0:
             return np.full(len(self.codes), -1)
-        rows = np.full(len(other.vocabulary) + 1, -1)
+        rows = np.full(len(other.vocabulary) + 1, -1)  # The last is for the code −1.
         rows[other.codes] = np.arange(len(other.codes))
         return rows[self.codes_in(other.vocabulary)]
 
@@ -112,13 +114,23 @@ class Ids:
             )
 
 
+def id_array(ids: list[int] | list[str]) -> np.ndarray:
+    """Python's integers as int64 if all of them fit. Otherwise, and for strings, objects."""
+    if ids and isinstance(ids[0], str):
+        return np.array(ids, object)
+    try:
+        return np.array(ids, np.int64)
+    except OverflowError:
+        return np.array(ids, object)
+
+
 def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """The codes of ids that are of the vocabulary's type."""
     if vocabulary.dtype == object and len(ids) > max(_FEW, len(vocabulary) // 4):
         # Hashing the whole vocabulary is quicker than so many searches among Python objects.
         index = pd.Index(vocabulary, dtype=object)
         return index.get_indexer(pd.Index(ids, dtype=object)).astype(np.int32)
-    positions = vocabulary[:-1].searchsorted(ids)
+    positions = vocabulary[:-1].searchsorted(ids)  # never past the end
     return np.where(vocabulary[positions] == ids, positions, -1).astype(np.int32)
 
 
@@ -138,6 +150,7 @@ def refuse_guests(users: Ids, known: np.ndarray | None = None) -> None:
 
 
 def known_code(vocabulary: np.ndarray, single_id: Any, role: str) -> int:
+    """The code of one id. Raises if it is unknown."""
     (code,) = Ids.of([single_id], role).codes_in(vocabulary)
     if code < 0:
         raise ValueError(f"The {role} {single_id!r} has no ratings in this model.")
@@ -152,10 +165,10 @@ def take(values: np.ndarray, codes: np.ndarray, unknown: Any = 0.0) -> np.ndarra
 
 
 def require_vocabulary(ids: Any) -> None:
+    """Raise unless a model's field, perhaps from a damaged file, is a vocabulary."""
     require(isinstance(ids, np.ndarray) and ids.ndim == 1 and len(ids), "a list of ids")
-    is_plain = ids.dtype == np.int64 or (
-        ids.dtype == object and set(map(type, ids)) in ({str}, {int})
-    )
+    are_objects = ids.dtype == object and set(map(type, ids)) in ({str}, {int})
+    is_plain = ids.dtype == np.int64 or are_objects
     require(is_plain and (ids[:-1] < ids[1:]).all(), "sorted, distinct integer or string ids")
 
 
@@ -168,55 +181,60 @@ def _describe(ids: np.ndarray) -> str:
     return f"{kind}, such as {ids[:1].tolist()[0]!r}"
 
 
-def _read_few(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """The vocabulary and codes of plain integers or strings, without the fixed costs of pandas."""
-    ids = column.tolist() if column.dtype.kind in "iuOU" else []
-    if (kinds := set(map(type, ids))) not in ({int}, {str}):
-        return None
-    distinct = sorted(set(ids))
-    fits = kinds == {int} and distinct[0] >= -(2**63) and distinct[-1] < 2**63
-    places = {value: place for place, value in enumerate(distinct)}
-    codes = np.array([places[value] for value in ids], np.int32)
-    return np.array(distinct, np.int64 if fits else object), codes
+def _merge(ids_of_blocks: list[np.ndarray], role: str) -> tuple[np.ndarray, np.ndarray]:
+    """The vocabulary of several blocks, and the code in it of each of their ids, end to end."""
+    if len(ids_of_blocks) > 1:  # Blocks repeat each other's ids, so hashing leaves fewer to sort.
+        positions, distinct = _factorize(np.concatenate(ids_of_blocks), role, first_row=0)
+    else:
+        distinct = ids_of_blocks[0] if ids_of_blocks else np.empty(0, np.int64)
+        positions = np.arange(len(distinct))
+    # The stable sort makes fewer comparisons, which are slow among Python objects.
+    order = np.argsort(distinct, kind="stable" if distinct.dtype == object else None)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return distinct[order], ranks[positions]
 
 
 def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.ndarray]:
-    """Codes into the distinct ids, and those ids."""
-    is_array = isinstance(column, np.ndarray)
-    kind = pd.api.types.infer_dtype(column) if column.dtype == object else None
-    if kind == "integer":  # Python's integers are slow to hash.
-        with suppress(OverflowError, TypeError, ValueError):
-            column, kind = column.astype(np.int64), None
-    if is_array and column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < len(column):
+    """Codes into a block's distinct ids, and those ids, in any order and of a vocabulary's type."""
+    if column.dtype == object:
+        kind = pd.api.types.infer_dtype(column)
+        if kind == "integer":  # Python's integers are slow to hash.
+            with suppress(OverflowError, TypeError, ValueError):
+                column = column.astype(np.int64)
+        # pandas would take True for 1, and cannot hash every object.
+        elif kind != "string" and any(map(_fault, column)):
+            _reject(column, role, first_row)
+    is_numpy = isinstance(column, np.ndarray)
+    if is_numpy and column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < len(column):
         is_used = np.zeros(int(column.max()) + 1, bool)  # Small ids need no hash table.
         column = column.astype(np.intp, copy=False)  # NumPy 2.0 cannot `take` with uint64.
         is_used[column] = True
-        return (np.cumsum(is_used, dtype=np.int32) - 1).take(column), np.flatnonzero(is_used)
-    if is_array and column.dtype.kind in "UT":
-        column = column.astype(object)
-    # pandas would take True for 1, and cannot hash every object.
-    if kind not in (None, "string", "integer") and any(map(_fault, column)):
-        _reject(column, role, first_row)
-    # Among strings alone, older pandas would stop comparing at a NUL character.
-    hashed = np.append(column, np.array(None)) if column.dtype == object else column
-    # Arrow sorts text much faster than Python does, which then finds it in order.
-    codes, distinct = pd.factorize(hashed, sort=getattr(column.dtype, "storage", "") == "pyarrow")
-    codes = codes[: len(column)]
+        code_of = np.cumsum(is_used, dtype=np.int32) - 1
+        return code_of.take(column), np.flatnonzero(is_used)
+
+    if is_numpy and column.dtype.kind in "OUT":
+        column = column.astype(object, copy=False)
+        # Among strings alone, older pandas would stop comparing at a NUL character.
+        codes, distinct = pd.factorize(np.append(column, np.array(None)))
+        codes = codes[:-1]
+    else:  # Arrow sorts text much faster than Python does, which then finds it in order.
+        is_arrow = getattr(column.dtype, "storage", None) == "pyarrow"
+        codes, distinct = pd.factorize(column, sort=is_arrow)
     distinct = np.asarray(distinct)
-    if codes.min() >= 0:
-        if distinct.dtype.kind == "i":
-            return codes, distinct.astype(np.int64)
-        if pd.api.types.infer_dtype(distinct) == "string":
-            return codes, np.fromiter(map(str.__str__, distinct), object, len(distinct))
-        if not any(isinstance(value, str) or _fault(value) for value in distinct):
-            integers = [int(value) for value in distinct]
-            fits = min(integers) >= -(2**63) and max(integers) < 2**63
-            return codes, np.array(integers, np.int64 if fits else object)
-    _reject(column, role, first_row)
+    if codes.min() < 0:
+        _reject(column, role, first_row)
+    if distinct.dtype.kind == "i":
+        return codes, distinct.astype(np.int64)
+    if pd.api.types.infer_dtype(distinct) == "string":  # Subclasses become plain `str`.
+        return codes, np.fromiter(map(str.__str__, distinct), object, len(distinct))
+    if any(isinstance(value, str) or _fault(value) for value in distinct):
+        _reject(column, role, first_row)
+    return codes, id_array([int(value) for value in distinct])
 
 
 def _fault(value: Any) -> str | None:
-    """Why a value is no id, if it is none."""
+    """What is wrong with a value as an id, to follow "The id is". None if it is a good one."""
     if isinstance(value, str | Integral) and not isinstance(value, bool | np.timedelta64):
         return None
     if pd.isna(value) is True:
@@ -233,11 +251,14 @@ def _fault(value: Any) -> str | None:
 
 
 def _reject(column: Any, role: str, first_row: int) -> NoReturn:
+    """Raise for the first value that is no id or, if there is none, for a mix of types."""
+
     def where(row: int) -> str:
         return f"The {role} id in row {first_row + row} (counting from 0) is"
 
-    # A gap turns a column of integers into floats, so it comes before their faults.
-    for row in [*np.flatnonzero(pd.isna(column))[:1].tolist(), *range(len(column))]:
+    # A gap turns a column of integers into floats, so it is named before their faults.
+    first_gap = np.flatnonzero(pd.isna(column))[:1].tolist()
+    for row in [*first_gap, *range(len(column))]:
         if fault := _fault(column[row]):
             raise ValueError(f"{where(row)} {fault}.")
     is_text = np.array([isinstance(value, str) for value in column])

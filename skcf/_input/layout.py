@@ -11,27 +11,29 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from skcf._input.columns import MOST_COLUMNS, Column, Given, find_column, find_columns, only_one
-from skcf._input.contents import peeking
 from skcf._input.dates import CLOCK, DTYPE, parse_clocks
 from skcf._input.ids import Ids
-from skcf._input.names import Role, kind_of_name, usual_columns
+from skcf._input.names import Role, usual_columns
+from skcf._input.samples import sample_columns
 from skcf._input.table import Table
 from skcf._input.time_column import date_column, is_event_time, time_candidates
 from skcf._input.times import labelled, read_times
 from skcf._utils.checks import require
 
+_IGNORE_TIME = "A Recommender ignores time with time_col=False."
+
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the ids were in the table given to `fit`."""
+    """The columns of the table given to `fit`, and the positions of its ids and times."""
 
     names: tuple[str, ...] | None
     width: int
     user: int
     item: int
     time: int | None
-    by_name: bool
-    was_given: bool
+    by_name: bool  # The ids were found by name, so later tables may have another order.
+    was_given: bool  # The caller set `user_col` or `item_col`.
 
     def __post_init__(self) -> None:
         require(self.width <= MOST_COLUMNS, "a table of ordinary width")
@@ -47,6 +49,7 @@ class Layout:
         item_col: Column | None = None,
         time_col: Column | None = None,
     ) -> "Layout":
+        """Find the ids of a table. It has a time only if `time_col` is given."""
         if table.width < 2:
             raise ValueError(
                 f"X has {table.width} feature(s) (shape={table.data.shape}) while a minimum of 2 "
@@ -56,15 +59,21 @@ class Layout:
         time = None if time_col is None else find_column(labels, "time", time_col)
         given: Given = {"user": user_col, "item": item_col, "time": False if time is None else time}
         found = find_columns(labels, given, table.first_values)
-        user, item = found["user"], found["item"]
         was_given = user_col is not None or item_col is not None
-        is_usual = bool(usual_columns(labels, "user") or usual_columns(labels, "item"))
-        by_name = table.names is not None and (was_given or is_usual)
-        return cls(table.names, table.width, user, item, time, by_name, was_given)
+        has_usual_name = bool(usual_columns(labels, "user") or usual_columns(labels, "item"))
+        return cls(
+            names=table.names,
+            width=table.width,
+            user=found["user"],
+            item=found["item"],
+            time=time,
+            by_name=table.names is not None and (was_given or has_usual_name),
+            was_given=was_given,
+        )
 
     def ids(self, table: Table, fitted: BaseEstimator | None = None) -> tuple[Ids, Ids]:
         """The table's users and items. Pass the `fitted` estimator for any later table."""
-        user, item = self._locate(table, fitted) if fitted is not None else (self.user, self.item)
+        user, item = (self.user, self.item) if fitted is None else self._locate_ids(table, fitted)
         return Ids.read(table.id_column(user), "user"), Ids.read(table.id_column(item), "item")
 
     def ids_by_name(self, table: Table) -> tuple[Ids, Ids]:
@@ -79,8 +88,13 @@ class Layout:
 
     def seconds(self, table: Table, held: np.ndarray | None) -> np.ndarray | None:
         """The table's times, if any. Numbers are read like the times `held` by a model."""
-        column = self.times(table)
-        return None if column is None else read_times(column, None if held is None else held[0])
+        try:
+            column = self.times(table)
+            return None if column is None else read_times(column, None if held is None else held[0])
+        except ValueError as error:
+            if held is not None:  # Too late to do without times.
+                raise
+            raise ValueError(f"{error} {_IGNORE_TIME}") from None
 
     @property
     def id_names(self) -> tuple[str, str]:
@@ -90,7 +104,9 @@ class Layout:
         """Whether a name or a position means this column."""
         if position is None:
             return False
-        return column in (position, position - self.width, self.names and self.names[position])
+        if isinstance(column, str):
+            return self.names is not None and column == self.names[position]
+        return column in (position, position - self.width)
 
     def frame(self, users: np.ndarray, items: np.ndarray, times: Any = None) -> pd.DataFrame:
         """A table for an inner estimator: user, item and any time, under their own names."""
@@ -99,115 +115,133 @@ class Layout:
         return pd.DataFrame(columns, copy=False)
 
     def of_frame(self, with_time: bool) -> "Layout":
-        """The layout of that table."""
-        time = self.names[self.time] if self.names and self.time is not None else "time"
-        names = (*self.id_names, time)[: 2 + with_time]
-        return Layout(names, len(names), 0, 1, 2 if with_time else None, True, True)
+        """The layout of the tables that `frame` makes."""
+        if not with_time:
+            return Layout(self.id_names, 2, user=0, item=1, time=None, by_name=True, was_given=True)
+        time_name = self.names[self.time] if self.names and self.time is not None else "time"
+        names = (*self.id_names, time_name)
+        return Layout(names, 3, user=0, item=1, time=2, by_name=True, was_given=True)
 
     def sample(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
         """Pairs in a table as wide as the one given to `fit`."""
         columns = dict.fromkeys(range(self.width), 0) | {self.user: users, self.item: items}
         return pd.DataFrame(columns).set_axis(self.names or range(self.width), axis=1)
 
+    def _locate_ids(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
+        """The positions of the user and the item in a later table."""
+        as_at_fit = self.user, self.item
+        if table.names == self.names and table.width == self.width:
+            return as_at_fit
+        if table.names is None:
+            # Plain pairs may leave out columns that were not needed to find the ids.
+            was_pairs_and_time = self.width == 3 and self.time == 2
+            if table.width == self.width and as_at_fit == (0, 1):
+                return 0, 1
+            if table.width == 2 and self.user < self.item and (self.by_name or was_pairs_and_time):
+                return 0, 1
+            if table.width == 2 and self.by_name and table.is_list:
+                return self._order_of_pairs(table, fitted)
+        elif (positions := self._locate_ids_by_name(table, table.names, fitted)) is not None:
+            return positions
+        # scikit-learn raises or warns, in its usual words, about other names or another width.
+        X = nw.to_native(table.data, pass_through=True)
+        validate_data(fitted, X, reset=False, skip_check_array=True)
+        return as_at_fit
+
+    def _locate_ids_by_name(
+        self, table: Table, names: tuple[str, ...], fitted: Any
+    ) -> tuple[int, int] | None:
+        """The positions of the ids under their names at fit, else under usual names, else None."""
+        # After a fit by position, a table of just `user` and `item` is beyond doubt too.
+        is_named_pairs = self.was_given and self.names is None and table.width == 2
+        user, item = self.id_names
+        if (self.by_name or is_named_pairs) and names.count(user) == names.count(item) == 1:
+            return names.index(user), names.index(item)
+        users, items = usual_columns(names, "user"), usual_columns(names, "item")
+        if self.was_given or len(users) != 1 or len(items) != 1:
+            return None
+        by_name, as_at_fit = (users[0], items[0]), (self.user, self.item)
+        if self.names or table.width != self.width or by_name == as_at_fit:
+            return by_name
+        # The names contradict the order of a fit without names, so the ids must decide.
+        if (better := _better_known(table, fitted, by_name, as_at_fit)) is None:
+            raise ValueError(
+                f"The model was fitted without column names, and the names {table.labels} do not "
+                "follow its order. Pass an array in the order given to fit, "
+                "or fit on a named table."
+            )
+        return better
+
+    def _order_of_pairs(self, table: Table, fitted: Any) -> tuple[int, int]:
+        """The positions of the ids in a list of pairs, for a model that had the item first."""
+        better = _better_known(table, fitted, (0, 1), (1, 0))
+        # If users and items share ids, a new user passes for a known item, so counts prove nothing.
+        if better is None or pd.Series(fitted.users_).isin(fitted.items_).any():
+            raise ValueError(
+                "The item came before the user at fit, so these pairs could be in either order. "
+                "Name the columns: for (user, item), "
+                f"pandas.DataFrame(pairs, columns={list(self.id_names)})."
+            )
+        return better
+
     def _locate_time(self, table: Table) -> int | None:
+        """The position of the time in the table given to `fit` or a later one, if it has one."""
         if self.time is None or table.width == 2:
             return None
-        by_position = self.time if table.width == self.width else None
         if table.names is None:
-            return by_position
+            return self.time if table.width == self.width else None
         if self.names is None:
             users, items = usual_columns(table.names, "user"), usual_columns(table.names, "item")
             is_in_order = users in ([], [self.user]) and items in ([], [self.item])
-            if is_in_order and by_position is not None:
-                return by_position
+            if is_in_order and table.width == self.width:
+                return self.time
             return usual_time_column(table)
         name = self.names[self.time]
         if name in table.names:
             return find_column(table.names, "time", name)
         # A column that was there at fit is known not to be the time.
-        new = [at for at, label in enumerate(table.names) if label not in self.names]
-        found = time_candidates(table.names, peeking(table.first_values), new) if new else []
-        labels = [table.names[at] for at in found]
+        columns = sample_columns(table.names, table.first_values)
+        new = [column for column in columns if column.name not in self.names]
+        found = time_candidates(columns, new)
+        labels = [column.name for column in found]
         if len(found) > 1 or (found and not usual_columns(labels, "time")):
             raise ValueError(
                 f"X has times in {labels}, but lacks the column {name!r} that held them at fit. "
                 f"Rename the right one to {name!r}, or drop them."
             )
-        return found[0] if found else None
-
-    def _locate(self, table: Table, fitted: BaseEstimator) -> tuple[int, int]:
-        if table.names == self.names and table.width == self.width:
-            return self.user, self.item
-        # Plain pairs suit a model whose only other column was the time.
-        widths = self.width, 2 if (self.width, self.time) == (3, 2) else self.width
-        if table.names is None and table.width in widths and (self.user, self.item) == (0, 1):
-            return 0, 1
-        if table.names is None and table.width == 2 and self.by_name and self.user < self.item:
-            return 0, 1  # As with named ones, the other columns may be left out.
-        if table.is_list and table.width == 2 and self.by_name:
-            return _order_of_pairs(table, fitted, self.id_names)
-        # After a fit by position, a table of just `user` and `item` is beyond doubt too.
-        is_named_pairs = self.was_given and self.names is None and table.width == 2
-        if table.names and (self.by_name or is_named_pairs):
-            wanted = self.id_names
-            if all(table.names.count(name) == 1 for name in wanted):
-                return table.names.index(wanted[0]), table.names.index(wanted[1])
-        if table.names and not self.was_given:
-            users, items = usual_columns(table.names, "user"), usual_columns(table.names, "item")
-            if len(users) == len(items) == 1:
-                by_name, by_position = (users[0], items[0]), (self.user, self.item)
-                if self.names is None and table.width == self.width and by_name != by_position:
-                    return _better_known(table, fitted, by_name, by_position)
-                return by_name
-        X = nw.to_native(table.data, pass_through=True)
-        validate_data(fitted, X, reset=False, skip_check_array=True)
-        return self.user, self.item
+        return found[0].position if found else None
 
 
-def _n_known(table: Table, fitted: Any, user: int, item: int) -> int:
-    """How many ids the model knows, if the users and the items are in these columns."""
-    n_users = pd.Series(table.column(user)).isin(fitted.users_).sum()
-    n_items = pd.Series(table.column(item)).isin(fitted.items_).sum()
-    return n_users + n_items
+def _better_known(
+    table: Table, fitted: Any, first: tuple[int, int], second: tuple[int, int]
+) -> tuple[int, int] | None:
+    """Of two choices of (user, item) columns, the one with more known ids. None for a tie."""
 
+    def n_known(user: int, item: int) -> int:
+        n_users = pd.Series(table.column(user)).isin(fitted.users_).sum()
+        n_items = pd.Series(table.column(item)).isin(fitted.items_).sum()
+        return n_users + n_items
 
-def _better_known(table: Table, fitted: Any, *readings: tuple[int, int]) -> tuple[int, int]:
-    """Of two choices of user and item columns, the one in which the model knows more ids."""
-    first, second = (_n_known(table, fitted, *reading) for reading in readings)
-    if first == second:
-        raise ValueError(
-            f"The model was fitted without column names, and the names {table.labels} do not "
-            "follow its order. Pass an array in the order given to fit, or fit on a named table."
-        )
-    return readings[0] if first > second else readings[1]
-
-
-def _order_of_pairs(table: Table, fitted: Any, names: tuple[str, str]) -> tuple[int, int]:
-    """The user's and the item's place in a list of pairs, for a model that had the item first."""
-    user_first, item_first = _n_known(table, fitted, 0, 1), _n_known(table, fitted, 1, 0)
-    # If users and items share ids, a new user passes for a known item, so counts prove nothing.
-    if user_first == item_first or pd.Series(fitted.users_).isin(fitted.items_).any():
-        raise ValueError(
-            "The item came before the user at fit, so these pairs could be in either order. "
-            f"Name the columns: for (user, item), pandas.DataFrame(pairs, columns={list(names)})."
-        )
-    return (0, 1) if user_first > item_first else (1, 0)
+    lead = n_known(*first) - n_known(*second)
+    if lead == 0:
+        return None
+    return first if lead > 0 else second
 
 
 def time_values(table: Table, position: int) -> Any:
     """A column of times as it is or, if it holds clock times, joined to their dates."""
-    column = table.column(position)
-    if column.dtype.kind in "iufM" or not CLOCK.match(str(column[0]).strip()):
-        return column
-    contents = peeking(table.first_values)
-    date = date_column(table.labels, contents, position)
-    if date is None or not contents(date).are_dates:
+    values = table.column(position)
+    if values.dtype.kind in "iufM" or not CLOCK.match(str(values[0]).strip()):
+        return values
+    columns = sample_columns(table.labels, table.first_values)
+    date = date_column(columns, columns[position])
+    if date is None or not date.looks_like_dates:
         raise ValueError(
             f"The column {table.labels[position]!r} holds clock times, but no column has their "
             "dates. Put the dates in the column before it."
         )
-    days = np.rint(read_times(table.column(date)) * 1e6).astype(DTYPE)
-    return days + parse_clocks(labelled(column))
+    days = np.rint(read_times(table.column(date.position)) * 1e6).astype(DTYPE)
+    return days + parse_clocks(labelled(values))
 
 
 def usual_time_column(
@@ -216,7 +250,7 @@ def usual_time_column(
     user_col: Column | None = None,
     item_col: Column | None = None,
 ) -> int | None:
-    """Position of the time, for a Recommender or a splitter that was not told. None if none.
+    """The position of the time, if any, for a Recommender or a splitter that was not told.
 
     A column that is named among the `features`, or given for an id, is not the time.
     """
@@ -224,24 +258,22 @@ def usual_time_column(
         return None
     labels = table.labels
     given: dict[Role, Column | None] = {"user": user_col, "item": item_col}
-    ids = [find_column(labels, role, x) for role, x in given.items() if x is not None]
-    spare = [at for at, label in enumerate(labels) if at not in ids and str(label) not in features]
+    ids = [find_column(labels, role, col) for role, col in given.items() if col is not None]
+    columns = sample_columns(labels, table.first_values)
+    spare = [col for col in columns if col.position not in ids and str(col.name) not in features]
 
     def is_time(position: int) -> bool:
-        if kind_of_name(labels[position]) == "time":
+        if columns[position].kind == "time":
             return True
         try:
             found = find_columns(labels, {**given, "time": position}, table.first_values)
         except ValueError:
             return False  # The dates cannot be judged without ids, and the caller asks for more.
-        columns = {role: table.column(at) for role, at in found.items()}
-        return is_event_time(columns, {role: labels[at] for role, at in found.items()})
+        values = {role: table.column(at) for role, at in found.items()}
+        return is_event_time(values, {role: labels[at] for role, at in found.items()})
 
-    candidates = time_candidates(labels, peeking(table.first_values), spare)
+    candidates = [column.position for column in time_candidates(columns, spare)]
     try:
-        position = only_one(labels, "time", list(filter(is_time, candidates)))
-        if position is not None:
-            read_times(time_values(table, position))
+        return only_one(labels, "time", list(filter(is_time, candidates)))
     except ValueError as error:
-        raise ValueError(f"{error} A Recommender ignores time with time_col=False.") from None
-    return position
+        raise ValueError(f"{error} {_IGNORE_TIME}") from None

@@ -7,8 +7,10 @@ from typing import Literal
 
 # A "date" is the day of a "time" that holds only clock times.
 Role = Literal["user", "item", "rating", "time", "date", "count"]
+ID_ROLES: tuple[Role, ...] = ("user", "item")
 
 _USERS = "user customer cust reviewer rater member person viewer reader client"
+_VISITORS = "visitor buyer shopper listener"
 _ITEMS = "item movie film product book song track artist game anime joke recipe business article"
 _EVENTS = "order purchase transaction invoice sale event click interaction"
 _ID = "id idx index key no"
@@ -16,7 +18,8 @@ _RARER_ID = "identifier ids sid code number"
 
 
 def _suffixed(nouns: str, suffixes: str = "") -> set[str]:
-    return {noun + suffix for noun in nouns.split() for suffix in suffixes.split(" ")}
+    """Each of the nouns with each of the suffixes, or alone if there are none."""
+    return {noun + suffix for noun in nouns.split() for suffix in suffixes.split() or [""]}
 
 
 # Earlier sets win, so that a table with both `movieId` and `title` is not ambiguous.
@@ -25,7 +28,7 @@ _USUAL_NAMES: dict[Role, list[set[str]]] = {
         _suffixed(_USERS, _ID) | {"uid"},
         _suffixed(_USERS),
         _suffixed(_USERS, "name"),
-        _suffixed(_USERS, _RARER_ID) | _suffixed("visitor buyer shopper listener", " id"),
+        _suffixed(_USERS, _RARER_ID) | _suffixed(_VISITORS) | _suffixed(_VISITORS, "id"),
         _suffixed(_USERS, "email") | {"email", "emailaddress"},
     ],
     "item": [
@@ -50,10 +53,10 @@ _USUAL_NAMES: dict[Role, list[set[str]]] = {
         | _suffixed("play click view listen purchase", "count"),
     ],
 }
-# Columns that are never guessed to hold users or, but for an "item detail", items.
+# What a name can say, and the pattern of such names. The first that fits counts.
 _KINDS: dict[str, str] = {
     "row number": r"|index|level0|indexlevel0|unnamed\d+|rownames?",
-    "id": "id",
+    "id": "id",  # of a row, or of a user if it repeats
     "event": rf"({_EVENTS.replace(' ', '|')}|review|rating|response|row|record)(id|no|number)",
     "title": "title",
     **{str(role): "|".join(set.union(*usual)) for role, usual in _USUAL_NAMES.items()},
@@ -66,34 +69,43 @@ _KINDS: dict[str, str] = {
 }
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)  # The search for a file's header asks about each cell many times.
 def _spellings(name: str) -> tuple[str, str]:
-    """The name in bare letters; and that without a ColumnTransformer's prefix or a `:type`."""
+    """A name in bare lower case: whole, and without a ColumnTransformer's prefix or a `:type`."""
     core = re.sub(r"^.+?__(?=.)|:(token|float)$", "", name)
     return re.sub(r"[\W_]", "", name).lower(), re.sub(r"[\W_]", "", core).lower()
 
 
 def usual_columns(names: Sequence[object], role: Role) -> list[int]:
-    """Positions of the best usual names for a role."""
-    for plain in zip(*(_spellings(str(name)) for name in names), strict=True):
-        found = [[n for n, name in enumerate(plain) if name in set_] for set_ in _USUAL_NAMES[role]]
-        if role == "item" and not found[0] and len(found[1]) == 1:
-            # `movie` beats `movie_title`, but `artist` does not beat `track_name`.
-            noun = plain[found[1][0]]
-            if noun != "item":
-                found[1] += [at for at in found[2] if not plain[at].startswith((noun, "title"))]
-        if any(found):
-            return next(filter(None, found))
+    """The positions of the columns with the most usual name for a role. Several are a tie."""
+    spellings = [_spellings(str(name)) for name in names]
+    for plain in zip(*spellings, strict=True):  # The whole names, then their cores.
+        by_rank = [
+            [position for position, name in enumerate(plain) if name in usual]
+            for usual in _USUAL_NAMES[role]
+        ]
+        if role == "item":
+            nouns, titles = by_rank[1:3]
+            # `movie` beats `movie_title`, but `artist` ties with `track_name`.
+            if len(nouns) == 1 and (noun := plain[nouns[0]]) != "item":
+                by_rank[1] += [at for at in titles if not plain[at].startswith((noun, "title"))]
+        for positions in by_rank:
+            if positions:
+                return positions
     return []
 
 
 def kind_of_name(name: object) -> str | None:
     """A role, another key of `_KINDS`, or None for a name that says nothing."""
-    spellings = dict.fromkeys(_spellings(str(name)))
-    return next((k for text in spellings for k in _KINDS if re.fullmatch(_KINDS[k], text)), None)
+    for spelling in _spellings(str(name)):
+        for kind, pattern in _KINDS.items():
+            if re.fullmatch(pattern, spelling):
+                return kind
+    return None
 
 
 def is_id_name(name: object) -> bool:
+    """Whether a name ends in "id", other than as "paid" and "valid" do."""
     return _has(r"(?<!pa)(?<!val)id$", name)
 
 
@@ -118,4 +130,5 @@ def are_placeholders(names: Sequence[object]) -> bool:
     if any(plain == list(letters[: len(plain)]) for letters in ("abcdefgh", "xyz", "uirt")):
         return True
     numbers = [re.fullmatch(r"(?:col|column|field|feature|[cfvx])?(\d+)", name) for name in plain]
+    # Some columns may have been dropped, but much larger numbers are the ids of a matrix.
     return all(number and int(number[1]) <= len(names) + 20 for number in numbers)

@@ -23,17 +23,16 @@ def without_arrow_dictionary(values: Any) -> Any:
 
     NumPy would fill in a dictionary's nulls, and pandas has no type for a `string_view`.
     """
-    arrow_type = getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)
-    if hasattr(arrow_type, "index_type") or str(arrow_type) == "string_view":
-        values = values.array if isinstance(values, pd.Series | pd.Index) else values
-        values = values.__arrow_array__()
-    arrow_type = getattr(values, "type", None)
-    if hasattr(arrow_type, "index_type"):
-        if str(values.type.value_type) == "string_view":
-            return np.array(values.to_pylist(), object)  # Arrow cannot decode this one.
-        return values.cast(values.type.value_type).to_numpy(zero_copy_only=False)
+    array = values
+    if isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+        array = getattr(values, "array", values).__arrow_array__()
+    arrow_type = getattr(array, "type", None)
+    if hasattr(arrow_type, "index_type"):  # a dictionary
+        if str(array.type.value_type) == "string_view":
+            return np.array(array.to_pylist(), object)  # Arrow cannot decode this one.
+        return array.cast(array.type.value_type).to_numpy(zero_copy_only=False)
     if str(arrow_type) == "string_view":
-        return values.cast("large_string").to_numpy(zero_copy_only=False)
+        return array.cast("large_string").to_numpy(zero_copy_only=False)
     return values
 
 
@@ -58,7 +57,11 @@ def _objects(rows: list[Any] | tuple[Any, ...]) -> np.ndarray:
 
 
 class Table:
-    """Any 2-D input. Converting it whole would turn large or zero-padded ids into floats."""
+    """Any 2-D input. Converting it whole would turn large or zero-padded ids into floats.
+
+    `names` is None unless the columns have text for names. `labels` is always there for messages
+    and searches, with positions if there is nothing else.
+    """
 
     def __init__(self, X: Any) -> None:
         kind = type(X).__name__
@@ -94,7 +97,7 @@ class Table:
         self.labels: list[Any] = labels or list(range(self.width))
 
     def column(self, position: int) -> Any:
-        """A NumPy or pandas array."""
+        """A column as a NumPy or pandas array."""
         if isinstance(self.data, np.ndarray):
             return self.data[:, position]
         if isinstance(self.data, pd.DataFrame):
@@ -109,13 +112,14 @@ class Table:
         return decoded if isinstance(decoded, np.ndarray) else series.to_numpy()
 
     def select(self, rows: np.ndarray) -> "Table":
+        """The table with only the rows at these positions."""
         part = copy.copy(self)
         part.data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
         part.n_rows = len(rows)
         return part
 
     def id_column(self, position: int) -> Any:
-        """The same, but text stays in Arrow, which spares making a Python string for each row."""
+        """A column for `Ids.read`. Text stays in Arrow, to spare a Python string for each row."""
         if isinstance(self.data, nw.DataFrame) and "pyarrow" in sys.modules:
             series = self.data[:, position]
             if series.dtype == nw.String:
@@ -123,8 +127,7 @@ class Table:
         return self.column(position)
 
     def first_values(self, position: int) -> Any:
+        """The values of a column that guesses about it look at."""
         if isinstance(self.data, nw.DataFrame):
             return self.data[:SAMPLE_ROWS, position].to_list()
-        values = self.column(position)[:SAMPLE_ROWS]
-        # Python's integers are much faster to write as text than NumPy's.
-        return values.tolist() if values.dtype.kind in "iu" else values
+        return self.column(position)[:SAMPLE_ROWS]

@@ -9,8 +9,6 @@ from sklearn.utils.validation import column_or_1d
 from skcf._input.names import usual_columns
 from skcf._input.table import Table, without_arrow_dictionary
 
-_FEWEST_FOR_A_SCALE = 20
-_SCALE_SAMPLE = 20_000
 _NET_RETURNS = 'Take any returns off their orders, as "Netting returns" in the manual shows.'
 
 
@@ -38,10 +36,8 @@ def read_target(
         )
     if given.dtype.kind in "mM":
         raise ValueError(f"y must hold ratings, but it holds times ({given.dtype}).")
-    numbers = given if given.dtype.kind in "biuf" else pd.to_numeric(given, errors="coerce")
-    ratings = np.asarray(numbers, dtype=np.float64)
-    kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-    if kept is not None:
+    ratings = _as_floats(given)
+    if weights is not None:
         ratings = np.where(weights == 0, 0, ratings)
     if not (is_finite := np.isfinite(ratings)).all():
         row = int(is_finite.argmin())
@@ -51,17 +47,20 @@ def read_target(
             "Drop or correct that row."
         )
     if rating_range is not None:
+        # The limits are rounded as the ratings were: float32's 0.3 is a little over 0.3.
         low, high = np.array(rating_range, given.dtype if given.dtype.kind == "f" else np.float64)
         is_outside = (ratings < low) | (ratings > high)
-        if (is_outside := is_outside & (weights != 0)).any():
+        if weights is not None:
+            is_outside &= weights != 0
+        if is_outside.any():
             row = int(is_outside.argmax())
             raise ValueError(
                 f"The rating in row {row} (counting from 0) is {ratings[row]:g}, outside "
                 f"rating_range={rating_range}. Correct the row or widen the range."
             )
-        ratings = np.clip(ratings, *rating_range)  # float32's 0.3 is a little over 0.3.
+        ratings = np.clip(ratings, *rating_range)
     elif held is not None:
-        _refuse_typos(ratings if kept is None else ratings[kept], held, kept)
+        _refuse_typos(ratings, held, weights)
     return ratings
 
 
@@ -78,10 +77,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         )
     if given.dtype.kind in "mMc":
         raise ValueError(f"sample_weight must hold plain numbers, but it holds {given.dtype}.")
-    numbers = given if given.dtype.kind in "biuf" else pd.to_numeric(given, errors="coerce")
-    weights = np.asarray(numbers, dtype=np.float64)
-    if not (is_fit := np.isfinite(weights) & (weights >= 0)).all():
-        row = int(is_fit.argmin())
+    weights = _as_floats(given)
+    is_valid = np.isfinite(weights) & (weights >= 0)
+    if not is_valid.all():
+        row = int(is_valid.argmin())
         raise ValueError(
             f"The sample_weight in row {row} (counting from 0) is {given[row]}, but a weight must "
             f"be a finite number, and not negative. The weight 0 leaves a row out. {_NET_RETURNS}"
@@ -104,32 +103,44 @@ def refuse_returns(table: Table) -> None:
             )
 
 
-def _refuse_typos(ratings: np.ndarray, held: np.ndarray, rows: np.ndarray | None) -> None:
+def _as_floats(values: np.ndarray) -> np.ndarray:
+    """The values as float64, with NaN for any that is no number."""
+    if values.dtype.kind not in "biuf":
+        values = pd.to_numeric(values, errors="coerce")
+    return np.asarray(values, dtype=np.float64)
+
+
+def _refuse_typos(ratings: np.ndarray, held: np.ndarray, weights: np.ndarray | None) -> None:
     """Raise if a handful of the new ratings lie far outside a scale that the others keep to."""
-    if len(held) and held.min() <= ratings.min() and ratings.max() <= held.max():
+    new = ratings if weights is None else ratings[weights != 0]
+    if len(held) and held.min() <= new.min() and new.max() <= held.max():
         return
-    values = np.concatenate([held, ratings]) if len(held) else ratings
-    if len(values) < _FEWEST_FOR_A_SCALE:
+    values = np.concatenate([held, new]) if len(held) else new
+    if len(values) < 20:  # too few to show a scale
         return
-    sample = np.sort(values[:: len(values) // _SCALE_SAMPLE + 1])
+    # The scale is what is left of a sample without a handful at each end: 0.5%, or up to five.
+    sample = np.sort(values[:: len(values) // 20_000 + 1])
     handful = max(len(sample) // 200, min(len(sample) // 40 + 1, 5))
     scale = sample[handful:-handful]
-    low, high = scale[0], scale[-1]
+    low, median, high = scale[[0, len(scale) // 2, -1]]
+    if low == high:
+        return
     # The size counts from zero, so that a few ones among fours and fives are not far.
-    size, median = max(high, 0) - min(low, 0), scale[len(scale) // 2]
-    for sign, end in (1, high), (-1, low):
+    size = max(high, 0) - min(low, 0)
+    for end, outwards, is_beyond in (high, size, np.greater), (low, -size, np.less):
         # Ratings crowd against the end of their scale, whereas a long tail thins out.
         n_at_end = np.sum(abs(scale - end) <= abs(median - end) / 4)
-        is_an_end = low < high and n_at_end >= 2 * handful + 2
-        is_beyond = np.greater if sign > 0 else np.less
-        is_far = is_beyond(values, end + sign * 4 * size)
-        if is_an_end and is_far[len(held) :].any():
-            n_between = np.sum(is_beyond(values, end + sign * size)) - is_far.sum()
-            if n_between < is_far.sum():
-                place = int(is_far[len(held) :].argmax())
-                row, typo = place if rows is None else rows[place], ratings[place]
-                raise ValueError(
-                    f"The rating in row {row} (counting from 0) is {typo:g}, far outside "
-                    f"the scale of {low:g} to {high:g} that the others keep to. Drop or correct "
-                    "that row or, if it is right, set a rating_range that includes it."
-                )
+        far = end + 4 * outwards
+        if n_at_end < 2 * handful + 2 or not is_beyond(new, far).any():
+            continue
+        # A tail also fills the gap between the scale and its farthest values, and typos do not.
+        n_far = np.sum(is_beyond(values, far))
+        n_in_gap = np.sum(is_beyond(values, end + outwards)) - n_far
+        if n_in_gap < n_far:
+            is_typo = is_beyond(ratings, far)  # Rows without weight hold 0, which is never far.
+            raise ValueError(
+                f"The rating in row {is_typo.argmax()} (counting from 0) is "
+                f"{ratings[is_typo][0]:g}, far outside the scale of {low:g} to {high:g} that the "
+                "others keep to. Drop or correct that row or, if it is right, set a rating_range "
+                "that includes it."
+            )

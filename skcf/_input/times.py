@@ -1,4 +1,4 @@
-"""Columns of times as seconds, and the one reading of numbers as times."""
+"""The units of Unix times, and a table's column of times as seconds since 1970."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skcf._input.cells import convert_text, refuse
-from skcf._input.dates import DIGIT_DATE, parse_dates, parse_digit_dates, parse_uniform_iso
+from skcf._input.cells import distinct_texts, refuse
+from skcf._input.dates import (
+    DTYPE,
+    digit_date_among,
+    in_utc,
+    parse_dates,
+    parse_digit_dates,
+    parse_uniform_iso,
+)
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Unix seconds from 1973 to 5138. The range spans a factor of 1000, so it fits only one unit.
 EARLIEST_STAMP, LATEST_STAMP = 10**8, 10**11
 
 _CONVERT = 'Correct it, or convert the column with pandas.to_datetime(column, format="{}").'
-# Under 4% of numbers spell a date by chance, so a few tell dates from seconds.
-_DIGIT_DATE_SAMPLE = 16
 
 
 def unix_unit(stamp: float) -> str:
@@ -31,24 +36,15 @@ def is_implausible(stamps: np.ndarray, unit: str) -> np.ndarray:
 
 
 def to_microseconds(stamps: np.ndarray, unit: str) -> np.ndarray:
+    """Unix times in a unit as whole microseconds."""
     scaled = stamps // 1000 if unit == "ns" else stamps * (10**6 // PER_SECOND[unit])
     return scaled.round().astype(np.int64) if scaled.dtype.kind == "f" else scaled
 
 
-def digit_date_among(numbers: np.ndarray) -> str | None:
-    """One of the numbers, if they are whole and at least half spell dates, as 20240311 does."""
-    sample = set(numbers[:: len(numbers) // _DIGIT_DATE_SAMPLE + 1].tolist())
-    dates = sorted(text for text in (f"{x:.0f}" for x in sample) if DIGIT_DATE.match(text))
-    if dates and 2 * len(dates) >= len(sample) and (numbers == numbers.round()).all():
-        return sorted(dates, key=len)[len(dates) // 2]  # One of the usual length.
-    return None
-
-
 def labelled(column: Any) -> pd.Series:
     """A table's column of times, with the labels by which errors name its rows."""
-    return pd.Series(column, name="time").set_axis(
-        pd.RangeIndex(len(column), name="row at position")
-    )
+    rows = pd.RangeIndex(len(column), name="row at position")
+    return pd.Series(column, name="time").set_axis(rows)
 
 
 def read_moment(moment: Any, near: float | None = None) -> float:
@@ -76,7 +72,7 @@ def read_times(column: Any, near: float | None = None) -> np.ndarray:
     if times.dtype.kind in "iuf":
         return _from_numbers(times, near)
     if times.dtype.kind == "M" or pd.api.types.infer_dtype(times) in ("date", "datetime"):
-        return _seconds(pd.DatetimeIndex(pd.to_datetime(times, utc=True)).tz_localize(None))
+        return _seconds(in_utc(times))
     if (dates := parse_uniform_iso(times)) is not None:
         return _seconds(dates)
     times = labelled(times)
@@ -84,11 +80,12 @@ def read_times(column: Any, near: float | None = None) -> np.ndarray:
         numbers = pd.to_numeric(times, errors="coerce")
         refuse(times, numbers.isna(), "is not a number like the others. Correct it.")
         return _from_numbers(numbers, near)
-    return _seconds(convert_text(times, lambda texts: parse_dates(texts, _CONVERT)))
+    texts, codes = distinct_texts(times)
+    return _seconds(parse_dates(texts, _CONVERT))[codes]
 
 
-def _seconds(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
-    return dates.to_numpy("datetime64[us]").view(np.int64) / 1e6
+def _seconds(dates: pd.Series | np.ndarray) -> np.ndarray:
+    return np.asarray(dates, DTYPE).view(np.int64) / 1e6
 
 
 def _is_nearer_as_date(digits: str, near: float) -> bool:
@@ -99,6 +96,7 @@ def _is_nearer_as_date(digits: str, near: float) -> bool:
 
 
 def _from_numbers(numbers: pd.Series, near: float | None) -> np.ndarray:
+    """Dates in digits or Unix times as seconds. The largest number tells the unit of all."""
     stamps = numbers.to_numpy(np.float64 if numbers.dtype.kind == "f" else np.int64)
     example = digit_date_among(stamps)
     if example and (near is None or _is_nearer_as_date(example, near)):

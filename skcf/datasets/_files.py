@@ -6,16 +6,15 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
-from typing import IO
+from pathlib import Path
+from typing import IO, NoReturn
 
-MAX_BYTES = 16 * 2**30
+MAX_BYTES = 16 * 2**30  # The whole file is held in memory.
 # Ratings pack to between a third and a thirtieth of their size, and a bomb to a thousandth.
 MAX_EXPANSION = 200
-ALWAYS_UNPACKED_BYTES = 64 * 2**20
-MAX_LINE_BYTES = 2**17
+ALWAYS_UNPACKED_BYTES = 64 * 2**20  # So little does no harm, however well it packs.
+MAX_LINE_BYTES = 2**17  # the csv module's limit for a field
 
-OLD_WORKBOOK = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _ZIP = b"PK\x03\x04"
 _NETFLIX_PART = re.compile(r"(mv_\d+|combined_data_\d+)\.txt(\.gz)?")
 _PARQUET_PART = re.compile(r"part[-._](\d+).*\.parquet")
@@ -23,11 +22,6 @@ _RATINGS_FILE = re.compile(r".*rating.*|u\.data", re.IGNORECASE)
 _CLUTTER = re.compile(
     r"\..*|(readme|license)(\.\w+)?|_(success|.*metadata|committed.*|started.*)", re.IGNORECASE
 )
-_GUESS_ENCODING = (
-    'For a CSV from Excel, set encoding="cp1252" (Windows, in Western languages) or '
-    'encoding="mac_roman" (Mac)'
-)
-_CHECK_ENCODING = "Set encoding to the one that it was written in"
 
 
 def rating_files(source: Path | IO[bytes], member: str | None) -> Iterator[tuple[str, bytes]]:
@@ -58,26 +52,28 @@ def rating_files(source: Path | IO[bytes], member: str | None) -> Iterator[tuple
 
 
 def _choose(names: Sequence[str], member: str | None) -> list[str]:
-    base = {name: PurePosixPath(name).name for name in sorted(names)}
-    files = [name for name in base if not _CLUTTER.fullmatch(base[name])]
+    """Of the files in a folder or zip, the one with the ratings, or the parts of one table."""
+
+    def matching(pattern: re.Pattern[str], among: list[str]) -> list[str]:
+        return [name for name in among if pattern.fullmatch(Path(name).name)]
+
+    files = sorted(name for name in names if not _CLUTTER.fullmatch(Path(name).name))
     if member is not None:
-        chosen = [name for name in base if member in (name, base[name])]
+        chosen = [name for name in names if member in (name, Path(name).name)]
         chosen = chosen or [name for name in files if name.startswith(member.rstrip("/") + "/")]
-    elif parts := [name for name in files if _NETFLIX_PART.fullmatch(base[name])]:
-        return parts
+    elif netflix_parts := matching(_NETFLIX_PART, files):
+        return netflix_parts
     else:
-        chosen = [name for name in files if _RATINGS_FILE.fullmatch(base[name])] or files
-    numbers = {
-        name: int(part[1]) for name in chosen if (part := _PARQUET_PART.fullmatch(base[name]))
-    }
-    folders = {PurePosixPath(name).parent for name in chosen}
-    if member is None and numbers and all("=" in folder.name for folder in folders):
+        chosen = matching(_RATINGS_FILE, files) or files
+    parts = matching(_PARQUET_PART, chosen)
+    folders = {Path(name).parent for name in chosen}
+    if member is None and parts and all("=" in folder.name for folder in folders):
         raise ValueError(
             "This Parquet data set keeps a column in the names of its folders. "
             "Load it with pandas.read_parquet, and pass that table to fit."
         )
-    if len(numbers) == len(chosen) and len(folders) == 1:
-        return sorted(numbers, key=numbers.__getitem__)
+    if parts == chosen and len(folders) == 1:  # by number, so that part 2 comes before part 10
+        return sorted(parts, key=lambda name: int(_PARQUET_PART.findall(Path(name).name)[0]))
     if len(chosen) != 1:
         raise ValueError(
             f"Cannot tell which of the {len(files)} files holds the ratings: {files[:20]}. "
@@ -87,6 +83,7 @@ def _choose(names: Sequence[str], member: str | None) -> list[str]:
 
 
 def check_size(size: int, packed_size: int) -> None:
+    """Raise if data is too large to hold, or too large for the size that it was unpacked from."""
     if size > MAX_BYTES:
         raise ValueError(f"The data is over the limit of {MAX_BYTES / 2**30:g} GiB.")
     if size > max(ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * packed_size):
@@ -105,6 +102,7 @@ def _load(path: Path) -> bytes:
 
 
 def _drain(stream: IO[bytes] | gzip.GzipFile, packed_size: int) -> bytes:
+    """Read a stream to its end, or until `check_size` raises."""
     content = io.BytesIO()
     while block := stream.read(2**20):
         if isinstance(block, str):
@@ -115,7 +113,7 @@ def _drain(stream: IO[bytes] | gzip.GzipFile, packed_size: int) -> bytes:
 
 
 def _gunzip(data: bytes, packed_size: int = MAX_BYTES) -> bytes:
-    """Unpack gzip data. `packed_size` is that of the zip that it came from, if any."""
+    """The data, unpacked if it is gzip. `packed_size` is that of any zip that it came from."""
     if data[:2] != b"\x1f\x8b":
         return data
     return _drain(gzip.GzipFile(fileobj=io.BytesIO(data)), min(len(data), packed_size))
@@ -127,13 +125,19 @@ def is_workbook(data: bytes) -> bool:
 
 def as_lines(data: bytes, encoding: str | None) -> bytes:
     """The text in UTF-8, with a line feed after every line."""
-    advice = _GUESS_ENCODING if encoding is None else _CHECK_ENCODING
+    if encoding is None:
+        advice = (
+            'For a CSV from Excel, set encoding="cp1252" (Windows, in Western languages) or '
+            'encoding="mac_roman" (Mac)'
+        )
+    else:
+        advice = "Set encoding to the one that it was written in"
     encoding = encoding or json.detect_encoding(data)  # UTF-8, unless it starts like UTF-16.
     try:
         if encoding != "utf-8" or not data.isascii():
             data = data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeDecodeError as error:
-        line = len((error.object[: error.start].decode(encoding, "replace") + ".").splitlines())
+        line = len(re.split("\r\n?|\n", error.object[: error.start].decode(encoding, "replace")))
         raise ValueError(
             f'line {line}: not {encoding} text. {advice}, or save it as "CSV UTF-8". '
             "If this is an archive or a spreadsheet, use gzip, zip or xlsx."
@@ -142,13 +146,16 @@ def as_lines(data: bytes, encoding: str | None) -> bytes:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.endswith(b"\n") or data.endswith(b"\x1a\n"):
         data = data.rstrip(b"\n\x1a") + b"\n"  # DOS tools end a file with Ctrl-Z.
-    if (at := data.find(b"\0")) >= 0:
-        problem = "a NUL character, so this is not plain text. Remove it, or unpack the file."
-    else:
-        at, problem = 0, f"longer than the limit of {MAX_LINE_BYTES // 2**10} KiB."
-        while end := data.rfind(b"\n", at, at + MAX_LINE_BYTES + 1) + 1:
-            at = end
-    if at < len(data):
-        line = data.count(b"\n", 0, at) + 1
+
+    def refuse_at(position: int, problem: str) -> NoReturn:
+        line = data.count(b"\n", 0, position) + 1
         raise ValueError(f"line {line}: {problem} A ratings file has one rating on each line.")
+
+    if (nul := data.find(b"\0")) >= 0:
+        refuse_at(nul, "a NUL character, so this is not plain text. Remove it, or unpack the file.")
+    start = 0
+    while start < len(data):  # Hop to the last line feed within the limit.
+        if (line_feed := data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)) < 0:
+            refuse_at(start, f"longer than the limit of {MAX_LINE_BYTES // 2**10} KiB.")
+        start = line_feed + 1
     return data

@@ -5,86 +5,99 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
 from statistics import mode
 from typing import NamedTuple
 
+from skcf._input.cells import is_number
 from skcf._input.columns import SAMPLE_ROWS, Given, find_columns
 from skcf._input.dates import DATE
 from skcf._input.names import Role, usual_columns
-from skcf.datasets._delimited import Grid, dialect, filled_width, with_one_byte_separator
-from skcf.datasets._values import is_number
+from skcf.datasets._delimited import (
+    Grid,
+    dialect,
+    filled_width,
+    skip_lines,
+    with_one_byte_separator,
+)
 
 # In order of preference: a semicolon file may hold decimal commas, and any file may hold spaces.
 _SEPARATORS = ["::", "\t", ";", ",", "|", " "]
-_SAMPLE_BYTES = 2**17
+_SAMPLE_BYTES = 2**17  # enough for the first rows, even with long reviews
 _ROLES: tuple[Role, ...] = ("user", "item", "rating", "time", "count")
 
 
 class _Row(NamedTuple):
     line: int
     cells: list[str]
-    is_quoted: bool
+    starts_with_quote: bool
 
 
 def guess_grid(
     text: bytes, sep: str | None, header: bool | None, skiprows: int, given: Given
 ) -> Grid:
-    start = sum(map(len, islice(io.BytesIO(text), skiprows)))
+    """Where the table is in a text, and its columns' roles. An option that is None is guessed."""
+    start = skip_lines(text, skiprows)
     sample = text[start : text.find(b"\n", start + _SAMPLE_BYTES) + 1 or None]
-    samples = {s: _first_rows(sample, s, skiprows + 1) for s in ([sep] if sep else _SEPARATORS)}
-    sep = sep or _best_separator(samples)
-    if not (rows := samples[sep]):
+    if sep is None:
+        sep = _best_separator({each: _first_rows(sample, each, 1) for each in _SEPARATORS})
+    rows = _first_rows(sample, sep, first_line=skiprows + 1)
+    if not rows:
         raise ValueError("The file holds no ratings.")
-    top = rows[0] if header is False else _named_row(rows, given)
-    if top is None:
-        top, header = _top_row_without_usual_names(rows, header)
-    has_header, names, place = header is not False, top.cells, rows.index(top)
-    for row in rows[:place]:
+    top, has_header = _top_row(rows, header, given)
+    names = top.cells
+    n_titles = rows.index(top)
+    for row in rows[:n_titles]:
         if not _is_title(row.cells, names, has_header):
             raise ValueError(
                 f"line {row.line}: cannot tell whether {row.cells} is a title or a damaged "
                 f"rating. If the table starts on line {top.line}, set skiprows={top.line - 1}."
             )
-    body = rows[place + has_header :]
-    if has_header and sep in " \t" and all(_has_row_name(row, len(names)) for row in body):
-        names = ["", *names]
-    labels: Sequence[object] = names if has_header else range(len(names))
-    table = [row.cells for row in body if len(row.cells) >= filled_width(names)]
+    labels: Sequence[object] = range(len(names))
+    first_line = top.line
+    body = rows[n_titles:]
+    if has_header:
+        first_line += 1 + "".join(names).count("\n")
+        body = body[1:]
+        if sep in " \t" and all(_has_row_name(row, len(names)) for row in body):
+            names = ["", *names]
+        labels = names
+    fewest_fields = filled_width(names)
+    table = [row.cells + [""] * len(names) for row in body if len(row.cells) >= fewest_fields]
     try:
-        columns = find_columns(labels, given, lambda n: ["".join(row[n : n + 1]) for row in table])
+        columns = find_columns(labels, given, lambda position: [row[position] for row in table])
     except ValueError as error:
-        advice = "" if names[1:] else " Set sep if the line was split wrongly."
+        advice = " Set sep if the line was split wrongly." if len(names) == 1 else ""
         raise ValueError(f"line {top.line}: {error}{advice}") from None
-    first_line = top.line + has_header * (1 + "".join(names).count("\n"))
-    return Grid(sep, first_line, labels, filled_width(names), columns)
+    return Grid(sep, first_line, labels, fewest_fields, columns)
 
 
 def _first_rows(sample: bytes, sep: str, first_line: int) -> list[_Row]:
-    """The first rows that are not empty."""
+    """The first rows that are not empty, as a separator splits them."""
     lines = io.StringIO(with_one_byte_separator(sample, sep).decode()).readlines()
-    reader, rows, at = csv.reader(lines, **dialect(sep)), list[_Row](), 0
+    reader = csv.reader(lines, **dialect(sep))
+    rows: list[_Row] = []
     with suppress(csv.Error):  # An unclosed quote is reported when the whole file is read.
-        while len(rows) < SAMPLE_ROWS and at < len(lines):
+        while len(rows) < SAMPLE_ROWS and (n_read := reader.line_num) < len(lines):
             if any(cells := [cell.strip() for cell in next(reader)]):
-                rows.append(_Row(first_line + at, cells, lines[at].startswith('"')))
-            at = reader.line_num
+                rows.append(_Row(first_line + n_read, cells, lines[n_read].startswith('"')))
     return rows
 
 
 def _best_separator(samples: dict[str, list[_Row]]) -> str:
+    """The separator that makes a table of the first rows. `samples` has them as split by each."""
     for sep, rows in samples.items():  # A header settles it, unless it is a title with spaces.
         top = _named_row(rows, {}) if sep != " " else None
         if top and any(len(row.cells) > 1 for row in rows[rows.index(top) + 1 :]):
             return sep
-    splits = {sep: sum(len(row.cells) > 1 for row in rows) for sep, rows in samples.items()}
-    ratings = {s: sum(_looks_like_rating(row.cells) for row in rows) for s, rows in samples.items()}
-    # In a list of pairs, a few titles such as "Toy Story 2" would vote for the space.
-    are_pairs = 2 * ratings[" "] < max(splits[sep] for sep in _SEPARATORS[:-1])
-    for votes in ratings | ({" ": 0} if are_pairs else {}), splits:
-        for sep, count in votes.items():
-            if 2 * count > max(votes.values()):
-                return sep if _is_even(samples[sep]) else _outer_separator(samples) or sep
+    # Each row votes for the separators that make a rating of it or, failing any, that split it.
+    n_split = {sep: sum(len(row.cells) > 1 for row in samples[sep]) for sep in samples}
+    n_ratings = {sep: sum(_looks_like_rating(row.cells) for row in samples[sep]) for sep in samples}
+    if n_ratings[" "] < max(n_split[sep] for sep in samples if sep != " ") / 2:
+        n_ratings[" "] = 0  # These are pairs, and a few titles such as "Toy Story 2" have voted.
+    votes = n_ratings if any(n_ratings.values()) else n_split
+    for sep in _SEPARATORS:
+        if votes[sep] > max(votes.values()) / 2:
+            return sep if _is_even(samples[sep]) else _outer_separator(samples) or sep
     return ","
 
 
@@ -103,18 +116,21 @@ def _outer_separator(samples: dict[str, list[_Row]]) -> str | None:
 
 
 def _looks_like_rating(cells: Sequence[str]) -> bool:
+    """Whether a row has three values or more, and a number among them."""
     return sum(map(bool, cells)) >= 3 and any(map(is_number, cells))
 
 
 def _has_row_name(row: _Row, n_names: int) -> bool:
     """R's write.table starts each row with a quoted number, which has no name in the header."""
-    return row.is_quoted and row.cells[0].isdigit() and filled_width(row.cells) == n_names + 1
+    is_numbered = row.starts_with_quote and row.cells[0].isdigit()
+    return is_numbered and filled_width(row.cells) == n_names + 1
 
 
-def _is_title(cells: Sequence[str], top: Sequence[str], above_header: bool) -> bool:
-    if len(cells) != len(top) and (above_header or cells[0].startswith(("#", "%"))):
+def _is_title(cells: Sequence[str], top: Sequence[str], has_header: bool) -> bool:
+    """Whether a row above the table's `top` row can be skipped without losing a rating."""
+    if len(cells) != len(top) and (has_header or cells[0].startswith(("#", "%"))):
         return True
-    if above_header:
+    if has_header:
         may_be_event = all(cells[:2]) and not usual_columns(top, "rating")
         return not (may_be_event or _looks_like_rating(cells))
     return not any(cells[1:]) and not re.search(r"\d", cells[0])
@@ -123,41 +139,55 @@ def _is_title(cells: Sequence[str], top: Sequence[str], above_header: bool) -> b
 def _named_row(rows: Sequence[_Row], given: Given) -> _Row | None:
     """The first of the rows that name the most roles, if that is two or more."""
 
-    def roles_named(row: _Row) -> int:
+    def n_roles(row: _Row) -> int:
         cells = row.cells
-        is_plain = all(map(is_number, cells)) and not any(name in cells for name in given.values())
-        if len(cells) < 2 or is_plain:
+        has_given_name = any(name in cells for name in given.values())
+        if len(cells) < 2 or (all(map(is_number, cells)) and not has_given_name):
             return 0
         count = sum(given.get(role) in cells or bool(usual_columns(cells, role)) for role in _ROLES)
-        return count - any(map(is_number, cells))  # "reader,Book,4" is a rating.
+        return count - 1 if any(map(is_number, cells)) else count  # "reader,Book,4" is a rating.
 
-    best = max(rows, key=roles_named, default=None)
-    return best if best and roles_named(best) >= 2 else None
+    best = max(rows, key=n_roles, default=None)
+    return best if best and n_roles(best) >= 2 else None
 
 
-def _top_row_without_usual_names(rows: list[_Row], header: bool | None) -> tuple[_Row, bool]:
-    """The first row of the table, and whether it is a header."""
+def _top_row(rows: list[_Row], header: bool | None, given: Given) -> tuple[_Row, bool]:
+    """The first row of the table, below any titles, and whether it is a header."""
+    if header is False:
+        return rows[0], False
+    if named := _named_row(rows, given):
+        return named, True
+    untitled = [row for row in rows if any(row.cells[1:])]
     if header:
-        return next((row for row in rows if any(row.cells[1:])), rows[0]), True
-    width = mode(len(row.cells) for row in reversed(rows))
-    table = [
+        return (untitled or rows)[0], True
+    width = mode(len(row.cells) for row in reversed(rows))  # In a tie, later rows win.
+    top, *others = [
         row
-        for row in rows
+        for row in untitled
         if filled_width(row.cells) <= width
         and (len(row.cells) >= width or _looks_like_rating(row.cells))
-        and any(row.cells[1:])
     ] or rows
-    top, below = table[0], [row.cells for row in table[1:] if row.cells != table[0].cells]
-    if any(is_number(cell) or DATE.match(cell) for cell in top.cells):
-        if top.cells != [str(position) for position in range(width)]:  # As pandas numbers them.
-            return top, False
-    elif any(usual_columns(top.cells, role) for role in _ROLES[:3]) or any(
-        sum(map(is_number, cells)) > 1 or any(map(DATE.match, cells)) for cells in below[:1]
-    ):
-        return top, True
-    elif any(a == b != "" for cells in below for a, b in zip(top.cells[:2], cells, strict=False)):
-        return top, False  # An id comes again.
-    raise ValueError(
-        f"line {top.line}: cannot tell whether {top.cells[:10]} is a header or a rating. "
-        "Set header=True or header=False."
-    )
+    below = [row.cells for row in others if row.cells != top.cells]
+    is_header = _is_header(top.cells, below, width)
+    if is_header is None:
+        raise ValueError(
+            f"line {top.line}: cannot tell whether {top.cells[:10]} is a header or a rating. "
+            "Set header=True or header=False."
+        )
+    return top, is_header
+
+
+def _is_header(top: list[str], below: list[list[str]], width: int) -> bool | None:
+    """Whether a table's first row, which has few usual names, is a header. None if in doubt."""
+    if top == [str(position) for position in range(width)]:  # As pandas numbers its columns.
+        return None
+    if any(is_number(cell) or DATE.match(cell) for cell in top):
+        return False
+    if any(usual_columns(top, role) for role in _ROLES[:3]):  # the user, item or rating
+        return True
+    if below and (sum(map(is_number, below[0])) > 1 or any(map(DATE.match, below[0]))):
+        return True
+    for cells in below:
+        if any(name and name == cell for name, cell in zip(top[:2], cells, strict=False)):
+            return False  # An id comes again.
+    return None

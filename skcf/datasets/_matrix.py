@@ -43,28 +43,30 @@ def from_matrix(
     0     0     0     5.0
     1     1     1     3.0
     """
-    roles = ["user", "item"][:: 1 if check_option("rows", rows, ["user", "item"]) == "user" else -1]
+    user_axis = 0 if check_option("rows", rows, ["user", "item"]) == "user" else 1
     cells, labels = _cells_and_labels(matrix)
     if sparse.issparse(cells):
         stored = sparse.coo_array(cells)  # Going through CSR would add repeated cells up.
-        order = np.lexsort(stored.coords[::-1])
-        places, values = tuple(axis[order] for axis in stored.coords), stored.data[order]
+        order = np.lexsort((stored.col, stored.row))
+        places = tuple(axis[order] for axis in stored.coords)
+        values = stored.data[order]
     else:
         places = np.nonzero(pd.notna(cells))
         values = cells[places]
     column = pd.Series(values, pd.MultiIndex.from_arrays(places), name="rating").infer_objects()
-    is_kept = ~is_unrated(column, unrated) & ~is_unrated(column, "") & ~_is_false(values)
-    if column.dtype == object:  # True, among other kinds of value.
+    is_kept = ~is_unrated(column, "")
+    if unrated is not None:
+        is_kept &= ~is_unrated(column, unrated)
+    if column.dtype == bool:
+        is_kept &= column.to_numpy()
+    elif column.dtype == object:  # Flags among other kinds of value.
+        is_kept &= np.array([value is not False for value in values], bool)
         column = column.mask([value is True for value in values], 1)
-    ids = {r: Ids.of(labels[n], r).raw[places[n][is_kept]] for n, r in enumerate(roles)}
-    ratings = to_numbers(column[is_kept], None, " If that means no rating, set unrated.").to_numpy()
-    return pd.DataFrame({"user": ids["user"], "item": ids["item"], "rating": ratings})
-
-
-def _is_false(values: np.ndarray) -> np.ndarray:
-    if values.dtype == object:
-        return np.array([value is False for value in values], bool)
-    return ~values if values.dtype == bool else np.zeros(len(values), bool)
+    ids = {}
+    for role, axis in ("user", user_axis), ("item", 1 - user_axis):
+        ids[role] = Ids.of(labels[axis], role).raw[places[axis][is_kept]]
+    ratings = to_numbers(column[is_kept], None, "If that means no rating, set unrated.")
+    return pd.DataFrame(ids | {"rating": ratings})
 
 
 def _without_margins(matrix: pd.DataFrame) -> pd.DataFrame:
@@ -94,6 +96,7 @@ def _ends_with_summary(matrix: pd.DataFrame) -> bool:
 
 
 def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
+    """The cells as a dense or sparse array, and the ids of its rows and of its columns."""
     if sparse.issparse(matrix):
         return matrix, [np.arange(n) for n in matrix.shape]
     if isinstance(matrix, np.ma.MaskedArray):
@@ -102,16 +105,24 @@ def _cells_and_labels(matrix: Any) -> tuple[Any, list[Any]]:
     if not isinstance(matrix, pd.DataFrame):
         table = Table(matrix)
         matrix = pd.DataFrame({label: table.column(n) for n, label in enumerate(table.labels)})
-    if matrix.shape[1] and matrix.index.name is None and isinstance(matrix.index, pd.RangeIndex):
-        name, first = matrix.columns[0], matrix.iloc[:, 0]
-        is_named = kind_of_name(name) in ("user", "item", "title", "row number")
-        is_named |= is_id_name(name) and not is_id_name(matrix.columns[-1]) and first.is_unique
-        is_text = isinstance(name, str) and pd.to_numeric(first, errors="coerce").isna().all()
-        if is_named or (is_text and first.notna().all() and first.is_unique):
-            matrix = matrix.iloc[:, 1:].set_axis(first)
+    if _first_column_labels_rows(matrix):
+        matrix = matrix.iloc[:, 1:].set_axis(matrix.iloc[:, 0])
     if matrix.columns.nlevels > 1 and matrix.columns.get_level_values(0).nunique() == 1:
         matrix = matrix.droplevel(0, axis=1)  # As pivot_table leaves it.
     matrix = _without_margins(matrix)
     is_sparse = all(getattr(dtype, "fill_value", None) == 0 for dtype in matrix.dtypes)
     cells = matrix.sparse.to_coo() if is_sparse else matrix.to_numpy()
     return cells, [matrix.index, matrix.columns]
+
+
+def _first_column_labels_rows(matrix: pd.DataFrame) -> bool:
+    """Whether a table has its rows' ids in the first column, and not in its index."""
+    has_index = matrix.index.name is not None or not isinstance(matrix.index, pd.RangeIndex)
+    if has_index or matrix.shape[1] == 0:
+        return False
+    name, first = matrix.columns[0], matrix.iloc[:, 0]
+    if kind_of_name(name) in ("user", "item", "title", "row number"):
+        return True
+    is_only_id = is_id_name(name) and not is_id_name(matrix.columns[-1])
+    is_text = first.notna().all() and pd.to_numeric(first, errors="coerce").isna().all()
+    return first.is_unique and (is_only_id or (is_text and isinstance(name, str)))

@@ -6,12 +6,12 @@ import os
 import sys
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 from sklearn.datasets import get_data_home
 from sklearn.utils import Bunch
 
+from skcf._utils.checks import check_option
 from skcf._utils.extras import import_extra
 from skcf.datasets._read import read_ratings
 
@@ -25,37 +25,22 @@ of the archive allows it. That README has the binding terms.
 Cite: F. Maxwell Harper and Joseph A. Konstan (2015), The MovieLens Datasets: History and
 Context, ACM Transactions on Interactive Intelligent Systems 5(4), doi:10.1145/2827872."""
 
-
-class _Archive(NamedTuple):
-    sha256: str
-    ratings: str = "ratings.csv"
-    titles: str = "movies.csv"
-    titles_encoding: str = "utf-8"
-
-
-_ARCHIVES = {
-    "ml-100k": _Archive(
-        "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
-        "u.data",
-        "u.item",
-        "latin-1",
-    ),
-    "ml-1m": _Archive(
-        "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
-        "ratings.dat",
-        "movies.dat",
-        "latin-1",
-    ),
-    "ml-10m": _Archive(
-        "813c411ccb6122564edfe752e7f80c4dcc5aa25fa94c93622f6877a7ba252862",
-        "ratings.dat",
-        "movies.dat",
-    ),
-    "ml-20m": _Archive("96f243c338a8665f6bcc89c53edf6ee39162a846940de6b7c8c48aeada765ff3"),
-    "ml-25m": _Archive("8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa"),
-    "ml-32m": _Archive("e4a68655d7386b8f95f2f2424b2ff975dfdd15ffd59e0d864a14dca43e99d6ee"),
-    "ml-latest-small": _Archive("696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436"),
+_SHA256 = {
+    "ml-100k": "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
+    "ml-1m": "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
+    "ml-10m": "813c411ccb6122564edfe752e7f80c4dcc5aa25fa94c93622f6877a7ba252862",
+    "ml-20m": "96f243c338a8665f6bcc89c53edf6ee39162a846940de6b7c8c48aeada765ff3",
+    "ml-25m": "8b21cfb7eb1706b4ec0aac894368d90acf26ebdfb6aced3ebd4ad5bd1eb9c6aa",
+    "ml-32m": "e4a68655d7386b8f95f2f2424b2ff975dfdd15ffd59e0d864a14dca43e99d6ee",
+    "ml-latest-small": "696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436",
 }
+# The file of ratings, the file of titles and its encoding, in the sets from before CSV.
+_OLDER_FILES = {
+    "ml-100k": ("u.data", "u.item", "latin-1"),
+    "ml-1m": ("ratings.dat", "movies.dat", "latin-1"),
+    "ml-10m": ("ratings.dat", "movies.dat", "utf-8"),
+}
+_CSV_FILES = ("ratings.csv", "movies.csv", "utf-8")
 
 
 def fetch_movielens(name: str, data_home: str | os.PathLike[str] | None = None) -> Bunch:
@@ -97,13 +82,12 @@ def fetch_movielens(name: str, data_home: str | os.PathLike[str] | None = None) 
     >>> movielens.titles[1]  # doctest: +SKIP
     'Toy Story (1995)'
     """
-    if name not in _ARCHIVES:
-        raise ValueError(f"name must be one of {list(_ARCHIVES)}, got {name!r}.")
-    archive = _ARCHIVES[name]
+    sha256 = _SHA256[check_option("name", name, list(_SHA256))]
+    ratings_file, titles_file, encoding = _OLDER_FILES.get(name, _CSV_FILES)
     path = Path(get_data_home(data_home), f"{name}.zip")
-    _download_unless_cached(path, archive.sha256)
-    ratings = read_ratings(path, member=archive.ratings)
-    titles = _read_titles(path, archive)
+    _download_unless_cached(path, sha256)
+    ratings = read_ratings(path, member=ratings_file)
+    titles = _read_titles(path, titles_file, encoding)
     summary = (
         f"MovieLens {name}: {len(ratings):,} ratings of {ratings['item'].nunique():,} films "
         f"by {ratings['user'].nunique():,} users."
@@ -137,13 +121,14 @@ def _download_unless_cached(path: Path, sha256: str) -> None:
         ) from error
 
 
-def _read_titles(path: Path, archive: _Archive) -> pd.Series:
-    with zipfile.ZipFile(path) as opened:
-        (member,) = (name for name in opened.namelist() if name.endswith(f"/{archive.titles}"))
-        text = io.StringIO(opened.read(member).decode(archive.titles_encoding), newline=None)
-    if archive.titles == "movies.csv":
+def _read_titles(path: Path, titles_file: str, encoding: str) -> pd.Series:
+    """The title of each film in a zip, by item id."""
+    with zipfile.ZipFile(path) as archive:
+        (member,) = (name for name in archive.namelist() if name.endswith(f"/{titles_file}"))
+        text = io.StringIO(archive.read(member).decode(encoding), newline=None)
+    if titles_file == "movies.csv":
         rows = list(csv.reader(text))[1:]
     else:
-        rows = [line.split("|" if archive.titles == "u.item" else "::") for line in text]
+        rows = [line.split("|" if titles_file == "u.item" else "::") for line in text]
     titles = {int(row[0]): row[1].strip() for row in rows if len(row) > 1}
     return pd.Series(titles, name="title").rename_axis("item")

@@ -6,30 +6,26 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from gzip import BadGzipFile
-from numbers import Integral
 from pathlib import Path
 from typing import IO, Any, Literal
 from xml.etree.ElementTree import ParseError
 
 import pandas as pd
-from sklearn.utils import check_scalar
 
 from skcf._input.cells import refuse
 from skcf._input.columns import Column, Given
 from skcf._input.dates import parse_clocks
-from skcf._input.names import Role
+from skcf._input.names import ID_ROLES, Role
 from skcf._input.time_column import is_event_time
 from skcf._input.times import EARLIEST_STAMP
-from skcf._utils.checks import check_option
+from skcf._utils.checks import check_count, check_option
 from skcf.datasets import _files, _formats
 from skcf.datasets._delimited import read_delimited
 from skcf.datasets._header import guess_grid
 from skcf.datasets._times import NUMERIC_FORMATS, to_times
 from skcf.datasets._values import is_unrated, to_ids, to_numbers
-from skcf.datasets._workbook import sheet_as_text
-
-_IDS: tuple[Role, ...] = ("user", "item")
 
 
 def read_ratings(
@@ -121,122 +117,149 @@ def read_ratings(
         "time": time_col,
         "count": count_col,
     }
-    _check_options(given, id_dtype, sep, header, skiprows, decimal, time_format)
-    drops_missing = check_option("missing_ids", missing_ids, ["raise", "drop"]) == "drop"
-    # With these options, pandas' own reading of a number would be the wrong one.
-    as_text: set[Role] = {"rating", "count"} if decimal == "," else set()
-    if "%" in (time_format or ""):
-        as_text |= {"time", "date"}
+    reader = _Reader(
+        given=given,
+        unrated=unrated,
+        drop_missing=check_option("missing_ids", missing_ids, ["raise", "drop"]) == "drop",
+        id_dtype=id_dtype,
+        sep=sep,
+        header=header,
+        skiprows=check_count("skiprows", skiprows, least=0),
+        decimal=decimal,
+        time_format=time_format,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    source = Path(path).expanduser() if isinstance(path, str | os.PathLike) else path
+    source_name = path if isinstance(source, Path) else getattr(path, "name", "")
+    tables = []
+    with _errors_naming(str(source_name)):
+        for name, data in _files.rating_files(source, member):
+            with _errors_naming(name):
+                raw, labels = reader.parse(data)
+                tables.append(reader.convert(raw, labels))
+        return _joined(tables)
 
-    def raw_columns(data: bytes) -> _formats.Raw:
-        if data.startswith(_files.OLD_WORKBOOK):
+
+@dataclass(frozen=True)
+class _Reader:
+    """The options of `read_ratings`, and the two steps that each file goes through."""
+
+    given: Given
+    unrated: Any
+    drop_missing: bool
+    id_dtype: type | None
+    sep: str | None
+    header: bool | None
+    skiprows: int
+    decimal: str | None
+    time_format: str | None
+    encoding: str | None
+    sheet: str | None
+
+    def __post_init__(self) -> None:
+        if self.given["user"] is False or self.given["item"] is False:
+            raise ValueError("user_col and item_col cannot be left out.")
+        if self.id_dtype not in (None, int, str):
+            raise ValueError(f"id_dtype must be int, str or None, got {self.id_dtype!r}.")
+        sep = self.sep
+        if sep is not None and not (isinstance(sep, str) and re.fullmatch(r"[\t !#-~]+", sep)):
+            raise ValueError(f"sep must be ASCII text without quotes or line ends, got {sep!r}.")
+        if not isinstance(self.header, bool | None):
+            raise ValueError(f"header must be True, False or None, got {self.header!r}.")
+        if self.decimal is not None:
+            check_option("decimal", self.decimal, [".", ","])
+        if self.time_format not in (None, *NUMERIC_FORMATS) and "%" not in str(self.time_format):
+            raise ValueError(
+                f"time_format must be a strptime format or one of {NUMERIC_FORMATS}, "
+                f"got {self.time_format!r}."
+            )
+
+    def parse(self, data: bytes) -> _formats.Raw:
+        """Tell a file's format by its content, and find a raw column for each role."""
+        if data.startswith(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"):
             raise ValueError(
                 "This is an old .xls workbook: save it as xlsx or CSV. "
                 "If it is an xlsx with a password, save it without one."
             )
-        if data[:4] == b"PAR1":
-            return _formats.read_parquet(data, given)
-        if is_workbook := _files.is_workbook(data):
-            data = sheet_as_text(data, sheet)
-        elif sheet is not None:
+        if data.startswith(b"PAR1"):
+            return _formats.read_parquet(data, self.given)
+        if _files.is_workbook(data):
+            text = _files.as_lines(_formats.sheet_as_text(data, self.sheet), "utf-8")
+            return self._parse_delimited(text, "\t")
+        if self.sheet is not None:
             raise ValueError("sheet applies only to an xlsx workbook.")
-        text = _files.as_lines(data, "utf-8" if is_workbook else encoding)
-        if sep is None and not skiprows:
+        text = _files.as_lines(data, self.encoding)
+        if self.sep is None and not self.skiprows:
             if _formats.JSON_LINES.match(text):
-                return _formats.read_json_lines(text, given)
+                return _formats.read_json_lines(text, self.given)
             if text.startswith(b"%%MatrixMarket"):
-                return _with_fixed_columns(_formats.read_matrix_market(text), given), {}
+                return _formats.read_matrix_market(text, self.given)
             if _formats.NETFLIX.match(text):
-                return _with_fixed_columns(_formats.read_netflix(text), given), {}
-        grid = guess_grid(text, "\t" if is_workbook else sep, header, skiprows, given)
-        labels = {role: grid.labels[position] for role, position in grid.columns.items()}
-        return read_delimited(text, grid, as_text & grid.columns.keys()), labels
+                return _formats.read_netflix(text, self.given)
+        return self._parse_delimited(text, self.sep)
 
-    def converted(raw: pd.DataFrame, labels: dict[Role, object]) -> pd.DataFrame:
+    def _parse_delimited(self, text: bytes, sep: str | None) -> _formats.Raw:
+        grid = guess_grid(text, sep, self.header, self.skiprows, self.given)
+        # With these options, pandas' own reading of a number would be the wrong one.
+        as_text: set[Role] = set()
+        if self.decimal == ",":
+            as_text |= {"rating", "count"}
+        if "%" in (self.time_format or ""):
+            as_text |= {"time", "date"}
+        labels = {role: grid.labels[position] for role, position in grid.columns.items()}
+        return read_delimited(text, grid, as_text & labels.keys()), labels
+
+    def convert(self, raw: pd.DataFrame, labels: dict[Role, object]) -> pd.DataFrame:
+        """The table that `read_ratings` returns, from raw columns and the file's names for them."""
         measure: Role = "rating" if "rating" in raw else "count"
-        if unrated is not None and not raw.empty:
+        if self.unrated is not None and not raw.empty:
             if measure not in raw:
                 raise ValueError("unrated needs a column of ratings. Set rating_col.")
-            raw = raw[~is_unrated(raw[measure], unrated)]
-        columns: dict[Role, pd.Series] = {}
-        for role in _IDS:
+            raw = raw[~is_unrated(raw[measure], self.unrated)]
+        for role in ID_ROLES:
             if not raw.empty:
-                columns[role] = to_ids(raw[role], id_dtype, drops_missing)
-                raw = _on_lines(raw, columns[role].index)
+                ids = to_ids(raw[role], self.id_dtype, self.drop_missing)
+                if len(ids) < len(raw):
+                    raw = raw.loc[ids.index]
+                raw = pd.DataFrame({**raw, role: ids}, copy=False)
         if raw.empty:
             return raw
-        columns["user"] = _on_lines(columns["user"], raw.index)
-        is_guessed = time_col is None and isinstance(labels.get("time"), str)  # Not by its place.
-        if is_guessed and not is_event_time(raw, labels):
+        # A time that was asked for, or that has its usual place among unnamed columns, is trusted.
+        is_time_a_guess = self.given["time"] is None and isinstance(labels.get("time"), str)
+        if is_time_a_guess and not is_event_time(raw, labels):
             raw = raw.drop(columns="time")
-        for role in (role for role in given if role in raw and role not in columns):
-            advice = ' If that means no rating, set unrated to it ("" for an empty cell).'
-            advice *= role == measure
-            if role in labels and given[role] is None:
-                advice += f" If {labels[role]!r} is the wrong column, set {role}_col."
-            if role != "time":
-                columns[role] = to_numbers(raw[role], decimal, advice)
-            elif "date" in raw:
-                columns[role] = to_times(raw["date"], time_format) + parse_clocks(raw["time"])
-            else:
-                columns[role] = to_times(raw[role], time_format)
-        if "rating" in raw and rating_col is None:
-            advice = (
+
+        def numbers(role: Role) -> Any:
+            advice = []
+            if role == measure:
+                advice.append('If that means no rating, set unrated to it ("" for an empty cell).')
+            if role in labels and self.given[role] is None:
+                advice.append(f"If {labels[role]!r} is the wrong column, set {role}_col.")
+            return to_numbers(raw[role], self.decimal, " ".join(advice))
+
+        columns = {"user": raw["user"].array, "item": raw["item"].array}
+        if "rating" in raw:
+            columns["rating"] = numbers("rating")
+        if "time" in raw and "date" in raw:
+            columns["time"] = to_times(raw["date"], self.time_format) + parse_clocks(raw["time"])
+        elif "time" in raw:
+            columns["time"] = to_times(raw["time"], self.time_format)
+        if "count" in raw:
+            columns["count"] = numbers("count")
+        if "rating" in raw and self.given["rating"] is None:
+            refuse(
+                raw["rating"],
+                columns["rating"] >= EARLIEST_STAMP,
                 "is too large for a rating. If that is the right column, name it in rating_col. "
-                "For a log without ratings, set rating_col=False."
+                "For a log without ratings, set rating_col=False.",
             )
-            refuse(raw["rating"], columns["rating"] >= EARLIEST_STAMP, advice)
-        return pd.DataFrame({role: column.array for role, column in columns.items()}, copy=False)
-
-    source = Path(path).expanduser() if isinstance(path, str | os.PathLike) else path
-    tables = []
-    with _errors_naming(str(path if isinstance(source, Path) else getattr(path, "name", ""))):
-        for name, data in _files.rating_files(source, member):
-            with _errors_naming(name):
-                tables.append(converted(*raw_columns(data)))
-        return _joined(tables)
-
-
-def _on_lines(rows: Any, lines: pd.Index) -> Any:
-    """Those rows of a table or a column that are on the given lines, which are among its own."""
-    return rows if len(rows) == len(lines) else rows.loc[lines]
-
-
-def _with_fixed_columns(table: pd.DataFrame, given: Given) -> pd.DataFrame:
-    if any(column is not None and column is not False for column in given.values()):
-        raise ValueError("The columns of a Netflix Prize or Matrix Market file cannot be chosen.")
-    return table.drop(columns=[role for role in given if given[role] is False], errors="ignore")
-
-
-def _check_options(
-    given: Given,
-    id_dtype: object,
-    sep: object,
-    header: object,
-    skiprows: object,
-    decimal: object,
-    time_format: str | None,
-) -> None:
-    if given["user"] is False or given["item"] is False:
-        raise ValueError("user_col and item_col cannot be left out.")
-    if id_dtype not in (None, int, str):
-        raise ValueError(f"id_dtype must be int, str or None, got {id_dtype!r}.")
-    if sep is not None and not (isinstance(sep, str) and re.fullmatch(r"[\t !#-~]+", sep)):
-        raise ValueError(f"sep must be ASCII text without quotes or line ends, got {sep!r}.")
-    if header is not None and not isinstance(header, bool):
-        raise ValueError(f"header must be True, False or None, got {header!r}.")
-    check_scalar(skiprows, "skiprows", Integral, min_val=0)
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.', ',' or None, got {decimal!r}.")
-    if time_format not in (None, *NUMERIC_FORMATS) and "%" not in str(time_format):
-        raise ValueError(
-            f"time_format must be a strptime format or one of {NUMERIC_FORMATS}, "
-            f"got {time_format!r}."
-        )
+        return pd.DataFrame(columns, copy=False)
 
 
 @contextmanager
 def _errors_naming(name: str) -> Iterator[None]:
+    """Turn whatever a bad file raises into a ValueError that starts with the file's name."""
     prefix = f"{name}: " if name else ""
     try:
         yield
@@ -247,6 +270,7 @@ def _errors_naming(name: str) -> Iterator[None]:
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """The tables of one or several files as one. Text ids in any make their whole column text."""
     tables = [table for table in tables if not table.empty]
     if not tables:
         raise ValueError("The file holds no ratings.")
@@ -254,7 +278,7 @@ def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
         return tables[0]
     if len({tuple(table) for table in tables}) > 1:
         raise ValueError("The files do not all have the same columns. Name one with member.")
-    mixed = [r for r in _IDS if len({table[r].dtype.kind for table in tables}) > 1]
-    if mixed:
-        tables = [table.astype(dict.fromkeys(mixed, str)) for table in tables]
+    for role in ID_ROLES:
+        if len({table[role].dtype.kind for table in tables}) > 1:
+            tables = [table.astype({role: str}) for table in tables]
     return pd.concat(tables, ignore_index=True)

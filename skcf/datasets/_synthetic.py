@@ -7,9 +7,13 @@ from skcf._data.sparse import starts_of
 from skcf._utils.checks import check_count, check_number, check_rating_range, draw_seed
 from skcf._utils.parallel import blocks_of_rows
 
-_BIAS_DEVIATION, _TASTE_DEVIATION, _MEAN = 0.35, 0.6, 3.4  # in stars
-_USER_TAIL, _ITEM_TAIL = 1.1, 1.6  # deviations of the log of activity and of popularity
-_DRAWING_ROUNDS = 8
+# In stars from 1 to 5, to resemble film ratings.
+_MEAN = 3.4
+_BIAS_DEVIATION = 0.35
+_TASTE_DEVIATION = 0.6
+# Deviations of the log of a user's activity and of an item's popularity, for long tails.
+_USER_TAIL = 1.1
+_ITEM_TAIL = 1.6
 
 
 def make_ratings(
@@ -59,31 +63,37 @@ def make_ratings(
     >>> X.shape, float(y.max())
     ((1000, 2), 5.0)
     """
-    n_users, n_items = check_count("n_users", n_users), check_count("n_items", n_items)
+    n_users = check_count("n_users", n_users)
+    n_items = check_count("n_items", n_items)
     if n_ratings is None:
-        n_ratings = n_users * min(30, -(-n_items // 2))
+        n_ratings = n_users * min(30, (n_items + 1) // 2)
     n_ratings = check_count("n_ratings", n_ratings, n_users, min(n_users * n_items, 2**31 - 1))
-    n_factors, noise = check_count("n_factors", n_factors), check_number("noise", noise)
+    n_factors = check_count("n_factors", n_factors)
+    noise = check_number("noise", noise)
     low, high = check_rating_range(rating_range) or (1.0, 5.0)
     step = step and check_number("step", step)
     random = np.random.default_rng(draw_seed(random_state))
 
     counts = _user_counts(n_users, n_items, n_ratings, random)
     popularity = random.lognormal(0, _ITEM_TAIL, n_items)
-    user_biases, item_biases = (random.normal(0, _BIAS_DEVIATION, n) for n in (n_users, n_items))
-    tastes = random.normal(0, _TASTE_DEVIATION / np.sqrt(n_factors), (n_users, n_factors))
-    traits = random.standard_normal((n_items, n_factors))
+    user_biases = random.normal(0, _BIAS_DEVIATION, n_users)
+    item_biases = random.normal(0, _BIAS_DEVIATION, n_items)
+    user_factors = random.normal(0, _TASTE_DEVIATION / np.sqrt(n_factors), (n_users, n_factors))
+    item_factors = random.standard_normal((n_items, n_factors))
 
-    starts, places = starts_of(counts), np.arange(n_ratings, dtype=np.int32)
-    random.shuffle(places)
-    pairs, ratings = np.empty((2, n_ratings), np.int32), np.empty(n_ratings)
+    # A block of users is drawn at a time, and its ratings go to shuffled rows.
+    starts = starts_of(counts)
+    shuffled = np.arange(n_ratings, dtype=np.int32)
+    random.shuffle(shuffled)
+    pairs = np.empty((2, n_ratings), np.int32)
+    ratings = np.empty(n_ratings)
     for part in blocks_of_rows(starts):
         users, items = np.divmod(_draw_cells(counts[part], popularity, random), n_items)
         users += part.start
         stars = _MEAN + user_biases[users] + item_biases[items]
-        stars += np.einsum("ij,ij->i", tastes[users], traits[items])
+        stars += np.einsum("ij,ij->i", user_factors[users], item_factors[items])
         above_low = (stars + random.normal(0, noise, len(stars)) - 1) * (high - low) / 4
-        rows = places[starts[part.start] : starts[part.stop]]
+        rows = shuffled[starts[part.start] : starts[part.stop]]
         pairs[0, rows], pairs[1, rows] = users, items
         ratings[rows] = low + (np.round(above_low / step) * step if step else above_low)
     X = pd.DataFrame(pairs.T, columns=["user", "item"], copy=False)
@@ -93,7 +103,9 @@ def make_ratings(
 def _user_counts(
     n_users: int, n_items: int, n_ratings: int, random: np.random.Generator
 ) -> np.ndarray:
-    activity, counts = random.lognormal(0, _USER_TAIL, n_users), np.ones(n_users, np.int64)
+    """Each user's number of ratings: from 1 to `n_items`, long-tailed, and `n_ratings` in all."""
+    activity = random.lognormal(0, _USER_TAIL, n_users)
+    counts = np.ones(n_users, np.int64)
     while (missing := n_ratings - counts.sum()) > 0:
         weights = activity * (counts < n_items)
         counts = np.minimum(counts + random.multinomial(missing, weights / weights.sum()), n_items)
@@ -104,9 +116,11 @@ def _draw_cells(
     counts: np.ndarray, popularity: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """Distinct items for each user, popular ones more often, as `user * n_items + item`."""
-    n_items, chances = len(popularity), popularity / popularity.sum()
-    cells, missing = np.empty(0, np.int64), counts
-    for _ in range(_DRAWING_ROUNDS):
+    n_items = len(popularity)
+    chances = popularity / popularity.sum()
+    cells = np.empty(0, np.int64)
+    missing = counts
+    for _ in range(8):  # Draw what is missing, and drop repeats. A few rounds serve most users.
         items = np.repeat(np.arange(n_items), random.multinomial(missing.sum(), chances))
         drawn = np.repeat(np.arange(len(counts)) * n_items, missing) + random.permutation(items)
         cells = np.sort(np.concatenate([cells, np.sort(drawn)]), kind="stable")
@@ -115,7 +129,7 @@ def _draw_cells(
         missing = counts - np.diff(starts)
         # Those who are still short have most of the popular items already.
         chances = chances**0.8 / np.sum(chances**0.8)
-    rest = []
+    rest = []  # Any others draw evenly from the items that they lack.
     for user in np.flatnonzero(missing):
         rated = cells[starts[user] : starts[user + 1]] % n_items
         picks = random.choice(n_items - len(rated), missing[user], replace=False)

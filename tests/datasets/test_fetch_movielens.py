@@ -62,9 +62,9 @@ def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {f"{name}.zip": build_archive(name) for name in MEMBERS}
         server.requests, server.cut_at = 0, None
-        for name, archive in _movielens._ARCHIVES.items():
+        for name in MEMBERS:
             sha256 = hashlib.sha256(server.files[f"{name}.zip"]).hexdigest()
-            monkeypatch.setitem(_movielens._ARCHIVES, name, archive._replace(sha256=sha256))
+            monkeypatch.setitem(_movielens._SHA256, name, sha256)
         monkeypatch.setattr(_movielens, "_BASE_URL", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

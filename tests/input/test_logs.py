@@ -12,6 +12,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from skcf import BaselineCF, Recommender
+from skcf._input import layout
 from skcf.datasets import read_ratings
 from skcf.model_selection import LastNSplit, TimeSplit
 
@@ -383,3 +384,16 @@ def test_one_order_for_each_customer_is_a_question():
     log["placed"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(log["customer_id"], "D")
     with pytest.raises(ValueError, match="set time_col='placed'"):
         Recommender().fit(log)
+
+
+def test_a_column_of_ids_is_not_also_the_date_of_clock_times():
+    with pytest.raises(ValueError, match="line 2: the time '8:30' is a clock time, but no column"):
+        read("Date,item,Time\n2024-03-11,7,8:30\n", user_col=0)
+
+
+def test_a_fit_reads_the_times_once(monkeypatch):
+    calls = []
+    read_times = layout.read_times
+    monkeypatch.setattr(layout, "read_times", lambda *args: calls.append(1) or read_times(*args))
+    Recommender().fit(table_of("plain_header.csv"))
+    assert len(calls) == 1
