@@ -111,6 +111,8 @@ class ColumnSample:
     def basket_separator(self) -> str | None:
         """What stands between the items, if the cells hold lists of them, as in `7|12|55`."""
         cells = set(self.filled)
+        if "".join(cells).isalnum():  # Plain ids need no closer look.
+            return None
         for separator in " | ", "|", "; ", ";", ", ", ",", " ":
             if sum(separator in cell for cell in cells) <= 2:
                 continue  # One or two cells with a comma may well be titles or duets.

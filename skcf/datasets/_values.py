@@ -59,17 +59,18 @@ def to_ids(column: pd.Series, id_dtype: type | None, drop_missing: bool) -> pd.S
         refuse(column.iloc[-1:], is_new, problem)
 
     texts, codes = distinct_texts(column)
+    lines = column.index
     is_missing = _marks_missing_id(texts, codes)
     if is_missing.any():
-        if drop_missing:
-            column = column[~is_missing[codes]]
-            texts, codes = distinct_texts(column)
-        else:
+        if not drop_missing:
             refuse(texts, texts == "", f"is missing. {_DROP}")
             is_error = is_missing & texts.str.startswith("#")
             refuse(texts, is_error, f"was lost by a spreadsheet. {_DROP}")
             refuse(texts, is_missing, f"marks a missing id. {_DROP}")
-    return _texts_to_ids(texts, id_dtype).take(codes).set_axis(column.index)
+        is_kept = ~is_missing[codes]
+        new_codes = np.cumsum(~is_missing) - 1
+        texts, codes, lines = texts[~is_missing], new_codes[codes[is_kept]], lines[is_kept]
+    return _texts_to_ids(texts, id_dtype).take(codes).set_axis(lines)
 
 
 def _marks_missing_id(texts: pd.Series, codes: np.ndarray) -> np.ndarray:
