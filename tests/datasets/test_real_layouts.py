@@ -204,3 +204,24 @@ def test_parquet_from_arrow_backed_pandas(tmp_path, kind):
     table.to_pandas(types_mapper=pd.ArrowDtype).to_parquet(tmp_path / "r")
     expected = table.to_pandas().assign(time=pd.Series(["2024-03-11", None], dtype="M8[us]"))
     pd.testing.assert_frame_equal(read_ratings(tmp_path / "r"), expected)
+
+
+@pytest.mark.parametrize(
+    ("names", "cells", "expected"),
+    [
+        ("nota", "4", ["rating"]),
+        ("nota,date", "4,2024-03-11", ["rating", "time"]),
+        ("nota,quantity", "4,2", ["count"]),
+        ("price,year", "4,1999", []),
+        ("nota", "100000000", None),
+        ("nota,comment", "4,good", None),
+        ("price", "4", None),
+    ],
+)
+def test_a_column_of_numbers_with_an_unknown_name(names, cells, expected):
+    text = f"user,item,{names}\n1,2,{cells}\n"
+    if expected is None:
+        with pytest.raises(ValueError, match="Set rating_col"):
+            read(text)
+    else:
+        assert list(read(text)) == ["user", "item", *expected]
