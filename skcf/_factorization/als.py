@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from skcf._base.model import Model
+from skcf._data.ratings import Ratings
 from skcf._data.sparse import slice_rows
 from skcf._data.training import Update
 from skcf._data.weights import row_totals
@@ -20,18 +21,18 @@ from skcf._factorization.factors import (
     predict_products,
     row_width,
 )
+from skcf._input.ids import take
 from skcf._kernels.als import TILE, Ridge, cholesky, conjugate_gradient, gradient_step
-from skcf._kernels.gram import new_gram
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
-from skcf._utils.parallel import Run, Workers, sweep_chunks
+from skcf._utils.parallel import Run, Workers, run_in_turn, sweep_chunks
 from skcf._utils.records import Record
 
 SOLVERS = ("auto", "gradient", "cg", "cholesky")
-_SECONDS_PER_COORDINATE = 3e-10
-_NEW_ITEM_ROUNDS, _CHANGE_ROUNDS = 2, 4
 COUNT_OFFSET = 20  # Without it, rows with a rating or two would be fitted too closely.
+_LARGEST_PENALTY = 1e12  # It leaves nothing of a row, and its square still fits in float32.
+_SECONDS_PER_COORDINATE = 3e-10  # of one rating; a rough cost, to cut the work into chunks
 
 
 class Objective(Record):
@@ -44,8 +45,10 @@ class Objective(Record):
     typical_count: float = 1.0  # of a row whose λ is `alpha`
 
     def alphas(self, counts: np.ndarray) -> np.ndarray:
+        """λ(row), for rows with so many ratings."""
         relative = (counts + COUNT_OFFSET) / (self.typical_count + COUNT_OFFSET)
-        return np.minimum(min(self.alpha, 1e12) * relative**self.alpha_power, 1e12)
+        alphas = min(self.alpha, _LARGEST_PENALTY) * relative**self.alpha_power
+        return np.minimum(alphas, _LARGEST_PENALTY).astype(np.float32)
 
     def half_sweep(
         self,
@@ -57,50 +60,47 @@ class Objective(Record):
         solver: str,
         mean_squares: np.ndarray | None = None,
     ) -> list[partial[None]]:
-        """Tasks that together solve every row of `own`, and may run at once and repeatedly.
+        """Tasks that together solve every row of `own` in place, with `other` held fixed.
 
-        The "gradient" solver reads the `mean_squares` of `other` at each run.
+        They may run at once, and repeatedly. The "gradient" solver reads the `mean_squares` of
+        `other`'s coordinates at each run.
         """
-        is_free = free_coordinates(self.n_factors, side, self.bias_alpha is not None)
+        is_free = free_coordinates(self.n_factors, side, with_bias=self.bias_alpha is not None)
         is_factor = free_coordinates(self.n_factors, side, with_bias=False)
-        bias_penalty = (is_free - is_factor) * np.float32(min(self.bias_alpha or 0, 1e12))
-        totals, width = row_totals(rows.starts, weights), len(is_free)
-        alphas = self.alphas(totals).astype(np.float32)
-        costs = (np.diff(rows.starts) + 10) * width * _SECONDS_PER_COORDINATE
+        bias_alpha = np.float32(min(self.bias_alpha or 0, _LARGEST_PENALTY))
+        bias_penalty = (is_free - is_factor) * bias_alpha
+        totals = row_totals(rows.starts, weights)
+        counts, width = np.diff(rows.starts), len(is_free)
+        costs = (counts + 10.0) * width  # A row's own overhead is that of some ten ratings.
         if solver == "cholesky":
-            costs += (np.diff(rows.starts) + width) * width**2 * _SECONDS_PER_COORDINATE / 2
+            costs += (counts + width) * width**2 / 2
         tasks = []
-        for part in sweep_chunks(costs):
-            ridge = Ridge(alphas[part], is_factor, bias_penalty, is_free, weights)
-            problem = slice_rows(rows, part), other, ridge
+        for part in sweep_chunks(costs * _SECONDS_PER_COORDINATE):
+            ridge = Ridge(self.alphas(totals[part]), is_factor, bias_penalty, is_free, weights)
+            problem = slice_rows(rows, part), other, ridge, own[part]
+            work = aligned_zeros(3, width)
             if solver == "gradient":
-                diagonal, work = (
-                    (totals[part].astype(np.float32), mean_squares),
-                    aligned_zeros(2, width),
-                )
-                tasks.append(partial(gradient_step, *problem, *diagonal, own[part], work))
+                own_totals = totals[part].astype(np.float32)
+                tasks.append(partial(gradient_step, *problem, work, own_totals, mean_squares))
             elif solver == "cg":
-                tasks.append(partial(_solve_roughly, self.n_factors, *problem, own[part]))
+                tasks.append(partial(conjugate_gradient, *problem, work))
             else:
-                tasks.append(partial(_solve_exactly, *problem, own[part]))
+                tasks.append(partial(_solve_exactly, *problem))
         return tasks
 
 
-def _solve_roughly(
-    n_factors: int, rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray
-) -> None:
-    gram = new_gram(n_factors + 2)
-    conjugate_gradient(rows, other, ridge, own, aligned_zeros(3, own.shape[1]), gram)
-
-
 def _solve_exactly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray) -> None:
+    """Run `cholesky`. Its work arrays can be large, so only a running task has them."""
     free = np.flatnonzero(ridge.is_free)
     size = len(free) + 1
-    work = np.empty((size, size)), aligned_zeros(size, TILE, dtype=np.float64)
-    cholesky(rows, other, ridge, free, own, *work)
+    gram = np.empty((size, size))
+    tile = aligned_zeros(size, TILE, dtype=np.float64)
+    cholesky(rows, other, ridge, free, own, gram, tile)
 
 
 class UVModel(Model):
+    """Both sides' factor rows, laid out as in `factors`, with a last row for unknown ids."""
+
     scale: Scale
     objective: Objective
     user_rows: np.ndarray
@@ -135,84 +135,94 @@ class UVModel(Model):
         """Solve the rows of the users and items that it touches, and leave all others.
 
         A fit stops a little short of each row's exact solution. A row whose ratings only
-        change keeps that gap, so that undoing the change undoes its effect.
+        change keeps that gap, so that undoing the change undoes its effect. A long row that
+        gains or loses few ratings takes conjugate-gradient steps, which are quicker.
         """
-        merged, sources = update.merged, [update.sources(side) for side in (USER, ITEM)]
-        sides, steps = list(map(moved_rows, self.rows, sources)), []
+        merged = update.merged
+        sources = update.sources(USER), update.sources(ITEM)
+        rows = [moved_rows(self.rows[side], sources[side]) for side in (USER, ITEM)]
+        # Rows that move shift each other's solutions. But more rounds than these would fit old
+        # rows that gain ratings more closely than their peers.
+        if len(merged) == len(self.ratings):  # Ratings only change.
+            n_rounds = 4
+        elif sources[ITEM].min() < 0:  # Users go first, and must then see the new items.
+            n_rounds = 2
+        else:
+            n_rounds = 1
+
         with workers.threads() as run:
+            groups = []
             for side in USER, ITEM:
                 touched = update.touched(side)
                 old = sources[side][touched]
-                old[self.ratings.counts[side][old] != merged.counts[side][touched]] = -1
-                is_slight = update.is_slight(side, touched) & (old < 0)
-                for solver, chosen in ("cholesky", ~is_slight), ("cg", is_slight):
+                keeps_gap = take(self.ratings.counts[side], old) == merged.counts[side][touched]
+                gaps = np.zeros_like(rows[side][touched])
+                if keeps_gap.any():
+                    gaps[keeps_gap] = self._gaps(side, old[keeps_gap], run)
+                is_long = update.is_slight(side, touched) & ~keeps_gap
+                for solver, chosen in ("cholesky", ~is_long), ("cg", is_long):
                     if len(codes := touched[chosen]):
-                        rated, gaps = (
-                            self.scale.rows(merged, side, codes),
-                            self._gaps(side, old[chosen], run),
-                        )
-                        steps.append((side, codes, rated, solver, gaps))
-            # More rounds would fit old rows that gain ratings more closely than their peers.
-            rounds = _NEW_ITEM_ROUNDS if sources[ITEM].min() < 0 else 1
-            rounds = _CHANGE_ROUNDS if len(merged) == len(self.ratings) else rounds
-            for side, codes, rated, solver, gaps in steps * rounds:
-                own = sides[side][codes]
-                run(self.objective.half_sweep(side, *rated, own, sides[1 - side], solver))
-                sides[side][codes] = own + gaps
-        return replace(self, ratings=merged, user_rows=sides[USER], item_rows=sides[ITEM])
+                        rated = self.scale.rows(merged, side, codes)
+                        groups.append((side, codes, rated, solver, gaps[chosen]))
+            for side, codes, rated, solver, gaps in groups * n_rounds:
+                own = rows[side][codes]
+                run(self.objective.half_sweep(side, *rated, own, rows[1 - side], solver))
+                rows[side][codes] = own + gaps
+        return replace(self, ratings=merged, user_rows=rows[USER], item_rows=rows[ITEM])
 
     def solve_user(self, rated: Rows, weights: np.ndarray) -> np.ndarray:
         """The row of someone who is not in the model, from their standardized ratings alone."""
         row = self.user_rows[-1:].copy()
-        (task,) = self.objective.half_sweep(USER, rated, weights, row, self.item_rows, "cholesky")
-        task()
+        run_in_turn(
+            self.objective.half_sweep(USER, rated, weights, row, self.item_rows, "cholesky")
+        )
         return row[0]
 
     def _gaps(self, side: int, codes: np.ndarray, run: Run) -> np.ndarray:
-        """Each row less its exact solution; zeros for the code −1."""
-        exact, known = self.rows[side][codes], codes[codes >= 0]
-        if len(known):
-            own, rated = self.rows[side][known], self.scale.rows(self.ratings, side, known)
-            run(self.objective.half_sweep(side, *rated, own, self.rows[1 - side], "cholesky"))
-            exact[codes >= 0] = own
+        """Each of these rows less its exact solution."""
+        exact = self.rows[side][codes]
+        rated = self.scale.rows(self.ratings, side, codes)
+        run(self.objective.half_sweep(side, *rated, exact, self.rows[1 - side], "cholesky"))
         return self.rows[side][codes] - exact
 
 
 def alternate(
-    matrix: tuple[Rows, Rows],
-    weights: tuple[np.ndarray, np.ndarray],
+    ratings: Ratings,
+    scale: Scale,
     objective: Objective,
     item_factors: np.ndarray,
     solver: str,
     max_iter: int,
     tol: float,
     workers: Workers,
-) -> tuple[tuple[np.ndarray, np.ndarray], int]:
-    """Solve all users, then all items, until the items settle. Return the rows and the count."""
+) -> UVModel:
+    """Starting from `item_factors`, solve all users and then all items, until the items settle."""
     n_factors = objective.n_factors
-    users, items = (blank_rows(len(matrix[side].starts), n_factors, side) for side in (USER, ITEM))
-    items[:-1, :n_factors] = item_factors
-    rows, mean_squares = (users, items), aligned_zeros(users.shape[1])
-    totals = [row_totals(matrix[side].starts, weights[side]) for side in (USER, ITEM)]
-    shares = [np.append(total / total.sum(), 0).astype(np.float32) for total in totals]
+    matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
+    rows = [blank_rows(ratings.shape[side] + 1, n_factors, side) for side in (USER, ITEM)]
+    known = [side_rows[:-1] for side_rows in rows]  # without the row for unknown ids
+    factors = known[ITEM][:, :n_factors]
+    factors[:] = item_factors
+    shares = [(totals / totals.sum()).astype(np.float32) for totals in ratings.totals]
+    mean_squares = aligned_zeros(row_width(n_factors))
     tasks = [
         objective.half_sweep(
-            side, matrix[side], weights[side], rows[side][:-1], rows[1 - side], solver, mean_squares
+            side, matrix[side], weights[side], known[side], known[1 - side], solver, mean_squares
         )
         for side in (USER, ITEM)
     ]
-    n_iter = 0
     with workers.threads() as run:
-        for _ in workers.progress(range(max_iter), max_iter, "fit"):
-            before, n_iter = items[:, :n_factors].copy(), n_iter + 1
-            for side, other in (USER, ITEM), (ITEM, USER):
+        for n_iter in workers.progress(range(1, max_iter + 1), max_iter, "fit"):
+            before = factors.copy()
+            for side in USER, ITEM:
                 if solver == "gradient":
-                    mean_squares[:] = np.einsum("r,rk,rk->k", shares[other], *2 * [rows[other]])
+                    other = known[1 - side]
+                    mean_squares[:] = np.einsum("r,rk,rk->k", shares[1 - side], other, other)
                 run(tasks[side])
-            change = np.square(items[:, :n_factors] - before).sum()
+            change = np.square(factors - before).sum()
             if n_iter > 1 and change < tol**2 * np.square(before).sum():
                 break
     if objective.bias_alpha is None:  # Zero factors would give an unknown id the rating 0.
         for side in USER, ITEM:
-            rows[side][-1] = np.average(rows[side][:-1], axis=0, weights=totals[side])
-    return rows, n_iter
+            rows[side][-1] = np.average(known[side], axis=0, weights=ratings.totals[side])
+    return UVModel(ratings, scale, objective, rows[USER], rows[ITEM], n_iter)

@@ -16,8 +16,8 @@ from skcf._utils.checks import require
 from skcf._utils.parallel import Workers, blocks
 
 USER, ITEM = 0, 1
-MOST_FACTORS = 4096
-_SECONDS_PER_COORDINATE = 5e-10
+MOST_FACTORS = 4096  # Far more than is ever useful; a larger number is a mistake.
+_SECONDS_PER_COORDINATE = 5e-10  # of one prediction; a rough cost, to cut the work into chunks
 
 
 def row_width(n_factors: int) -> int:
@@ -25,6 +25,7 @@ def row_width(n_factors: int) -> int:
 
 
 def blank_rows(n_rows: int, n_factors: int, side: int) -> np.ndarray:
+    """Zeros, but for the constant 1 that multiplies the other side's bias."""
     rows = aligned_zeros(n_rows, row_width(n_factors))
     rows[:, n_factors + 1 - side] = 1
     return rows
@@ -33,7 +34,8 @@ def blank_rows(n_rows: int, n_factors: int, side: int) -> np.ndarray:
 def free_coordinates(n_factors: int, side: int, with_bias: bool = True) -> np.ndarray:
     """1 for the coordinates that are learnt, 0 for the constant and the padding."""
     is_free = aligned_zeros(row_width(n_factors))
-    is_free[:n_factors], is_free[n_factors + side] = 1, with_bias
+    is_free[:n_factors] = 1
+    is_free[n_factors + side] = with_bias
     return is_free
 
 
@@ -54,8 +56,9 @@ class Scale(RatingScale):
     def of(cls, ratings: Ratings) -> "Scale":
         if ratings.are_all_equal:
             return cls(float(ratings.values[0]), 1.0, typical_weight=ratings.typical_weight)
-        values, stars = ratings.values, ratings.stars  # Squares of the ratings could overflow.
-        total, weights = ratings.totals[USER].sum(), ratings.relative_weights
+        stars = ratings.stars  # Squares of the ratings themselves could overflow.
+        values, weights = ratings.values, ratings.relative_weights
+        total = ratings.totals[USER].sum()
         mean = ratings.sums[USER].sum() / total
         squares = sum(
             weighted(np.square(stars.to_units(values[part]) - mean), weights[part]).sum()
@@ -71,28 +74,36 @@ class Scale(RatingScale):
         return standardized
 
     def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
+        """The standardized ratings, by user and by item."""
         return ratings.matrix(self.to_units(ratings.values), workers)
 
     def rows(self, ratings: Ratings, side: int, codes: np.ndarray) -> tuple[Rows, np.ndarray]:
         """A few users' or items' standardized ratings, and the weights of those."""
         starts, columns, entries = ratings.rows_of(side, codes)
-        given = None if ratings.weights is None else ratings.weights[entries]
         rows = Rows(starts, columns, self.to_units(ratings.values[entries]))
-        return rows, relative_weights(given, self.typical_weight)
+        return rows, self.weights_of(ratings, entries)
+
+    def weights_of(self, ratings: Ratings, entries: np.ndarray) -> np.ndarray:
+        """The relative weights of some ratings; empty if all are 1."""
+        given = None if ratings.weights is None else ratings.weights[entries]
+        return relative_weights(given, self.typical_weight)
 
     def weights(self, ratings: Ratings, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
-        """Beside the values of `matrix`."""
+        """The relative weights of the values in `matrix`, by user and by item; empty if all 1."""
         if not len(weights := relative_weights(ratings.weights, self.typical_weight)):
             return EQUAL_WEIGHTS, EQUAL_WEIGHTS
         return weights, ratings.matrix(weights, workers)[ITEM].values
 
     def totals(self, ratings: Ratings, side: int) -> np.ndarray:
-        """How many ratings each user's or item's weights add up to."""
+        """How many ratings each user's or item's weights add up to, at most a million each."""
         return ratings.totals[side] * min(ratings.typical_weight / self.typical_weight, 1e6)
 
 
 def moved_rows(rows: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """A copy for other codes. New ids start from the last row, which is for unknown ones."""
+    """A copy for a new set of ids, given each one's present code.
+
+    A new id has the code −1, and so starts from the last row, which is for unknown ids.
+    """
     moved = aligned_zeros(len(sources) + 1, *rows.shape[1:])
     return rows.take(np.append(sources, -1), axis=0, out=moved, mode="wrap")
 
@@ -100,7 +111,7 @@ def moved_rows(rows: np.ndarray, sources: np.ndarray) -> np.ndarray:
 def predict_products(
     rows: tuple[np.ndarray, np.ndarray], users: np.ndarray, items: np.ndarray, workers: Workers
 ) -> np.ndarray:
-    """Each side has one extra, last row, which the code −1 of an unknown id selects."""
+    """The dot product of each pair's rows. The code −1 of an unknown id selects the last row."""
     cost = _SECONDS_PER_COORDINATE * rows[USER].shape[1]
     pairs = [(users[chunk], items[chunk]) for chunk in workers.split(np.full(len(users), cost))]
     return np.concatenate(workers.map(_products, rows, pairs, "predict"))

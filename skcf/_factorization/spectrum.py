@@ -10,7 +10,7 @@ from skcf._kernels.rows import Rows, sum_rated
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._utils.parallel import Run, sweep_chunks
 
-_SECONDS_PER_COORDINATE = 3e-10
+_SECONDS_PER_COORDINATE = 3e-10  # of one rating; a rough cost, to cut the work into chunks
 
 
 def sum_over_rated(rows: Rows, vectors: np.ndarray, run: Run) -> np.ndarray:

@@ -26,10 +26,7 @@ from skcf._utils.checks import (
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
-_START_DEVIATION = 0.1
-_SMALL_START = 0.015  # Single steps are slow to forget the noise that they start from.
-_SHARE_OF_NOISE = 0.66
-_ITERATIONS = {"gradient": 8, "cg": 15, "cholesky": 15}
+_ITERATIONS = {"gradient": 8, "cg": 15, "cholesky": 15}  # chosen on validation rows
 
 
 @with_shared_docs
@@ -165,7 +162,8 @@ class UVFactorization(FactorEstimator[UVModel]):
         has_biases = check_flag("biases", self.biases)
         bias_alpha = check_number("bias_alpha", self.bias_alpha)
         solver = check_option("solver", self.solver, SOLVERS)
-        tol, power = check_number("tol", self.tol), self._power()
+        tol = check_number("tol", self.tol)
+        power = self._power()
         if solver == "auto":  # One step is enough only where the penalty is sure to be strong.
             solver = "gradient" if is_auto(self.alpha) and power and has_biases else "cg"
         given = _ITERATIONS[solver] if is_auto(self.max_iter) else self.max_iter
@@ -173,18 +171,22 @@ class UVFactorization(FactorEstimator[UVModel]):
 
         ratings = data.ratings
         scale = Scale.of(ratings)
-        if not has_biases:
+        if not has_biases:  # The factors fit raw ratings, in units of their root mean square.
             scale = replace(scale, anchor=0.0, unit=float(np.hypot(scale.anchor, scale.unit)))
         start = self._start(len(ratings.items), n_factors, scale, solver, data.is_refit)
-        matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
         if is_auto(self.alpha):
             alpha = _auto_alpha(ratings, bias_alpha, power) * ratings.stars.per(scale)
         else:
             alpha = check_number('alpha, unless "auto",', self.alpha) / scale.unit
         typical = float(ratings.totals[USER].sum()) / math.sqrt(math.prod(ratings.shape))
-        objective = Objective(n_factors, alpha, bias_alpha if has_biases else None, power, typical)
-        rows, n_iter = alternate(matrix, weights, objective, start, solver, max_iter, tol, workers)
-        return UVModel(ratings, scale, objective, *rows, n_iter)
+        objective = Objective(
+            n_factors=n_factors,
+            alpha=alpha,
+            bias_alpha=bias_alpha if has_biases else None,
+            alpha_power=power,
+            typical_count=typical,
+        )
+        return alternate(ratings, scale, objective, start, solver, max_iter, tol, workers)
 
     def _fold_in(self, model: UVModel, update: Update, workers: Workers) -> UVModel:
         return model.updated(update, workers)
@@ -200,6 +202,7 @@ class UVFactorization(FactorEstimator[UVModel]):
         return answer
 
     def _power(self) -> float:
+        """`alpha_power` as a checked number."""
         if is_auto(self.alpha_power):
             return 0.5 if is_auto(self.alpha) else 0.0
         if (power := check_number('alpha_power, unless "auto",', self.alpha_power)) > 2:
@@ -209,9 +212,11 @@ class UVFactorization(FactorEstimator[UVModel]):
     def _start(
         self, n_items: int, n_factors: int, scale: Scale, solver: str, is_refit: bool
     ) -> np.ndarray:
+        """The first item factors, in standardized ratings."""
         random = np.random.default_rng(draw_seed(self.random_state))
         if self.init is None or (is_refit and np.shape(self.init)[:1] != (n_items,)):
-            deviation = _SMALL_START if solver == "gradient" else _START_DEVIATION
+            # Single gradient steps are slow to forget the noise that they start from.
+            deviation = 0.015 if solver == "gradient" else 0.1
             return deviation * random.standard_normal((n_items, n_factors), np.float32)
         init = np.asarray(self.init)
         if (
@@ -227,12 +232,16 @@ class UVFactorization(FactorEstimator[UVModel]):
 
 
 def _auto_alpha(ratings: Ratings, bias_alpha: float, power: float) -> float:
-    """In stars. Noise in a rating pulls on its factors in proportion to its weight."""
-    biases, total = ratings.fit_biases(bias_alpha, bias_alpha, rounds=2), ratings.totals[USER].sum()
+    """The penalty, in stars, that is about as strong as a factor fitted to pure noise."""
+    biases = ratings.fit_biases(bias_alpha, bias_alpha, rounds=2)
+    # Noise in a rating pulls on its factors in proportion to its weight, so that is squared.
     squares = biases.squared_errors(ratings.in_stars(), ratings.relative_weights**2)
-    deviation, counts = math.sqrt(squares.sum() / total), total / np.array(ratings.shape)
+    total = ratings.totals[USER].sum()
+    deviation = math.sqrt(squares.sum() / total)
+    counts = total / np.array(ratings.shape)  # of the mean user, and of the mean item
     if power == 0:  # The largest singular value of a matrix of noise.
         return float(deviation * np.sqrt(counts).sum())
-    # Busy rows now pay more, so the typical one may pay less. Factors must not chase outliers.
-    share = _SHARE_OF_NOISE * ratings.tail_weight ** (1 / 3)
+    # With a power, busy rows pay more, so the typical one may pay less: 0.66 was chosen on
+    # validation rows. Heavy tails raise it, as factors must not chase outliers.
+    share = 0.66 * ratings.tail_weight ** (1 / 3)
     return float(share * deviation * np.sqrt(counts + COUNT_OFFSET).sum())

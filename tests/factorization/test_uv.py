@@ -59,22 +59,6 @@ def test_the_exact_objective_never_rises_and_cg_reaches_it():
     assert rough == pytest.approx(exact[-1], rel=1e-3)
 
 
-@pytest.mark.parametrize("n_factors", [1, 6, 7, 15, 50])
-@pytest.mark.parametrize("biases", [True, False])
-def test_long_rows_take_the_same_steps_from_their_summed_products(
-    n_factors, biases, ratings, queries, monkeypatch
-):
-    model = UVFactorization(
-        n_factors=n_factors, biases=biases, max_iter=3, solver="cg", random_state=0
-    )
-    expected = model.fit(*ratings).predict(queries)
-    monkeypatch.setattr("skcf._kernels.gram._CACHED_ROW_BYTES", 1)
-    monkeypatch.setattr("skcf._kernels.gram._TILE", 7)
-    found = model.fit(*ratings).predict(queries)
-    assert_allclose(found, expected, atol=2e-3)
-    assert (found != expected).any()
-
-
 @pytest.mark.parametrize("biases", [True, False])
 @pytest.mark.parametrize("alpha", [0, 1e-4, 0.3])
 def test_long_rows_with_little_penalty_and_too_many_factors_stay_exact(biases, alpha):
