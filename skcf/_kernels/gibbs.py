@@ -22,7 +22,7 @@ from skcf._kernels.simd import (
     zero,
 )
 
-_CACHED_BYTES = 2**19
+_CACHED_BYTES = 2**19  # Factors that crowd the level 2 cache are prefetched.
 
 
 class Design(NamedTuple):
@@ -31,7 +31,7 @@ class Design(NamedTuple):
     factors: np.ndarray
     root_precision: np.ndarray  # √τ of each of its rows
     n_used: int  # coordinates before the padding
-    root_weights: np.ndarray = EQUAL_WEIGHTS  # beside the ratings
+    root_weights: np.ndarray = EQUAL_WEIGHTS  # by rating; empty if all are 1
 
 
 class Conditional(NamedTuple):
@@ -39,21 +39,30 @@ class Conditional(NamedTuple):
 
     prior_mean: np.ndarray
     prior_precision: np.ndarray  # λ of each coordinate; 0 for those that stay fixed
-    noise_precision: np.ndarray
-    normal: np.ndarray
+    noise_precision: np.ndarray  # by row
+    normal: np.ndarray  # standard normal draws, by row and coordinate
     relaxation: float  # 1 is a plain Gibbs step; above 1, draws overshoot the mean
+
+    def of_rows(self, part: slice) -> "Conditional":
+        mean, noise, normal = self.prior_mean[part], self.noise_precision[part], self.normal[part]
+        return Conditional(mean, self.prior_precision, noise, normal, self.relaxation)
 
 
 class Work(NamedTuple):
-    columns: np.ndarray  # coordinates × the longest row
-    errors: np.ndarray
-    roots: np.ndarray  # LANES of each
-    row_starts: np.ndarray
+    """Space for one row's regression. Each rating in it is multiplied by its root precision."""
+
+    columns: np.ndarray  # the rated factors, transposed: coordinates × ratings, flat
+    errors: np.ndarray  # by rating
+    roots: np.ndarray  # the root precisions of the LANES ratings that are being gathered
+    row_starts: np.ndarray  # and where their factors start
 
 
 def new_work(rows: Rows, width: int) -> Work:
-    length = padded(int((rows.starts[1:] - rows.starts[:-1]).max())) + LANES
-    space, end = aligned_zeros((width + 1) * length + LANES), width * length
+    """Space for the longest of these rows."""
+    longest = int((rows.starts[1:] - rows.starts[:-1]).max())
+    length = padded(longest) + LANES  # `gather` may add a vector to the stride.
+    space = aligned_zeros((width + 1) * length + LANES)
+    end = width * length
     return Work(space[:end], space[end:-LANES], space[-LANES:], np.zeros(LANES, np.int64))
 
 
@@ -66,30 +75,31 @@ def gather(
     design: Design,
     work: Work,
 ) -> int:
-    """Lay out the weighted factors of a row's ratings by coordinate, and its weighted errors.
-
-    Return the distance between two coordinates' columns.
-    """
+    """Fill `work` for the row x, LANES ratings at a time, and return the stride of its columns."""
     factors, width = design.factors, design.factors.shape[1]
-    stride = ((len(rated) + LANES - 1) // LANES | 1) * LANES  # Odd, to spread over the cache.
+    n_vectors = (len(rated) + LANES - 1) // LANES
+    stride = (n_vectors | 1) * LANES  # An odd number of vectors spreads columns over the cache.
     for start in range(0, len(rated), LANES):
         count = min(LANES, len(rated) - start)
         store(work.errors, start, zero())
         store(work.roots, 0, zero())  # Spare lanes keep an earlier row, with no weight.
         for lane in range(count):
             j = rated[np.uint64(start + lane)]
-            work.row_starts[lane], work.roots[lane] = j * width, design.root_precision[j]
+            work.row_starts[lane] = j * width
+            work.roots[lane] = design.root_precision[j]
             work.errors[np.uint64(start + lane)] = targets[np.uint64(start + lane)]
-        for lane in range(min(count, len(root_weights))):
+        for lane in range(min(count, len(root_weights))):  # None, if all weights are 1.
             work.roots[lane] *= root_weights[np.uint64(start + lane)]
         if factors.nbytes > _CACHED_BYTES:
             for j in rated[start + LANES : start + 2 * LANES]:
                 for k in range(0, width, LANES):
                     prefetch(factors, j * width + k)
-        roots, even, odd = load(work.roots, 0), load(work.errors, start), zero()
+        roots = load(work.roots, 0)
+        even, odd = load(work.errors, start), zero()  # The errors as two sums, which overlap.
         for k in range(0, design.n_used, 4):
             a, b, c, d = load_columns(factors, work.row_starts, k)
-            even, odd = even - a * x[k] - c * x[k + 2], odd - b * x[k + 1] - d * x[k + 3]
+            even = even - a * x[k] - c * x[k + 2]
+            odd = odd - b * x[k + 1] - d * x[k + 3]
             store(work.columns, k * stride + start, a * roots)
             store(work.columns, (k + 1) * stride + start, b * roots)
             store(work.columns, (k + 2) * stride + start, c * roots)
@@ -102,7 +112,10 @@ def gather(
 def draw_change(
     x: float, moment: float, square: float, given: Conditional, row: int, k: int
 ) -> float:
-    """An over-relaxed draw of one coordinate, less its present value."""
+    """An over-relaxed draw (Adler 1981) of coordinate k, less its present value x.
+
+    `moment` is the product of that coordinate's column with the errors, and `square` with itself.
+    """
     prior, noise = given.prior_precision[k], given.noise_precision[row]
     relaxation = np.float32(given.relaxation)
     gain = relaxation / (prior + noise * square) if prior > 0 else np.float32(0)
@@ -123,32 +136,36 @@ def sample_rows(
 ) -> None:
     """Draw each row of `own`, one coordinate at a time, against that row's own residuals.
 
-    One pass over the residuals serves two coordinates, and applies the last two's changes.
+    One pass over the residuals applies the changes in the last two coordinates, and sums what is
+    needed to draw the next two. One coordinate in a pass would make a fit an eighth slower.
     """
     columns, errors = work.columns, work.errors
     for row in range(len(own)):
-        x, (rated, targets) = own[row], row_of(rows, row)
+        x = own[row]
+        rated, targets = row_of(rows, row)
         root_weights = design.root_weights[rows.starts[row] : rows.starts[row + 1]]
         stride = gather(rated, targets, root_weights, x, design, work)
-        first, second, changed = np.float32(0), np.float32(0), 0
+        change_a = change_b = np.float32(0)  # not yet taken from the errors
+        changed = 0  # where the columns of those two coordinates start
         for _ in range(n_passes):
             for k in range(0, design.n_used, 2):
-                ae = be = aa = ab = bb = zero()
+                ae = be = aa = ab = bb = zero()  # products of the columns a and b, and the errors
                 for at in range(0, len(rated), LANES):
-                    error = load(errors, at) - load(columns, changed + at) * first
-                    error -= load(columns, changed + stride + at) * second
+                    error = load(errors, at) - load(columns, changed + at) * change_a
+                    error -= load(columns, changed + stride + at) * change_b
                     store(errors, at, error)
                     a, b = load(columns, k * stride + at), load(columns, (k + 1) * stride + at)
                     ae, be = ae + a * error, be + b * error
                     aa, ab, bb = aa + a * a, ab + a * b, bb + b * b
-                first, changed = draw_change(x[k], total(ae), total(aa), given, row, k), k * stride
-                moment = total(be) - total(ab) * first
-                second = draw_change(x[k + 1], moment, total(bb), given, row, k + 1)
-                x[k] += first
-                x[k + 1] += second
+                change_a = draw_change(x[k], total(ae), total(aa), given, row, k)
+                moment = total(be) - total(ab) * change_a
+                change_b = draw_change(x[k + 1], moment, total(bb), given, row, k + 1)
+                x[k] += change_a
+                x[k + 1] += change_b
+                changed = k * stride
         squares = zero()
         for at in range(0, len(rated), LANES):
-            error = load(errors, at) - load(columns, changed + at) * first
-            error -= load(columns, changed + stride + at) * second
+            error = load(errors, at) - load(columns, changed + at) * change_a
+            error -= load(columns, changed + stride + at) * change_b
             squares += error * error
         squared_errors[row] = total(squares)

@@ -20,14 +20,18 @@ class Terms(NamedTuple):
     own_precision: np.ndarray  # of the terms, by coordinate
     own_scale: np.ndarray  # multiplies that, by term
     leverage: np.ndarray  # Σ weight² over the rows that a term acts on
-    normal: np.ndarray
-    relaxation: float
+    normal: np.ndarray  # standard normal draws, by term and coordinate
+    relaxation: float  # 1 is a plain Gibbs step; above 1, draws overshoot the mean
 
 
 @step
 def redraw(values: np.ndarray, j: int, weighted_gaps: Any, terms: Terms) -> Any:
-    """Replace term j by an over-relaxed draw from its conditional; return the change."""
-    precision, value = load(terms.precision, 0), load(values, j * LANES)
+    """Replace term j by an over-relaxed draw from its conditional; return the change.
+
+    `weighted_gaps` is Σ weight·gap over the rows that the term acts on.
+    """
+    value = load(values, j * LANES)
+    precision = load(terms.precision, 0)
     own_precision = load(terms.own_precision, 0) * terms.own_scale[j]
     variance = 1 / (own_precision + precision * terms.leverage[j])
     change = (precision * weighted_gaps - own_precision * value) * variance * terms.relaxation
@@ -44,7 +48,7 @@ def sample_effects(
     """Draw each who-rated-what effect y_j, which acts on the rows listed in row j of `sets`."""
     for j in range(len(effects)):
         members = row_of(sets, j)[0]
-        even = odd = zero()
+        even = odd = zero()  # Two sums, so that each addition need not wait for the last.
         for entry in range(0, len(members) - 1, 2):
             v, w = members[np.uint64(entry)], members[np.uint64(entry + 1)]
             even += load(gaps, v * LANES) * weights[v]
@@ -57,52 +61,24 @@ def sample_effects(
             store(gaps, v * LANES, load(gaps, v * LANES) - change * weights[v])
 
 
-@step
-def four_rows(values: np.ndarray, v: int) -> Any:
-    at = v * LANES
-    return (
-        load(values, at),
-        load(values, at + LANES),
-        load(values, at + 2 * LANES),
-        load(values, at + 3 * LANES),
-    )
-
-
-@kernel(writes="gaps slopes changes")
+@kernel(writes="gaps slopes work")
 def sample_slopes(
-    features: np.ndarray, terms: Terms, gaps: np.ndarray, slopes: np.ndarray, changes: np.ndarray
+    features: np.ndarray, terms: Terms, gaps: np.ndarray, slopes: np.ndarray, work: np.ndarray
 ) -> None:
     """Draw the slope on each feature. Features are orthogonal, so all can move at once."""
     n_features = len(slopes)
     for f in range(n_features):
-        store(changes, f * LANES, zero())
-    # Rows go four at a time, so that each sum need not wait for the one before.
-    whole = len(gaps) - len(gaps) % 4
-    for v in range(0, whole, 4):
-        a, b, c, d = four_rows(gaps, v)
-        for f in range(n_features):
-            total = load(changes, f * LANES) + a * features[v, f] + b * features[v + 1, f]
-            store(changes, f * LANES, total + c * features[v + 2, f] + d * features[v + 3, f])
-    for v in range(whole, len(gaps)):
+        store(work, f * LANES, zero())
+    for v in range(len(gaps)):  # work = featuresᵀ·gaps
         gap = load(gaps, v * LANES)
         for f in range(n_features):
-            store(changes, f * LANES, load(changes, f * LANES) + gap * features[v, f])
-    for f in range(n_features):
-        store(changes, f * LANES, redraw(slopes, f, load(changes, f * LANES), terms))
-    for v in range(0, whole, 4):
-        a, b, c, d = four_rows(gaps, v)
-        for f in range(n_features):
-            change = load(changes, f * LANES)
-            a, b = a - change * features[v, f], b - change * features[v + 1, f]
-            c, d = c - change * features[v + 2, f], d - change * features[v + 3, f]
-        store(gaps, v * LANES, a)
-        store(gaps, (v + 1) * LANES, b)
-        store(gaps, (v + 2) * LANES, c)
-        store(gaps, (v + 3) * LANES, d)
-    for v in range(whole, len(gaps)):
+            store(work, f * LANES, load(work, f * LANES) + gap * features[v, f])
+    for f in range(n_features):  # work = the change in each slope
+        store(work, f * LANES, redraw(slopes, f, load(work, f * LANES), terms))
+    for v in range(len(gaps)):  # gaps −= features·work
         gap = load(gaps, v * LANES)
         for f in range(n_features):
-            gap -= load(changes, f * LANES) * features[v, f]
+            gap -= load(work, f * LANES) * features[v, f]
         store(gaps, v * LANES, gap)
 
 
@@ -110,7 +86,7 @@ def sample_slopes(
 def subtract_lanes(
     left: np.ndarray, left_at: int, right: np.ndarray, right_at: int, target: np.ndarray, at: int
 ) -> None:
-    """target = left − right, each taken from the given column on, in arrays of any width."""
+    """target = left − right, in the LANES columns of each array that start at its `at`."""
     for v in range(len(target)):
         store(target[v], at, load(left[v], left_at) - load(right[v], right_at))
 
@@ -119,7 +95,10 @@ def subtract_lanes(
 def sample_precision(
     values: np.ndarray, scale: np.ndarray, gamma: np.ndarray, rate: float, precision: np.ndarray
 ) -> None:
-    """Turn standard gamma draws into draws of the precision of centred `values`."""
+    """Turn standard gamma draws into draws of the precision of centred `values`.
+
+    Row v of those has that precision times `scale[v]`, and `rate` is that of the Gamma prior.
+    """
     squares = zero()
     for v in range(len(values)):
         squares += load(values, v * LANES) * load(values, v * LANES) * scale[v]

@@ -18,7 +18,8 @@ from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
-# An intrinsic is called without its first argument, which its type hints cannot say.
+# An intrinsic gets the types of its arguments, and returns its signature and a function that
+# generates its code. Kernels call it without its first argument, which type hints cannot say.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 VECTOR_BYTES = 64
@@ -40,6 +41,8 @@ def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
 
 
 class Vector(types.Type):
+    """Numba's type for a vector. `+`, `-`, `*` and `/` work lane by lane, also with a number."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(name=f"Vector({dtype})")
@@ -57,6 +60,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+    """A pointer to the vector at a flat position of an array."""
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [position]), _llvm_type(array_type.dtype).as_pointer())
 
@@ -64,18 +68,16 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
 def _checked_address(
     context: Any, builder: Any, array_type: Any, array: Any, position: Any, n_lanes: int = 0
 ) -> Any:
-    """Under NUMBA_BOUNDSCHECK=1, raise IndexError unless the whole vector is inside the array."""
+    """A pointer to a vector. Under NUMBA_BOUNDSCHECK=1, one that leaves the array raises."""
+    fields = context.make_array(array_type)(context, builder, array)
     if isinstance(position.type, ir.ArrayType):
-        width = builder.extract_value(
-            context.make_array(array_type)(context, builder, array).shape, 1
-        )
         row, column = cgutils.unpack_tuple(builder, position)
+        width = builder.extract_value(fields.shape, 1)
         position = builder.add(builder.mul(row, width), column)
     if context.enable_boundscheck:
-        size = context.make_array(array_type)(context, builder, array).nitems
         for lane in 0, (n_lanes or _llvm_type(array_type.dtype).count) - 1:
             index = builder.add(position, position.type(lane))
-            cgutils.do_boundscheck(context, builder, index, size)
+            cgutils.do_boundscheck(context, builder, index, fields.nitems)
     return _address(context, builder, array_type, array, position)
 
 
@@ -84,11 +86,13 @@ def _position_type(given: Any) -> Any:
 
 
 def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
+    """A vector of these lanes, which are numbered through `left` and on through `right`."""
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
     return builder.shuffle_vector(left, right, mask)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
+    """A vector as it is, or a number of the type `given` in every lane."""
     if isinstance(given, Vector):
         return value
     empty = _llvm_type(dtype)(None)
@@ -105,6 +109,7 @@ def zero(_: Any) -> Any:
 
 @intrinsic
 def zero64(_: Any) -> Any:
+    """A float64 vector of zeros."""
     return Vector(types.float64)(), lambda *_: _llvm_type(types.float64)(None)
 
 
@@ -170,10 +175,8 @@ def where_positive(_: Any, vector: Any, value: Any) -> Any:
     """The value, a vector or a number, in the lanes where `vector` is above zero; 0 in the rest."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        zeros, values = (
-            args[0].type(None),
-            _as_vector(context, builder, args[1], value, vector.dtype),
-        )
+        zeros = args[0].type(None)
+        values = _as_vector(context, builder, args[1], value, vector.dtype)
         return builder.select(builder.fcmp_ordered(">", args[0], zeros), values, zeros)
 
     return vector(vector, value), generate
@@ -184,18 +187,21 @@ def add_eight_products(_: Any, array: Any, row: Any, left: Any, right: Any) -> A
     """array[row] += left·right, for a row of eight floats and two tuples of eight numbers."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        kind, factors = ir.VectorType(_llvm_type(array.dtype).element, 8), []
-        for numbers, given in (args[2], left), (args[3], right):
-            factors.append(kind(None))
+        kind = ir.VectorType(_llvm_type(array.dtype).element, 8)
+
+        def packed(numbers: Any, given: Any) -> Any:
+            lanes = kind(None)
             for lane, number in enumerate(cgutils.unpack_tuple(builder, numbers)):
                 number = context.cast(builder, number, given[lane], array.dtype)
-                factors[-1] = builder.insert_element(factors[-1], number, ir.IntType(32)(lane))
+                lanes = builder.insert_element(lanes, number, ir.IntType(32)(lane))
+            return lanes
+
         table = context.make_array(array)(context, builder, args[0])
         if context.enable_boundscheck:
             cgutils.do_boundscheck(context, builder, args[1], builder.extract_value(table.shape, 0))
         first = builder.gep(table.data, [builder.mul(args[1], args[1].type(8))])
         address = builder.bitcast(first, kind.as_pointer())
-        products = builder.fmul(*factors, flags=["contract"])
+        products = builder.fmul(packed(args[2], left), packed(args[3], right), flags=["contract"])
         sums = builder.fadd(builder.load(address, align=4), products, flags=["contract"])
         builder.store(sums, address, align=4)
 
@@ -231,7 +237,8 @@ def frexp(_: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         floats, integers = args[0].type, ir.VectorType(ir.IntType(32), LANES)
-        bits, one = builder.bitcast(args[0], integers), integers([127 << 23] * LANES)
+        bits = builder.bitcast(args[0], integers)
+        one = integers([127 << 23] * LANES)  # 1.0: an exponent of 127, above 23 bits of fraction
         fraction = builder.and_(bits, integers([2**23 - 1] * LANES))
         mantissa = builder.bitcast(builder.or_(fraction, one), floats)
         exponent = builder.ashr(builder.sub(bits, one), integers([23] * LANES))
@@ -253,6 +260,7 @@ def load_columns(_: Any, array: Any, row_starts: Any, column: Any) -> Any:
         starts = context.make_array(row_starts)(context, builder, args[1]).data
 
         def piece(lane: int) -> Any:
+            """The four wanted cells of one row."""
             at = builder.add(builder.load(builder.gep(starts, [args[2].type(lane)])), args[2])
             address = _checked_address(context, builder, array, args[0], at, n_lanes=4)
             kind = ir.VectorType(ir.FloatType(), 4)
@@ -262,6 +270,7 @@ def load_columns(_: Any, array: Any, row_starts: Any, column: Any) -> Any:
             return _shuffle(builder, left, right, list(range(2 * left.type.count)))
 
         def mix(left: Any, right: Any, *picks: int) -> Any:
+            """In each quarter, pick from `left`'s lanes 0 to 3 and `right`'s 4 to 7."""
             lanes = [
                 at + pick % 4 + pick // 4 * LANES for at in range(0, LANES, 4) for pick in picks
             ]
@@ -271,7 +280,7 @@ def load_columns(_: Any, array: Any, row_starts: Any, column: Any) -> Any:
             join(join(piece(row), piece(row + 4)), join(piece(row + 8), piece(row + 12)))
             for row in range(4)
         )
-        columns = [
+        columns = [  # a 4×4 transpose within each quarter
             mix(mix(a, b, *half), mix(c, d, *half), *picks)
             for half in ((0, 4, 1, 5), (2, 6, 3, 7))
             for picks in ((0, 1, 4, 5), (2, 3, 6, 7))

@@ -1,6 +1,6 @@
 """Bayesian matrix factorization."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,17 @@ from skcf._factorization.bayesian.fold_in import fold_in
 from skcf._factorization.bayesian.gibbs import sample_posterior
 from skcf._factorization.bayesian.noise import guard_noise
 from skcf._factorization.bayesian.posterior import Posterior
+from skcf._factorization.bayesian.side_features import prior_columns, with_feature_regressions
 from skcf._factorization.bayesian.visitor import answer_for
-from skcf._factorization.bayesian.with_features import sample_with_features
-from skcf._factorization.factors import MOST_FACTORS
+from skcf._factorization.factors import ITEM, MOST_FACTORS, USER
+from skcf._features.feature_map import Described
+from skcf._features.table import ROLES
 from skcf._input.columns import Column
 from skcf._utils.checks import check_count, draw_seed, is_auto
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
-_PILOT_SWEEPS = 30
+_PILOT_SWEEPS = 30  # of a short first fit, which need only be roughly right
 _GUARDED_SWEEPS = 100  # On lopsided ratings, a longer chain drifts towards the outliers.
 
 
@@ -121,23 +123,30 @@ class BayesianFactorization(SideFeatureEstimator[Posterior], FactorEstimator[Pos
         return factors - factors.mean(axis=0)  # The prior's mean is not 0.
 
     def _learn(self, data: TrainingSet, workers: Workers) -> Posterior:
+        ratings = data.ratings
         if is_auto(self.n_factors):
-            n_factors = _auto_factors(data.ratings)
+            n_factors = _auto_factors(ratings)
         else:
             n_factors = check_count('n_factors, unless "auto",', self.n_factors, most=MOST_FACTORS)
         if is_auto(self.max_iter):
-            n_sweeps = auto_sweeps(data.ratings)
+            n_sweeps = auto_sweeps(ratings)
         else:
             n_sweeps = check_count('max_iter, unless "auto",', self.max_iter)
         seed = draw_seed(self.random_state)
         sample = partial(sample_posterior, n_factors=n_factors, seed=seed, workers=workers)
         pilot = partial(sample, n_sweeps=min(n_sweeps, _PILOT_SWEEPS))
-        guards = guard_noise(data.ratings, pilot)
+        guards = guard_noise(ratings, pilot)
         if guards.are_active and is_auto(self.max_iter):
             n_sweeps = min(n_sweeps, _GUARDED_SWEEPS)
-        given = data.ratings, guards
-        full = partial(sample, *given, n_sweeps=n_sweeps)
-        return sample_with_features(data.ratings, data.features, full, partial(pilot, *given))
+
+        described = [
+            Described.among(ratings.vocabularies[side], data.features[side], ROLES[side])
+            for side in (USER, ITEM)
+        ]
+        short_fit = cache(partial(pilot, ratings, guards))  # made only if a side needs it
+        columns = [prior_columns(ratings, s, described[s], short_fit) for s in (USER, ITEM)]
+        model = sample(ratings, guards, n_sweeps=n_sweeps, columns=columns)
+        return with_feature_regressions(model, described) if any(described) else model
 
     def _fold_in(self, model: Posterior, update: Update, workers: Workers) -> Posterior:
         return fold_in(model, update, workers)
@@ -147,10 +156,16 @@ class BayesianFactorization(SideFeatureEstimator[Posterior], FactorEstimator[Pos
 
 
 def _auto_factors(ratings: Ratings) -> int:
-    """More factors pay only with more ratings, in all and for each row."""
+    """More factors pay only with more ratings, in all and for each row.
+
+    The thresholds were chosen on validation rows. With the two biases, the sizes fill SIMD vectors.
+    """
     per_row = len(ratings) / sum(ratings.shape)
-    doublings = sum(len(ratings) >= n and per_row >= k for n, k in ((20_000, 6), (400_000, 20)))
-    return 16 * 2**doublings - 2
+    if len(ratings) >= 400_000 and per_row >= 20:
+        return 62
+    if len(ratings) >= 20_000 and per_row >= 6:
+        return 30
+    return 14
 
 
 def auto_sweeps(ratings: Ratings) -> int:

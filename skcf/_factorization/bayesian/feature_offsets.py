@@ -1,7 +1,9 @@
 """What an id's features say about its factors, before it has any rating.
 
 The prior's slopes cannot say, as they hold only given who rated what. So the factors are regressed
-on the features alone.
+on the features alone. An *offset* is a short summary of how a row differs from the mean row: its
+*level*, which is the change in its mean rating, and then its place along the main directions of
+taste.
 """
 
 from dataclasses import replace
@@ -20,18 +22,19 @@ from skcf._input.ids import Ids, look_up
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
-_N_TASTES, _SAMPLE = 16, 20_000
+_N_DIRECTIONS = 16  # chosen on validation rows
+_SAMPLE = 20_000  # rows; ample for a mean and a covariance
 _FEATURE_RATINGS = 30  # An id with so many ratings leans on its features and on who rated it alike.
 _COUNT_POWER = 0.5  # Often rated ids are better known, and most later ratings are of their like.
 
 
 class FeatureOffsets(Record):
-    """How features move one side's rows from their mean: a level, then the main tastes."""
+    """How features move one side's rows from their mean."""
 
-    map: FeatureMap
+    map: FeatureMap  # from features to an offset
     centre: np.ndarray  # the mean row, with its blocks side by side
     basis: np.ndarray  # from an offset to a change in such a row
-    held_out: np.ndarray  # for each rated id, from a map that has not seen it
+    held_out: np.ndarray  # each rated id's offset, from a map that has not seen it
 
     def __post_init__(self) -> None:
         width = self.map.weights.shape[1]
@@ -41,49 +44,53 @@ class FeatureOffsets(Record):
 
     @classmethod
     def learn(
-        cls, ratings: Ratings, side: int, described: Described, rows: list[np.ndarray]
+        cls, ratings: Ratings, side: int, described: Described, rows: np.ndarray, others: np.ndarray
     ) -> "FeatureOffsets":
-        """From both sides' factor rows."""
+        """Learn from this side's factor `rows` and the other side's, as `Posterior.flat_rows`."""
         codes = described.codes
         importance = ratings.totals[side][codes] ** _COUNT_POWER
-        typical, spread = _moments(rows[1 - side], ratings.totals[1 - side])
-        centre, scatter = _moments(rows[side][codes], importance)
+        centre, covariance = _moments(rows[codes], importance)
+        other_mean, other_covariance = _moments(others, ratings.totals[1 - side])
         # The directions in which these rows change the other side's predictions most.
-        strengths, axes = np.linalg.eigh(spread)
-        root = axes * np.sqrt(strengths.clip(0))
-        tastes = root @ np.linalg.eigh(root.T @ scatter @ root)[1][:, : -_N_TASTES - 1 : -1]
-        to_targets = np.column_stack([typical, tastes])
-        basis = np.linalg.lstsq(to_targets.T @ scatter @ to_targets, to_targets.T @ scatter, 1e-6)[
-            0
-        ]
-        targets = (rows[side][codes] - centre.astype(np.float32)) @ to_targets.astype(np.float32)
+        variances, axes = np.linalg.eigh(other_covariance)
+        root = axes * np.sqrt(variances.clip(0))
+        strongest_first = np.linalg.eigh(root.T @ covariance @ root)[1][:, ::-1]
+        to_offset = np.column_stack([other_mean, root @ strongest_first[:, :_N_DIRECTIONS]])
+        # The way back is a regression of rows on their offsets.
+        cross = to_offset.T @ covariance
+        basis = np.linalg.lstsq(cross @ to_offset, cross, rcond=1e-6)[0]
+        targets = (rows[codes] - centre.astype(np.float32)) @ to_offset.astype(np.float32)
         held_out = np.zeros((ratings.shape[side], targets.shape[1]), np.float32)
         feature_map, held_out[codes] = FeatureMap.learn(described, targets, importance)
         return cls(feature_map, centre, basis.astype(np.float32), held_out)
 
     def of(self, ids: Ids, rated: np.ndarray, features: Features | None) -> np.ndarray:
-        """For each id in the vocabulary; NaN if it is not described.
+        """The offset of each id in the vocabulary of `ids`; NaN for one with no features.
 
-        A blend asks about rated ids as if they were new, and must not get what it was told.
+        Those in `rated` get their held-out offsets, as a blend asks about them as if they were new.
         """
         offsets = np.full((len(ids.vocabulary), len(self.basis)), np.nan)
         if features is not None:
-            codes, rows = look_up(rated, ids.vocabulary), features.rows_of(ids.vocabulary, ids.role)
+            codes = look_up(rated, ids.vocabulary)
+            rows = features.rows_of(ids.vocabulary, ids.role)
             is_rated, is_new = (rows >= 0) & (codes >= 0), (rows >= 0) & (codes < 0)
             offsets[is_rated] = self.held_out[codes[is_rated]]
             if is_new.any():
                 offsets[is_new] = self.map.predict(features, rows[is_new])
         return offsets
 
-    def steadied(
+    def moved_means(
         self, means: np.ndarray, offsets: np.ndarray | float, counts: np.ndarray
     ) -> np.ndarray:
-        """Prior means, moved towards what features say. A new id's first few ratings would
-        otherwise make it look like an obscure one."""
+        """Prior means (rows × blocks × coordinates), moved towards what the offsets say.
+
+        A new id's first few ratings would otherwise make it look like an obscure one.
+        """
         shares = (_FEATURE_RATINGS / (_FEATURE_RATINGS + counts))[:, None, None]
         offsets = np.broadcast_to(offsets, (len(means), len(self.basis)))
         rows = (self.centre + product(offsets, self.basis)).reshape(means.shape)
-        return means + shares * (rows * means.shape[1] ** 0.5 - means)
+        rows *= means.shape[1] ** 0.5  # This undoes the scaling of `Posterior.flat_rows`.
+        return means + shares * (rows - means)
 
     def sums_over_rated(self, ratings: Ratings, side: int) -> np.ndarray:
         """For each row of the other side, the weighted sum of the offsets of all that it rated."""
@@ -93,9 +100,10 @@ class FeatureOffsets(Record):
         return (rated.T if side == USER else rated) @ self.held_out
 
     def updated(self, update: Update, side: int) -> "FeatureOffsets":
-        """With an offset for each id that has just got its first ratings."""
+        """These offsets for the ids after an update. Those of newly rated ids come from the map."""
         codes = update.sources(side)
-        held_out, new = self.held_out[codes], update.merged.vocabularies[side][codes < 0]
+        held_out = self.held_out[codes]
+        new = update.merged.vocabularies[side][codes < 0]
         if len(new):
             ids = Ids(new, np.arange(len(new)), ROLES[side])
             offsets = self.of(ids, update.before.vocabularies[side], update.features[side])
@@ -104,8 +112,10 @@ class FeatureOffsets(Record):
 
 
 def _moments(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean and covariance of a sample of the rows."""
     step = len(rows) // _SAMPLE + 1
-    rows, shares = rows[::step].astype(np.float64), weights[::step] / weights[::step].sum()
-    mean = shares @ rows
-    rows = (rows - mean) * np.sqrt(shares[:, None])
-    return mean, rows.T @ rows
+    sample = rows[::step].astype(np.float64)
+    shares = weights[::step] / weights[::step].sum()
+    mean = shares @ sample
+    scaled = (sample - mean) * np.sqrt(shares[:, None])
+    return mean, scaled.T @ scaled

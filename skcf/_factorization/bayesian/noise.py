@@ -14,20 +14,27 @@ from skcf._factorization.factors import Scale
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import ONE_THREAD
 
-_SAMPLE = 200_000
+NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
+NORMAL_EVIDENCE = 0.5  # what a normal error adds to the Gamma shape of its precision
+_SAMPLE = 200_000  # ratings; ample for a kurtosis
 _ORDINARY_KURTOSIS = 6  # Normal noise has 3, and star ratings have 3 to 5.
-_FAR_OUT = 6  # standard deviations
-_FEWEST_FOR_PILOT = 1000
+_FAR_OUT = 6  # standard deviations, which normal noise never reaches
+_FEWEST_FOR_PILOT = 1000  # With fewer ratings, a held-out tenth says too little.
 
 
 class NoiseGuards(NamedTuple):
-    scale: Scale
-    evidence: float = 0.5  # what each rating adds to the Gamma shape of its row's noise
+    """The defaults guard against nothing."""
+
+    scale: Scale  # Its `limit` clips outliers.
+    evidence: float = NORMAL_EVIDENCE  # what each rating adds to the shape of its row's noise
     floor: float = 1e-12  # of the global noise variance, in standardized ratings
 
     @property
     def are_active(self) -> bool:
-        return self.evidence < 0.5
+        return self.evidence < NORMAL_EVIDENCE
+
+
+Pilot = Callable[[Ratings, NoiseGuards], Model]  # makes a short fit
 
 
 def error_counts(rows: Rows, weights: np.ndarray) -> np.ndarray:
@@ -35,13 +42,15 @@ def error_counts(rows: Rows, weights: np.ndarray) -> np.ndarray:
     return row_totals(rows.starts, np.minimum(weights, 1))
 
 
-def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]) -> NoiseGuards:
-    """With lopsided or heavy-tailed ratings, the factors would fit the few large residuals.
+def guard_noise(ratings: Ratings, pilot: Pilot) -> NoiseGuards:
+    """The guards that these ratings need: none, unless they are lopsided or heavy-tailed.
 
-    The noise would then seem tiny. So it gets a floor, from a short fit's held-out error. And a
-    row with no large residual has only been lucky, so each rating says less about its row's noise.
+    Then the factors would fit the few large residuals, and the noise would seem tiny. So it gets
+    a floor, from a short fit's held-out error, and far outliers are clipped. And a row with no
+    large residual has only been lucky, so each rating says less about its row's noise.
     """
-    scale, entries = Scale.of(ratings), ratings.sample(_SAMPLE)
+    scale = Scale.of(ratings)
+    entries = ratings.sample(_SAMPLE)
     expected = ratings.biases.predict(ratings.user_codes(entries), ratings.item_codes[entries])
     # The ratings' own `tail_weight` would not do. Where most users always say yes or always no,
     # the ratings have light tails and the residuals heavy ones.
@@ -49,23 +58,28 @@ def guard_noise(ratings: Ratings, pilot: Callable[[Ratings, NoiseGuards], Model]
     tails = kurtosis(residuals, 0, weights_at(ratings.relative_weights, entries))
     if tails <= _ORDINARY_KURTOSIS:
         return NoiseGuards(scale)
-    evidence = 0.5 * (_ORDINARY_KURTOSIS / tails) ** 2
+    evidence = NORMAL_EVIDENCE * (_ORDINARY_KURTOSIS / tails) ** 2
     sizes = np.abs(scale.to_units(ratings.values[entries]))
     if (sizes > _FAR_OUT).any():  # The median leaves the rare one of two values as it is.
         scale = replace(scale, limit=float(np.median(sizes[sizes > _FAR_OUT])))
-    floor = (ratings.user_deviations[-1] * ratings.stars.per(scale)) ** 2
-    guards = NoiseGuards(scale, evidence, float(floor))
+    bias_variance = float(ratings.user_deviations[-1] * ratings.stars.per(scale)) ** 2
+    guards = NoiseGuards(scale, evidence, floor=bias_variance)
     if len(ratings) < _FEWEST_FOR_PILOT:
         return guards
+    return guards._replace(floor=bias_variance * _unexplained_share(ratings, guards, pilot))
 
+
+def _unexplained_share(ratings: Ratings, guards: NoiseGuards, pilot: Pilot) -> float:
+    """A short fit's squared error on a held-out tenth, over that of plain biases; at most 1."""
     is_held_out = np.random.default_rng(0).random(len(ratings)) < 0.1
-    seen, unseen = (ratings.subset(np.flatnonzero(rows)) for rows in (~is_held_out, is_held_out))
-    codes = unseen.user_ids().codes_in(seen.users), unseen.item_ids().codes_in(seen.items)
-    predictions = (
-        pilot(seen, guards).predict(*codes, ONE_THREAD),
-        seen.stars.to_ratings(seen.biases.predict(*codes)),
-    )
-    actual = scale.to_units(unseen.values)
-    errors = (np.square(actual - scale.to_units(p)) for p in predictions)
-    ours, plain = (weighted_mean(squares, unseen.relative_weights) for squares in errors)
-    return guards._replace(floor=guards.floor * float(min(ours / plain, 1) if plain else 1))
+    seen = ratings.subset(np.flatnonzero(~is_held_out))
+    unseen = ratings.subset(np.flatnonzero(is_held_out))
+    users, items = unseen.user_ids().codes_in(seen.users), unseen.item_ids().codes_in(seen.items)
+
+    def squared_error(predicted: np.ndarray) -> float:
+        errors = guards.scale.to_units(unseen.values) - guards.scale.to_units(predicted)
+        return weighted_mean(errors**2, unseen.relative_weights)
+
+    of_pilot = squared_error(pilot(seen, guards).predict(users, items, ONE_THREAD))
+    of_biases = squared_error(seen.stars.to_ratings(seen.biases.predict(users, items)))
+    return of_pilot / of_biases if of_pilot < of_biases else 1.0

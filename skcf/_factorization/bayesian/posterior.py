@@ -8,13 +8,15 @@ import numpy as np
 from skcf._base.model import Model
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.ratings import Ratings
-from skcf._factorization.bayesian.cold_start import ColdStartRegression, KnownRows
-from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
-from skcf._factorization.bayesian.new_pairs import (
+from skcf._factorization.bayesian.cold_start import (
     BothNewPredictor,
     ColdStartPredictor,
+    ColdStartRegression,
+    KnownRows,
     answer_new_pairs,
 )
+from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
+from skcf._factorization.bayesian.noise import NORMAL_EVIDENCE
 from skcf._factorization.factors import (
     ITEM,
     MOST_FACTORS,
@@ -30,8 +32,6 @@ from skcf._utils.checks import check_count, require, require_array
 from skcf._utils.parallel import Workers, blocks
 from skcf._utils.records import LazyProperty, Record
 
-NOISE_SHAPE = 12  # Each row's noise precision is Gamma(this, this): about 1, give or take 0.3.
-
 
 class Summary(Record):
     """Means, over each block of sweeps, of the users' or the items' variables."""
@@ -39,37 +39,51 @@ class Summary(Record):
     n_factors: int
     factors: np.ndarray  # rows, then one for unknown ids × blocks × coordinates
     noise: np.ndarray  # each row's noise variance, relative to the global one
-    power: np.ndarray  # the mean square over all ratings: blocks × coordinates
-    precision: np.ndarray  # of the prior: blocks × coordinates
+    power: np.ndarray  # the factors' mean square over all ratings: blocks × coordinates
+    precision: np.ndarray  # of the prior: blocks × coordinates; 0 for those that are fixed
     trend: np.ndarray  # of the prior: 2 × blocks × coordinates
     effects: np.ndarray  # of the prior: the other side's rows × blocks × coordinates
 
     @classmethod
     def blank(cls, ratings: Ratings, side: int, n_blocks: int, n_factors: int) -> "Summary":
-        n_rows, shape = ratings.shape[side], (n_blocks, row_width(n_factors))
-        effects = np.zeros((ratings.shape[1 - side], *shape), np.float16)
-        priors = *aligned_zeros(2, *shape), aligned_zeros(2, *shape), effects
-        return cls(n_factors, aligned_zeros(n_rows + 1, *shape), aligned_zeros(n_rows), *priors)
+        """All zeros, for the sampler to fill."""
+        shape = n_blocks, row_width(n_factors)
+        return cls(
+            n_factors,
+            factors=aligned_zeros(ratings.shape[side] + 1, *shape),
+            noise=aligned_zeros(ratings.shape[side]),
+            power=aligned_zeros(*shape),
+            precision=aligned_zeros(*shape),
+            trend=aligned_zeros(2, *shape),
+            effects=np.zeros((ratings.shape[1 - side], *shape), np.float16),
+        )
+
+    @property
+    def side_by_side(self) -> np.ndarray:
+        """A view of `factors` with all of a row's blocks in one line."""
+        return self.factors.reshape(len(self.factors), -1)
 
     def moved(self, sources: np.ndarray, other_sources: np.ndarray) -> "Summary":
-        """A copy for other ids, given each one's present code or −1."""
+        """A copy for new sets of ids on this side and the other, given present codes or −1."""
         effects = self.effects
-        if not np.array_equal(other_sources, np.arange(len(effects))):
+        if not np.array_equal(other_sources, np.arange(len(effects))):  # Spare a large copy.
             effects = take(effects, other_sources)
         factors, noise = moved_rows(self.factors, sources), take(self.noise, sources, 1)
         return replace(self, factors=factors, noise=noise, effects=effects)
 
 
 class Posterior(Model):
+    """A prediction is the mean, over the blocks, of a user's row times an item's."""
+
     scale: Scale
     n_iter: int
     noise: float  # the global variance, in standardized ratings
     users: Summary
     items: Summary
-    # Without these, an unknown id gets its side's last row.
+    # Files of format 1 lack these two, and an unknown id then gets its side's last row.
     new_items: ColdStartRegression | None = None
     new_users: ColdStartRegression | None = None
-    noise_evidence: float = 0.5  # what each rating adds to the shape of its row's noise
+    noise_evidence: float = NORMAL_EVIDENCE  # see `NoiseGuards.evidence`
     # For the new ids that have features.
     described_users: ColdStartRegression | None = None
     described_items: ColdStartRegression | None = None
@@ -89,7 +103,7 @@ class Posterior(Model):
             require_array("effects", summary.effects, np.float16, n_others, *shape)
             least = min(summary.precision.min(), summary.power.min())
             require(summary.noise.min() > 0 and least >= 0, "positive variances")
-        require(0 <= self.noise_evidence <= 0.5, "at most normal evidence of noise")
+        require(0 <= self.noise_evidence <= NORMAL_EVIDENCE, "at most normal evidence of noise")
         require(shape[0] > 0 and self.noise > 0, "samples and their noise")
 
     @property
@@ -97,37 +111,34 @@ class Posterior(Model):
         return self.users.n_factors
 
     @property
+    def n_blocks(self) -> int:
+        return len(self.users.precision)
+
+    @property
     def sides(self) -> tuple[Summary, Summary]:
         return self.users, self.items
 
     @property
     def unit(self) -> float:
+        """A standardized rating's size. If all ratings are equal, 0 silences the draws' noise."""
         return 0.0 if self.ratings.are_all_equal else self.scale.unit
 
     def to_ratings(self, standardized: np.ndarray) -> np.ndarray:
         return self.scale.anchor + self.unit * standardized
 
     @cached_property
-    def posterior_variances(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each row of each side, and then for an unknown id."""
-        users, items = (
-            self.row_variances(
-                side, np.append(self.scale.totals(self.ratings, side) / self.sides[side].noise, 0)
-            )
-            for side in (USER, ITEM)
-        )
-        return users, items
+    def posterior_variances(self) -> list[np.ndarray]:
+        """For each side, the `row_variances` of its rows, and then of an unknown id."""
+        variances = []
+        for side, summary in enumerate(self.sides):
+            counts = self.scale.totals(self.ratings, side) / summary.noise
+            variances.append(self.row_variances(side, np.append(counts, 0)))
+        return variances
 
     @cached_property
-    def usual_rows(self) -> list[tuple[float, np.ndarray]]:
-        """For each side, a low count, and how far its free coordinates stray, squared."""
-        found = []
-        for side, counts in zip(self.sides, self.ratings.counts, strict=True):
-            known, is_free = side.factors[:-1], side.precision > 0
-            sample = known[:: max(len(known) // 1000, 1)] - side.factors[-1]
-            squares = np.einsum("ibk,ibk->bk", sample, sample)[is_free] / len(sample)
-            found.append((float(np.quantile(counts, 0.2)), squares + 1 / side.precision[is_free]))
-        return found
+    def short_counts(self) -> list[float]:
+        """For each side, a length of row below which the prior has seen few examples."""
+        return [float(np.quantile(counts, 0.2)) for counts in self.ratings.counts]
 
     def item_factors(self, codes: np.ndarray | slice) -> np.ndarray:
         """All blocks side by side, without the biases."""
@@ -140,16 +151,20 @@ class Posterior(Model):
         is_free = own.precision > 0
         with np.errstate(divide="ignore", over="ignore"):  # A coordinate may have no power.
             prior_precisions = own.precision[is_free] / other.power[is_free]
-        evidence, total = (counts / self.noise).astype(np.float32), np.zeros(len(counts))
-        for part in blocks(len(counts), cost=32 * len(prior_precisions)):
+        evidence = (counts / self.noise).astype(np.float32)
+        total = np.zeros(len(counts))
+        for part in blocks(len(counts), cost=32 * len(prior_precisions)):  # to fit the cache
             precisions = evidence[part, None] + prior_precisions
             total[part] = np.einsum("ik->i", np.reciprocal(precisions, out=precisions))
-        return total / len(own.precision)
+        return total / self.n_blocks
+
+    def products(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
+        """What the factors alone predict, in standardized ratings."""
+        rows = self.users.side_by_side, self.items.side_by_side
+        return predict_products(rows, users, items, workers) / self.n_blocks
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
-        user_rows, item_rows = (side.factors.reshape(len(side.factors), -1) for side in self.sides)
-        products = predict_products((user_rows, item_rows), users, items, workers)
-        products /= len(self.users.precision)
+        products = self.products(users, items, workers)
         codes = users, items
         for predictor in self._plain_predictors:
             if (is_new := codes[predictor.new_side] < 0).any():
@@ -171,8 +186,8 @@ class Posterior(Model):
         regression = (self.described_users, self.described_items)[side]
         return None if regression is None else regression.offsets
 
-    def rows_that_meet(self, new_side: int, offsets: FeatureOffsets | None) -> KnownRows:
-        """The other side's rows, as a `ColdStartRegression` with these offsets reads them."""
+    def known_rows(self, new_side: int, offsets: FeatureOffsets | None) -> KnownRows:
+        """The other side's rows, as the regression for new ids with these offsets reads them."""
         side = 1 - new_side
         noise = self.noise * self.sides[side].noise
         if offsets is None:
@@ -182,12 +197,12 @@ class Posterior(Model):
         return known.with_features(offsets, self.flat_rows(side), sums)
 
     def flat_rows(self, side: int) -> np.ndarray:
-        """With the blocks side by side, so that a dot product gives a prediction."""
+        """Known rows without padding, in one line each, so that a dot product is a prediction."""
         rows = self.sides[side].factors[:-1, :, : self.n_factors + 2]
-        return rows.reshape(len(rows), -1) / np.float32(rows.shape[1] ** 0.5)
+        return rows.reshape(len(rows), -1) / np.float32(self.n_blocks**0.5)
 
     def _deviation(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Of the ratings around the factors' predictions: the noise and the rows' uncertainty."""
+        """How far ratings may be from the factors' predictions: noise and uncertainty together."""
         usual = self.noise * self.noise_share
         noise = usual * take(self.users.noise, users, 1) * take(self.items.noise, items, 1)
         variance = self.posterior_variances[USER][users] + self.posterior_variances[ITEM][items]
@@ -195,7 +210,10 @@ class Posterior(Model):
 
     @cached_property
     def noise_share(self) -> float:
-        """`noise` sums weighted errors over `error_counts`. This makes it their weighted mean."""
+        """What turns `noise` into the weighted mean of the squared errors; 1 without weights.
+
+        The sampler divides their weighted sum by `error_counts`, not by the sum of the weights.
+        """
         weights = self.ratings.relative_weights
         return float(np.minimum(weights, 1).sum() / weights.sum()) if len(weights) else 1.0
 
@@ -208,13 +226,12 @@ class Posterior(Model):
         return self._predictors(self.described_users, self.described_items)
 
     def _predictors(self, *regressions: ColdStartRegression | None) -> list[ColdStartPredictor]:
-        """From the regression for new users and that for new items, where there is one."""
+        """Predictors from a regression for new users and one for new items; either may be None."""
         predictors = []
         for side, regression in enumerate(regressions):
             if regression is not None:
-                known = self.rows_that_meet(side, regression.offsets)
-                predictor = ColdStartPredictor.of(regression, side, known)
-                predictors.append(predictor.with_unknown_row(self.ratings))
+                known = self.known_rows(side, regression.offsets)
+                predictors.append(regression.predictor(side, known).with_unknown_row(self.ratings))
         return predictors
 
     @LazyProperty

@@ -1,107 +1,94 @@
 """The most likely factors of some users or items, with the other side held at its means."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from skcf._data.weights import row_totals
-from skcf._factorization.bayesian.noise import error_counts
-from skcf._factorization.bayesian.posterior import NOISE_SHAPE, Posterior, Summary
+from skcf._factorization.bayesian.noise import NOISE_SHAPE, error_counts
+from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.bayesian.prior import effect_variances, set_weights, trend_features
-from skcf._factorization.bayesian.row_sampling import row_chunks, row_tasks
-from skcf._factorization.factors import ITEM, USER
+from skcf._factorization.bayesian.sampling import RowSampler
+from skcf._factorization.factors import USER, row_width
 from skcf._factorization.spectrum import sum_over_rated
 from skcf._kernels.gibbs import Conditional, Design
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import Run
 
-_PASSES = 6
-_FAR_OUT = 2  # in mean squared deviations of the factors
-
-
-class Others(NamedTuple):
-    """The side that the rows have rated."""
-
-    summary: Summary
-    effects: np.ndarray  # of each of them, on the prior of a row that has rated it
-    counts: np.ndarray
-    totals: np.ndarray  # of their weights
+_PASSES = 6  # of coordinate descent, from the prior mean
 
 
 class RowFitter:
-    """It needs only the rows' own standardized ratings, so they need not be in the model."""
+    """Fits rows from their own standardized ratings alone, so they need not be in the model.
+
+    `offsets` say how their side features move them from the mean row; see `FeatureOffsets`.
+    """
 
     def __init__(
         self,
         model: Posterior,
         side: int,
-        rated: tuple[Rows, np.ndarray],
-        others: Others,
+        rows: Rows,
+        weights: np.ndarray,
         run: Run,
-        feature_offsets: np.ndarray | float = 0.0,
+        offsets: np.ndarray | float = 0.0,
     ) -> None:
-        (rows, self.weights), self.others = rated, others
-        self.model, self.side, self.run = model, side, run
+        self.model, self.side = model, side
+        # Number the rated ids afresh, so that only their factors need be copied.
         self.rated, columns = np.unique(rows.columns, return_inverse=True)
-        self.rows = rows._replace(columns=columns.astype(np.uint32))
-        self.prior_means = self._prior_means()
-        if offsets := model.feature_offsets(side):
+        rows = rows._replace(columns=columns.astype(np.uint32))
+        self.root_weights = np.sqrt(weights)
+        self.n_errors = error_counts(rows, weights)
+        self.sampler = RowSampler(rows, row_width(model.n_factors), _PASSES, run)
+        self.prior_means = _prior_means(model, side, rows, self.rated, run)
+        if features := model.feature_offsets(side):
             unpadded = self.prior_means[..., : model.n_factors + 2]
-            unpadded[:] = offsets.steadied(unpadded, feature_offsets, np.diff(rows.starts))
-        self.uncertainty = model.row_variances(1 - side, others.totals[self.rated]) / model.noise
-        totals = row_totals(rows.starts, self.weights)
-        self.own_uncertainty = totals * model.row_variances(side, totals)
+            unpadded[:] = features.moved_means(unpadded, offsets, np.diff(rows.starts))
 
     def fit(self, noise: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        """The factors and the noise of each row, from a first guess at that noise."""
-        model, rows, other = self.model, self.rows, self.others.summary
-        precisions, n_rows = model.sides[self.side].precision, len(self.prior_means)
-        roots = ((other.noise[self.rated] + self.uncertainty) ** -0.5).astype(np.float32)
+        """Each row's factors in every block, and its relative noise, from a guess at that noise."""
+        model, n_rows = self.model, len(self.prior_means)
+        own, other = model.sides[self.side], model.sides[1 - self.side]
+        roots = other.noise[self.rated] ** -0.5
         noise_precision = np.full(n_rows, 1 / (model.noise * noise), np.float32)
-        factors, squared_errors = np.empty_like(self.prior_means), np.zeros(n_rows)
-        chunks = row_chunks(np.diff(rows.starts) * _PASSES, precisions.shape[1])
-        for block, precision in enumerate(precisions):
-            design = Design(
-                other.factors[self.rated, block], roots, model.n_factors + 2, np.sqrt(self.weights)
-            )
-            prior_mean = self.prior_means[:, block].copy()
-            given = Conditional(prior_mean, precision, noise_precision, 0 * prior_mean, 1.0)
-            fit, errors = prior_mean.copy(), np.zeros(n_rows, np.float32)
-            self.run(row_tasks(rows, design, given, _PASSES, fit, errors, chunks))
+        factors = np.empty_like(self.prior_means)
+        squared_errors = np.zeros(n_rows)
+        for block, precision in enumerate(own.precision):
+            rated_factors = other.factors[self.rated, block]
+            design = Design(rated_factors, roots, model.n_factors + 2, self.root_weights)
+            mean = self.prior_means[:, block].copy()
+            # With no random part, each Gibbs step is a step of coordinate descent.
+            given = Conditional(mean, precision, noise_precision, np.zeros_like(mean), 1.0)
+            fit = mean.copy()
+            squared_errors += self.sampler.draw(fit, design, given) / model.n_blocks
             factors[:, block] = fit
-            squared_errors += errors / len(precisions)
-        expected = (squared_errors + self.own_uncertainty) / model.noise
-        shapes = NOISE_SHAPE + model.noise_evidence * error_counts(rows, self.weights)
-        return factors, (NOISE_SHAPE + model.noise_evidence * expected) / (shapes - 1)
+        # The noise precision has a Gamma posterior, so this is the mean of the variance.
+        shapes = NOISE_SHAPE + model.noise_evidence * self.n_errors
+        rates = NOISE_SHAPE + model.noise_evidence * squared_errors / model.noise
+        return factors, rates / (shapes - 1)
 
-    def _prior_means(self) -> np.ndarray:
-        """The learnt prior holds only for sets like those it was learnt on; others lean on less."""
-        own, rows, rated = self.model.sides[self.side], self.rows, self.rated
-        counts, (usual_count, usual_squares) = (
-            np.diff(rows.starts),
-            self.model.usual_rows[self.side],
-        )
-        # A short set is repeated up to a usual size, and then counts only in proportion.
-        repeats = np.maximum(usual_count / counts, 1)
-        weights = set_weights(rows, effect_variances(self.others.counts)[rated], self.run, repeats)
-        means = sum_over_rated(rows, self.others.effects[rated].reshape(len(rated), -1), self.run)
-        means = means.reshape(-1, *own.precision.shape) * (repeats * weights)[:, None, None]
-        means += np.einsum("if,fbk->ibk", trend_features(counts * repeats), own.trend)
-        is_free = own.precision > 0
-        shifts = (means - own.factors[-1]) * is_free / repeats[:, None, None]
-        oddness = (np.square(shifts[:, is_free]) / usual_squares).mean(axis=1)
-        shifts /= np.maximum(oddness / _FAR_OUT, 1)[:, None, None]
-        return (own.factors[-1] + shifts).astype(np.float32)
+
+def _prior_means(
+    model: Posterior, side: int, rows: Rows, rated: np.ndarray, run: Run
+) -> np.ndarray:
+    """Rows × blocks × coordinates, from what each row rated. Its columns are places in `rated`.
+
+    The learnt prior holds only for rows as long as those that it was learnt on. So a shorter row
+    is repeated up to that length, and then moves from the mean row only in proportion.
+    """
+    own, counts = model.sides[side], np.diff(rows.starts)
+    repeats = np.maximum(model.short_counts[side] / counts, 1)
+    variances = effect_variances(model.ratings.counts[1 - side])[rated]
+    weights = repeats * set_weights(rows, variances, run, repeats)
+    sums = sum_over_rated(rows, own.effects[rated].reshape(len(rated), -1), run)
+    means = sums.reshape(-1, *own.precision.shape) * weights[:, None, None]
+    means += np.einsum("if,fbk->ibk", trend_features(counts * repeats), own.trend)
+    mean_row, is_free = own.factors[-1], own.precision > 0
+    return (mean_row + (means - mean_row) * is_free / repeats[:, None, None]).astype(np.float32)
 
 
 def solve_user(
     model: Posterior, rated: Rows, weights: np.ndarray, run: Run
 ) -> tuple[np.ndarray, float]:
     """The factors and noise that `fold_in` would give one new user who rated known items."""
-    ratings = model.ratings
-    items = Others(
-        model.items, model.users.effects, ratings.item_counts, model.scale.totals(ratings, ITEM)
-    )
-    fitter = RowFitter(model, USER, (rated, weights), items, run)
-    factors, noise = fitter.fit(fitter.fit()[1])
+    fitter = RowFitter(model, USER, rated, weights, run)
+    _, first_noise = fitter.fit()
+    factors, noise = fitter.fit(first_noise)
     return factors[0], float(noise[0])
