@@ -6,7 +6,7 @@ import numpy as np
 
 from skcf._kernels.compile import kernel
 from skcf._kernels.rows import Rows, row_of
-from skcf._kernels.scoring import Scored
+from skcf._kernels.scoring import NOTHING, Scored
 from skcf._kernels.select import descending_key, keep_smallest, position_of
 
 
@@ -20,13 +20,17 @@ class Block(NamedTuple):
 
 @kernel(writes="visits hits")
 def find_hits(scored: Scored, held: Rows, visits: np.ndarray, hits: np.ndarray) -> None:
-    """Each scored item's value in its row of `held`, or 0. `visits` is zeroed space, by item."""
+    """Fill `hits` with each scored item's value in its row of `held`, or 0.
+
+    `visits` is zeroed work space, by item.
+    """
     for row in range(len(hits)):
         items, values = row_of(held, row)
         for entry in range(len(items)):
             visits[items[entry]] = values[entry]
         for place in range(hits.shape[1]):
-            hits[row, place] = visits[scored.items[row, place]] * (scored.kinds[row, place] > 0)
+            is_scored = scored.kinds[row, place] != NOTHING
+            hits[row, place] = visits[scored.items[row, place]] if is_scored else 0
         for item in items:
             visits[item] = 0
 
@@ -51,14 +55,15 @@ def sample_items(
         n_keys = 0
         for place in range(sizes.shape[1]):
             keys[n_keys] = descending_key(sizes[row, place] / draws[row, place], place)
-            n_keys += sizes[row, place] > 0
+            n_keys += sizes[row, place] > 0  # Branch-free: other keys are overwritten.
         n_kept = keep_smallest(keys, n_keys, width)
-        threshold = 0.0
+        threshold = 0.0  # the highest priority that was dropped
         for key in keys[n_kept:n_keys]:
             threshold = max(threshold, sizes[row, position_of(key)] / draws[row, position_of(key)])
 
         for kept in range(n_kept):
-            place = keys[kept] = position_of(keys[kept])
+            place = position_of(keys[kept])
+            keys[kept] = place
             block.counts[row, kept] = max(threshold / sizes[row, place], 1)
             block.hits[row, kept] = hits[row, place] * block.counts[row, kept]
         for signal in range(values.shape[1]):

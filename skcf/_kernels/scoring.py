@@ -3,6 +3,7 @@
 The items that are scored stand in a row: the shortlist of new items, then any of the user's own,
 then any further ones that a filter, a rule or a long list needs. The new items set the scales, and
 the further ones are left out of the softmax's sum. So a score does not depend on the filters.
+An item's *interest* is its probability under that softmax. docs/algorithms.md has the formulas.
 """
 
 import math
@@ -24,7 +25,7 @@ from skcf._kernels.shortlist import (
     key_new_items,
     key_own_items,
     mark_filters,
-    promise_of,
+    support_of,
     take_best,
 )
 from skcf._kernels.signals import (
@@ -37,9 +38,9 @@ from skcf._kernels.signals import (
     TREND,
     VECTORS,
     Histories,
+    HistorySummary,
     Packed,
     Plan,
-    Reading,
     Work,
     add_up,
     add_up_for,
@@ -50,10 +51,12 @@ from skcf._kernels.signals import (
 from skcf._kernels.simd import LANES, clip, frexp, load, prefetch, sqrt, store, total, zero
 from skcf._kernels.trends import Timeline, latest_entry
 
+# The most new items, and own items, on a shortlist. A list's time goes with their sum.
 SHORTLIST = 200
 MOST_OWN = 160
 # An item from beyond the shortlist scores under this many on it. So shorter lists need none.
 N_SAFE = 100
+# Features of the user's situation. A signal's weight is a linear function of them.
 CONTEXTS = (
     "base",
     "long history",
@@ -63,11 +66,11 @@ CONTEXTS = (
     "strong evidence",
     "no history",
 )
-NOTHING, NEW_ITEM, OWN_ITEM = range(3)
+NOTHING, NEW_ITEM, OWN_ITEM = range(3)  # in `Scored.kinds`
 PRODUCT_SCALE = np.float32(1 / 3)  # which brings a product to about the size of its factors
-_TYPICAL_HISTORY = 20
+# These centre two of the contexts, so that the base weights suit a typical user.
+_TYPICAL_HISTORY = 20  # items
 _TYPICAL_EVIDENCE = 0.01
-_CHART_VOTE = 1.0
 _OWN_SCALE = 4  # So arcsinh is near a logarithm from one event up.
 _LOWEST = -16  # Further below 0, rounding would spoil arcsinh.
 _HIGHEST_RELATIVE = 1e3  # On the shortlist it stays under 2·√200, but an own item may be far above.
@@ -86,23 +89,26 @@ class Ranking(NamedTuple):
     end_of_tables: float  # the time of the last event that they were learnt from
 
 
-class Asked(NamedTuple):
-    """For each list."""
+class Cases(NamedTuple):
+    """Lists to be made, each from a run of one user's events."""
 
-    users: np.ndarray  # codes, or −1
-    firsts: np.ndarray  # the range of its history among the events
+    users: np.ndarray  # int32 codes, or −1
+    firsts: np.ndarray  # where each history starts among the events
     stops: np.ndarray
-    moments: np.ndarray
-    trusts: np.ndarray  # in the history, from 0 to 1
-    ticks: np.ndarray  # the log's clock at the moment
-    chart_rows: np.ndarray  # in `Charts`
+    moments: np.ndarray  # zeros without times
+    trusts: np.ndarray  # how far each history is heeded, from 0 to 1
+
+    def of(self, rows: np.ndarray | slice) -> "Cases":
+        return Cases(*(column[rows] for column in self))
 
 
 class Charts(NamedTuple):
-    """Rows of items, the most trending first."""
+    """What was trending at each list's moment. A chart is a row of items, the hottest first."""
 
+    ticks: np.ndarray  # by list: the log's clock
+    rows: np.ndarray  # by list: its chart
     of_all: np.ndarray
-    of_allowed: np.ndarray
+    of_allowed: np.ndarray  # only the items that pass `Filter.allowed`
 
 
 class Scored(NamedTuple):
@@ -119,7 +125,7 @@ class Scored(NamedTuple):
 def score_lists(
     model: Ranking,
     events: Histories,
-    asked: Asked,
+    cases: Cases,
     charts: Charts,
     choice: Filter,
     reach: Reach,
@@ -127,53 +133,58 @@ def score_lists(
     scored: Scored,
     best: np.ndarray,
 ) -> None:
-    """Fill each row of `best` with descending keys of interest, in no order, and then `NO_KEY`."""
-    plan, tables, timeline = model.plan, model.tables, model.timeline
+    """Score each case's items in `scored`, and keep the best of those that may be listed.
+
+    Each row of `best` gets their descending keys of interest, in no order, and then `NO_KEY`.
+    """
+    plan, tables, debuts = model.plan, model.tables, model.timeline.debuts
     for row in range(len(best)):
-        kept = min(row, len(scored.items) - 1)
-        items, kinds, values = scored.items[kept], scored.kinds[kept], scored.values[kept]
-        moment, tick, chart = asked.moments[row], asked.ticks[row], asked.chart_rows[row]
-        first, stop = asked.firsts[row], asked.stops[row]
+        user, first, stop = cases.users[row], cases.firsts[row], cases.stops[row]
+        moment, tick, chart = cases.moments[row], charts.ticks[row], charts.rows[row]
+        out = min(row, len(scored.items) - 1)
+        items, kinds, values = scored.items[out], scored.kinds[out], scored.values[out]
+        contexts, interest = scored.contexts[out], scored.interest[out]
 
+        # Vote.
         history, n_slots = read_history(events, first, stop, moment, plan, tables, work)
-        n_slots = add_up(plan, tables, asked.users[row], history.n_own, work, n_slots)
+        n_slots = add_up(plan, tables, user, history.n_own, work, n_slots)
         has_votes = count_votes(plan, work, n_slots)
-        # Where no sum could vote, as with vectors alone, any history is evidence.
-        has_evidence = has_votes or (plan.n_sums == 0 and history.n_own > 0)
         if moment <= model.end_of_tables:
-            forget_later_rushes(timeline, tick, work, n_slots)
-        length = SHORTLIST + history.n_own
-        n_slots = add_chart(charts.of_all[chart], _CHART_VOTE, length, work, n_slots)
+            forget_later_rushes(model.timeline, tick, work, n_slots)
+        n_slots = add_chart(charts.of_all[chart], SHORTLIST + history.n_own, work, n_slots)
 
-        n_keys = key_new_items(timeline.debuts, tick, work, n_slots)
+        # Choose the items to score: new ones, own ones, and further ones.
+        n_keys = key_new_items(debuts, tick, work, n_slots)
         n_new = take_best(n_keys, SHORTLIST, work, items)
         n_shortlisted = n_new
         if not choice.exclude_seen:
-            own_items = work.own_items[: history.n_own]
-            n_keys = key_own_items(own_items, timeline.debuts, tick, history.n_past, work)
+            n_keys = key_own_items(history, debuts, tick, work)
             n_shortlisted += take_best(n_keys, MOST_OWN, work, items[n_new:])
         n_scored = n_shortlisted
         if reach.n_items:
             n_slots = mark_filters(choice, row, work, n_slots)
             if len(choice.candidates.starts) == 0:  # A list's own candidates are all scored.
                 allowed = charts.of_allowed[chart]
-                n_slots = fill_from_chart(allowed, choice, reach, timeline, tick, work, n_slots)
-            n_past = history.n_past
-            n_keys = key_further_items(choice, reach, timeline.debuts, tick, n_past, work, n_slots)
+                n_slots = fill_from_chart(allowed, choice, reach, debuts, tick, work, n_slots)
+            n_keys = key_further_items(choice, reach, debuts, tick, history.n_past, work, n_slots)
             n_scored += take_best(n_keys, reach.n_items, work, items[n_shortlisted:])
-
         kinds[:] = NOTHING
         for place in range(n_scored):
             kinds[place] = OWN_ITEM if work.own_number[work.slot_of[items[place]]] else NEW_ITEM
-        _gather(model, items[:n_scored], asked.users[row], tick, history.n_own, work, values)
+
+        # Work out their signals, and the user's contexts.
+        _gather(model, items[:n_scored], user, tick, history.n_own, work, values)
         # Scaling hides how strong the evidence is, so the model's first signal keeps a measure.
         evidence = _root_mean_square(values[0, :n_new])
         _scale(plan, n_new, n_scored, values)
-        contexts = scored.contexts[kept]
-        _describe(history, evidence, has_evidence * asked.trusts[row], model.span, contexts)
-        interest = scored.interest[kept]
+        # Where no sum could vote, as with vectors alone, any history counts.
+        has_history = has_votes or (plan.n_sums == 0 and history.n_own > 0)
+        trust = cases.trusts[row] if has_history else 0.0
+        _fill_contexts(history, evidence, trust, model.span, contexts)
+
+        # Rank them.
         _weigh(model.weights, contexts, values, kinds[:n_scored], work.own_scores, interest)
-        _to_interest(interest[:n_scored], n_shortlisted)
+        _softmax(interest[:n_scored], n_shortlisted)
         if n_scored > n_shortlisted > 0:
             _cap_further_items(interest[:n_scored], n_new, n_shortlisted, work)
         _keep_best(items[:n_scored], interest, choice, work, best[row])
@@ -190,7 +201,7 @@ def _gather(
     work: Work,
     values: np.ndarray,
 ) -> None:
-    """Each signal's raw value for each of the items. Products come later."""
+    """Put each signal's raw value for each item in `values`. `_scale` fills in the products."""
     plan, tables, timeline = model.plan, model.tables, model.timeline
     slots, entries = work.slots, work.entries
     for place in range(len(items)):
@@ -225,8 +236,9 @@ def _dot_products(
     work: Work,
     out: np.ndarray,
 ) -> None:
-    """Each item's vector times the weighted sum of the user's own."""
-    vectors, profile = tables.vectors[first_row : first_row + tables.n_vectors], work.profile
+    """Put in `out` each item's vector times the weighted sum of the user's own, or 0 for none."""
+    vectors = tables.vectors[first_row : first_row + tables.n_vectors]
+    profile = work.profile
     profile[:] = 0
     for own in range(len(weights)):
         place = tables.places[work.own_items[own]]
@@ -235,6 +247,7 @@ def _dot_products(
 
     for number in range(len(items)):
         place = tables.places[items[number]]
+        # Vectors lie all over the memory, so the one that is four items on is fetched ahead.
         coming = min(tables.places[items[min(number + 4, len(items) - 1)]], len(vectors) - 1)
         sums = zero()
         if place < len(vectors):
@@ -246,7 +259,7 @@ def _dot_products(
 
 @step
 def _scale(plan: Plan, n_new: int, n_scored: int, values: np.ndarray) -> None:
-    """Bring the raw values to a scale on which one weight suits all users."""
+    """Bring the raw values, in place, to a scale on which one weight suits all users."""
     for signal in range(len(plan.signals)):
         kind, first, second = plan.signals[signal]
         out = values[signal]
@@ -256,10 +269,12 @@ def _scale(plan: Plan, n_new: int, n_scored: int, values: np.ndarray) -> None:
             for place in range(n_scored):
                 out[place] = (left[place] - left_mean) * (right[place] - right_mean) * PRODUCT_SCALE
             continue
-        scale, highest = np.float32(_OWN_SCALE if kind == OWN else 1), _HIGHEST_COUNT
         if kind in (SPARSE, DENSE, NEIGHBORS, VECTORS):  # Their size follows the history's.
             scale = np.float32(2 / (_root_mean_square(out[:n_new]) + 1e-12))
             highest = _HIGHEST_RELATIVE
+        else:
+            scale = np.float32(_OWN_SCALE if kind == OWN else 1)
+            highest = _HIGHEST_COUNT
         for k in range(0, n_scored, LANES):
             store(out, k, _arcsinh(clip(load(out, k) * scale, _LOWEST, highest)))
 
@@ -282,7 +297,7 @@ def _root_mean_square(values: np.ndarray) -> float:
 
 @inlined_step
 def _arcsinh(x: np.ndarray) -> np.ndarray:
-    """Of a vector, to within 1e-5. The library's would take longer than the rest of the pass."""
+    """The arcsinh of a SIMD vector, within 1e-5. libm's takes longer than the rest of the pass."""
     mantissa, exponent = frexp(x + sqrt(x * x + 1))
     z = (mantissa - 1) / (mantissa + 1)  # The log of the mantissa is 2·arctanh(z).
     square = z * z
@@ -291,16 +306,18 @@ def _arcsinh(x: np.ndarray) -> np.ndarray:
 
 
 @step
-def _describe(
-    history: Reading, evidence: float, trust: float, span: float, contexts: np.ndarray
+def _fill_contexts(
+    history: HistorySummary, evidence: float, trust: float, span: float, contexts: np.ndarray
 ) -> None:
-    """The user's situation, in the order of `CONTEXTS`. Each is about −1 to 1."""
-    has_times = span > 0
-    absence = math.log1p(min(history.wait, span)) / math.log1p(max(span, 1))
+    """Describe the user's situation, in the order of `CONTEXTS`. Each is about −1 to 1."""
+    absence = same_basket = 0.0
+    if span > 0:  # The log has times.
+        absence = 2 * math.log1p(min(history.wait, span)) / math.log1p(span) - 1
+        same_basket = 1.0 if history.wait == 0 else 0.0
     contexts[0] = trust
     contexts[1] = trust * math.log(max(history.n_own, 1) / _TYPICAL_HISTORY) / 2
-    contexts[2] = trust * has_times * (2 * absence - 1)
-    contexts[3] = trust * has_times * (history.wait == 0)
+    contexts[2] = trust * absence
+    contexts[3] = trust * same_basket
     contexts[4] = trust * 2 * history.log_rarity
     contexts[5] = trust * math.log(evidence / _TYPICAL_EVIDENCE + 0.01) / 2
     contexts[6] = 1 - trust
@@ -316,7 +333,7 @@ def _weigh(
     scores: np.ndarray,
 ) -> None:
     """Put each item's log-odds in `scores`. The user's own items have weights of their own."""
-    width = -(-len(kinds) // LANES) * LANES
+    width = -(-len(kinds) // LANES) * LANES  # rounded up to whole vectors
     for block, sums in enumerate((scores, own_scores)):
         sums[:width] = 0
         for signal in range(len(values)):
@@ -330,7 +347,7 @@ def _weigh(
 
 
 @step
-def _to_interest(scores: np.ndarray, n_shortlisted: int) -> None:
+def _softmax(scores: np.ndarray, n_shortlisted: int) -> None:
     """Turn log-odds into shares of the shortlist's odds, in place."""
     highest = np.float32(-np.inf)
     for score in scores[:n_shortlisted]:
@@ -338,14 +355,15 @@ def _to_interest(scores: np.ndarray, n_shortlisted: int) -> None:
     odds = 0.0
     for place in range(len(scores)):
         scores[place] = np.exp(min(scores[place] - highest, np.float32(0)))
-        odds += scores[place] * (place < n_shortlisted)
+        if place < n_shortlisted:
+            odds += scores[place]
     for place in range(len(scores)):
         scores[place] = max(scores[place] / max(odds, 1), _LEAST_INTEREST)
 
 
 @step
 def _cap_further_items(interest: np.ndarray, n_new: int, n_shortlisted: int, work: Work) -> None:
-    """The ranker has only seen shortlists, so it may not lift other items to their top.
+    """Hold the items beyond the shortlist under its `N_SAFE` best, as the ranker never saw such.
 
     An item's ceiling is the lower, the further its votes fall short of the shortlist's.
     """
@@ -355,12 +373,12 @@ def _cap_further_items(interest: np.ndarray, n_new: int, n_shortlisted: int, wor
     ceiling = 1.0
     for key in keys[: keep_smallest(keys, n_shortlisted, N_SAFE)]:
         ceiling = min(ceiling, interest[position_of(key)])
-    least_promise = promise_of(work.slots[0], work)
+    least_support = support_of(work.slots[0], work)
     for slot in work.slots[:n_new]:
-        least_promise = min(least_promise, promise_of(slot, work))
+        least_support = min(least_support, support_of(slot, work))
 
     for place in range(n_shortlisted, len(interest)):
-        share = min(promise_of(work.slots[place], work) / least_promise, 1)
+        share = min(support_of(work.slots[place], work) / least_support, 1)
         interest[place] = 1 / (1 / interest[place] + 1 / (ceiling * share))  # a soft minimum
 
 
@@ -368,10 +386,12 @@ def _cap_further_items(interest: np.ndarray, n_new: int, n_shortlisted: int, wor
 def _keep_best(
     items: np.ndarray, interest: np.ndarray, choice: Filter, work: Work, best: np.ndarray
 ) -> None:
+    """Fill `best` with the keys of the best items that pass the filters, and then `NO_KEY`."""
     n_keys = 0
     for place in range(len(items)):
-        work.keys[n_keys] = descending_key(interest[place], items[place])
-        n_keys += allows(choice, work.slot_of[items[place]], work)
+        if allows(choice, work.slot_of[items[place]], work):
+            work.keys[n_keys] = descending_key(interest[place], items[place])
+            n_keys += 1
     n_best = keep_smallest(work.keys, n_keys, len(best))
     for place in range(len(best)):
         best[place] = work.keys[place] if place < n_best else NO_KEY

@@ -1,4 +1,8 @@
-"""The middle of the pass that makes a list: from sums to the items that are worth scoring."""
+"""The middle of the pass that makes a list: from sums to the items that are worth scoring.
+
+Signals and a chart of trending items give *votes* to the slots of `signals.Work`. The items with
+the most are the shortlist. A filter or a long list also needs some *further* items.
+"""
 
 from typing import NamedTuple
 
@@ -7,12 +11,12 @@ import numpy as np
 from skcf._kernels.compile import inlined_step, step
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.select import descending_key, keep_smallest, position_of
-from skcf._kernels.signals import Plan, Work, slot_for
+from skcf._kernels.signals import HistorySummary, Plan, Work, slot_for
 from skcf._kernels.simd import LANES, clip, highest_lane, load, sqrt, store, zero
 from skcf._kernels.trends import Timeline, latest_entry
 
 NO_GROUP = 0
-_CANDIDATE, _EXCLUDED = 1, 2
+_CANDIDATE, _EXCLUDED = 1, 2  # in `Work.marks`
 RANK_OFFSET = 20  # The vote of a chart has halved by this rank.
 _FILLING_VOTE = 1e-3  # of the chart of allowed items, which only fills up a list
 _LEAST_VOTE = 1e-30  # for an item that may be listed, but that nothing speaks for
@@ -37,14 +41,17 @@ class Reach(NamedTuple):
     """How items beyond the shortlist are chosen. An array with no length has no say."""
 
     n_items: int
-    pulls: np.ndarray  # by item: a factor for its votes
+    vote_factors: np.ndarray  # by item
     groups: np.ndarray  # by item
     quota: int  # the most items of one group
 
 
 @step
 def count_votes(plan: Plan, work: Work, n_slots: int) -> bool:
-    """Give each slot its sums as shares of the largest, added up. Returns whether any has one."""
+    """Add up each slot's votes: the roots of its sums, as shares of each signal's largest.
+
+    Returns whether any slot got one.
+    """
     has_votes = False
     for signal in range(plan.n_sums):
         if plan.votes[signal] == 0:
@@ -69,12 +76,13 @@ def _largest(sums: np.ndarray, n_slots: int) -> float:
 
 @step
 def forget_later_rushes(timeline: Timeline, tick: int, work: Work, n_slots: int) -> None:
-    """Take the votes of items whose rush came after the tick, as the tables would give it away."""
+    """Cancel the votes of items whose rush came after the tick, which the tables would leak."""
     for slot in range(n_slots):
         if work.votes[slot] > 0 and work.own_number[slot] == 0:
             item = work.item_of[slot]
             debut = timeline.debuts[item]
             elapsed = (tick - debut) / max(timeline.n_ticks - debut, 1)
+            # The first trend counts people, and never fades.
             by_then = timeline.sums[latest_entry(timeline, item, tick), 0]
             in_all = timeline.sums[timeline.starts[item + 1] - 1, 0]
             if by_then < _LEAST_EARLY_SHARE * elapsed * in_all:
@@ -82,11 +90,11 @@ def forget_later_rushes(timeline: Timeline, tick: int, work: Work, n_slots: int)
 
 
 @step
-def add_chart(chart: np.ndarray, vote: float, length: int, work: Work, n_slots: int) -> int:
+def add_chart(chart: np.ndarray, length: int, work: Work, n_slots: int) -> int:
     """Vote for the chart's top items, so that every shortlist can be filled. Returns the slots."""
     for rank in range(min(length, len(chart))):
         slot, n_slots = slot_for(chart[rank], work.slot_of, work.item_of, n_slots)
-        work.votes[slot] += vote * RANK_OFFSET / (RANK_OFFSET + rank)
+        work.votes[slot] += RANK_OFFSET / (RANK_OFFSET + rank)
     return n_slots
 
 
@@ -96,21 +104,21 @@ def key_new_items(debuts: np.ndarray, tick: int, work: Work, n_slots: int) -> in
     n_keys = np.uint64(0)
     for slot in range(np.uint64(n_slots)):
         item, vote = work.item_of[slot], work.votes[slot]
+        # Branch-free: each key is written, and then overwritten unless it counts.
         work.keys[n_keys] = descending_key(vote, item)
         n_keys += np.uint64((vote > 0) & (work.own_number[slot] == 0) & (debuts[item] <= tick))
     return np.int64(n_keys)  # type: ignore[return-value]
 
 
 @step
-def key_own_items(items: np.ndarray, debuts: np.ndarray, tick: int, n_past: int, work: Work) -> int:
-    """Fill `keys` with the user's `items` that existed by the tick. Returns how many.
-
-    They had the first `n_past` by their moment, so those existed even if the clock had not moved.
-    """
+def key_own_items(history: HistorySummary, debuts: np.ndarray, tick: int, work: Work) -> int:
+    """Fill `keys` with the user's own items that existed by the tick. Returns how many."""
     n_keys = 0
-    for own in range(len(items)):
-        if own < n_past or debuts[items[own]] <= tick:
-            work.keys[n_keys] = descending_key(work.votes[work.slot_of[items[own]]], items[own])
+    for own in range(history.n_own):
+        item = work.own_items[own]
+        # What they had by their moment existed, even if the clock had not yet counted it.
+        if own < history.n_past or debuts[item] <= tick:
+            work.keys[n_keys] = descending_key(work.votes[work.slot_of[item]], item)
             n_keys += 1
     return n_keys
 
@@ -120,13 +128,14 @@ def fill_from_chart(
     chart: np.ndarray,
     choice: Filter,
     reach: Reach,
-    timeline: Timeline,
+    debuts: np.ndarray,
     tick: int,
     work: Work,
     n_slots: int,
 ) -> int:
     """Vote down the chart, until `reach` has enough items that may be listed. Returns the slots."""
-    n_found, has_groups = 0, len(reach.groups) > 0
+    has_groups = len(reach.groups) > 0
+    n_found = 0
     for rank in range(len(chart)):
         item = chart[rank]
         group = reach.groups[item] if has_groups else NO_GROUP
@@ -134,7 +143,7 @@ def fill_from_chart(
             continue
         slot, n_slots = slot_for(item, work.slot_of, work.item_of, n_slots)
         work.votes[slot] = max(work.votes[slot], _FILLING_VOTE * RANK_OFFSET / (RANK_OFFSET + rank))
-        if timeline.debuts[item] <= tick and not work.is_taken[slot] and allows(choice, slot, work):
+        if debuts[item] <= tick and not work.is_taken[slot] and allows(choice, slot, work):
             if group != NO_GROUP:
                 work.by_group[group] += 1
             n_found += 1
@@ -163,8 +172,8 @@ def key_further_items(
         has_appeared = debuts[item] <= tick or 0 < own_number <= n_past
         is_offered = vote > 0 or own_number > 0
         if is_offered and has_appeared and not work.is_taken[slot] and allows(choice, slot, work):
-            if len(reach.pulls):
-                vote = (vote + _BASE_VOTE) * reach.pulls[item]
+            if len(reach.vote_factors):
+                vote = (vote + _BASE_VOTE) * reach.vote_factors[item]
             work.keys[n_keys] = descending_key(vote, item)
             n_keys += 1
     if len(reach.groups) and reach.quota < reach.n_items:
@@ -175,33 +184,33 @@ def key_further_items(
 @step
 def _keep_best_of_each_group(reach: Reach, n_keys: int, work: Work) -> int:
     """Leave in `keys` only the best `quota` of each group. Returns how many keys are left."""
-    # Chain the keys of each group together. Places count from 1, so that 0 ends a chain.
-    given, kept = work.spare_keys, work.keys
-    lasts, links = work.by_group, work.links
+    # Make a linked list of each group's keys. Links count from 1, so that 0 ends a list.
+    given, heads = work.spare_keys, work.by_group
     for place in range(n_keys):
         given[place] = work.keys[place]
         group = reach.groups[position_of(given[place])]
-        links[place] = lasts[group]
-        lasts[group] = place + 1
+        work.next_in_group[place] = heads[group]
+        heads[group] = place + 1
 
     n_kept = 0
     for key in given[:n_keys]:
         group = reach.groups[position_of(key)]
-        size, link = 0, lasts[group]
+        link = heads[group]
         if link == 0:  # Its group is done.
             continue
-        lasts[group] = 0
+        heads[group] = 0
+        size = 0
         while link:
-            kept[n_kept + size] = given[link - 1]
+            work.keys[n_kept + size] = given[link - 1]
             size += 1
-            link = links[link - 1]
+            link = work.next_in_group[link - 1]
         quota = size if group == NO_GROUP else reach.quota
-        n_kept += keep_smallest(kept[n_kept:], size, quota)
+        n_kept += keep_smallest(work.keys[n_kept:], size, quota)
     return n_kept
 
 
 @inlined_step
-def promise_of(slot: int, work: Work) -> float:
+def support_of(slot: int, work: Work) -> float:
     """How much speaks for the item in a slot. Votes that only fill up a list play no part."""
     return max(work.votes[slot], _FILLING_VOTE) + _BASE_VOTE
 

@@ -1,7 +1,9 @@
-"""The first half of the pass that makes a list: from a user's history to sums over item tables.
+"""The start of the pass that makes a list: from a user's history to sums over item tables.
 
 A history touches few items of a large catalogue. So each item that it touches gets a *slot*, and
-the sums are kept by slot, side by side in the cache. The head items always hold the first slots.
+the sums are kept by slot, side by side in the cache. The *head* items, which are the most
+popular ones and make up the dense tables, always hold the first slots. A *view* gives each item of
+the history a weight, for example by how recent it is.
 """
 
 from typing import NamedTuple
@@ -21,7 +23,7 @@ NEVER, BY_EVENTS, BY_VISITS, BY_TIME = range(4)
 SPARSE, DENSE, NEIGHBORS, OWN, VECTORS, TRAIT, TREND, PRODUCT = range(8)
 
 NO_SLOT = np.uint32(2**32 - 1)
-N_NEIGHBORS = 100
+N_NEIGHBORS = 100  # users, for user-based kNN. Each costs a walk over their items.
 VISIT_GAP = 3600  # seconds without an event, after which a user's next one opens a new visit
 _FORGOTTEN = 6  # half-lives, after which an event has under 2% of its weight left
 
@@ -46,7 +48,7 @@ class Plan(NamedTuple):
     # A product has the numbers of its two factors in place of the last two.
     signals: np.ndarray
     votes: np.ndarray  # for each signal: its say in the shortlist
-    n_sums: int
+    n_sums: int  # The first so many signals have a row in `Work.sums`.
 
 
 class Packed(NamedTuple):
@@ -55,14 +57,14 @@ class Packed(NamedTuple):
     sparse: Rows  # A neighbours' table is a row of users for each item, then of items by user.
     dense: np.ndarray  # among the head items, one below the other
     vectors: np.ndarray
-    places: np.ndarray  # each item's place in order of popularity, as the last two use it
+    places: np.ndarray  # by item: its row in a table of `dense` or `vectors`, if it is within that
     traits: np.ndarray  # items × traits
     rarities: np.ndarray  # by item: the root of a typical item's count of users over its own
-    n_head: int
-    n_vectors: int
+    n_head: int  # the rows of each dense table
+    n_vectors: int  # the rows of each table of vectors
 
 
-class Reading(NamedTuple):
+class HistorySummary(NamedTuple):
     """What `read_history` found."""
 
     n_own: int  # distinct items
@@ -81,21 +83,21 @@ class Work(NamedTuple):
     marks: np.ndarray  # by slot: what the list's own filters say of it
     sums: np.ndarray  # signals × slots
     votes: np.ndarray  # by slot
-    own_items: np.ndarray
-    last_visits: np.ndarray  # beside `own_items`
+    own_items: np.ndarray  # the distinct items of the history
+    last_visits: np.ndarray  # beside `own_items`: the number of the latest visit with each
     views: np.ndarray  # views × own items
-    by_item: np.ndarray  # one sum at a time
-    rows: np.ndarray  # of the sparse tables, which that sum adds up
+    by_item: np.ndarray  # the sum that `add_up_for` is working out
+    rows: np.ndarray  # of the sparse tables, which one signal adds up
     row_weights: np.ndarray
     overlaps: np.ndarray  # by user
     keys: np.ndarray  # for choosing among slots or users
     spare_keys: np.ndarray
-    links: np.ndarray  # from each of the `spare_keys` to another of its group
+    next_in_group: np.ndarray  # from each of the `spare_keys` to another of its group
     by_group: np.ndarray  # a count or a link for each group of items, and 0 between uses
     profile: np.ndarray  # the sum of the user's vectors
-    slots: np.ndarray  # for each item that is scored, as are the next two
-    entries: np.ndarray  # in the timeline
-    own_scores: np.ndarray
+    slots: np.ndarray  # for each item that is scored: its slot
+    entries: np.ndarray  # for each item that is scored: its latest entry in the timeline
+    own_scores: np.ndarray  # for each item that is scored: its log-odds as one of the user's own
 
 
 @inlined_step
@@ -110,19 +112,22 @@ def slot_for(item: int, slot_of: np.ndarray, item_of: np.ndarray, n_slots: int) 
 @step
 def read_history(
     events: Histories, first: int, stop: int, moment: float, plan: Plan, tables: Packed, work: Work
-) -> tuple[Reading, int]:
-    """Weigh the user's items in each view. Those that fade leave out what came after the moment.
+) -> tuple[HistorySummary, int]:
+    """Fill `own_items` from `events[first:stop]`, and `views` with each one's weight in each view.
 
-    Also returns the number of slots.
+    Views that fade leave out what came after the moment. Also returns the number of slots.
     """
-    last = stop - 1
+    last = stop - 1  # the last event by the moment
     while last >= first and events.times[last] > moment:
         last -= 1
     wait = moment - events.times[last] if last >= first else np.inf
 
-    n_own, n_past, n_slots, log_rarities = 0, 0, tables.n_head, 0.0
+    n_own = n_past = 0
+    n_slots = tables.n_head
+    log_rarities = 0.0
     for event in range(first, stop):
         item, visit = events.items[event], events.visit_numbers[event]
+        is_past = event <= last
         slot, n_slots = slot_for(item, work.slot_of, work.item_of, n_slots)
         is_new = work.own_number[slot] == 0
         if is_new:
@@ -131,43 +136,46 @@ def read_history(
                 work.views[view, n_own] = 0
             log_rarities += np.log(tables.rarities[item])
             n_own += 1
-            n_past += event <= last
+            if is_past:
+                n_past += 1
             work.own_number[slot] = n_own
         own = work.own_number[slot] - 1
-        n_visits = events.n_visits[event] * (is_new or work.last_visits[own] != visit)
+        is_new_visit = is_new or work.last_visits[own] != visit
         work.last_visits[own] = visit
 
-        has, liked = np.float32(is_new), np.float32(events.liked[event])
-        is_present = wait <= VISIT_GAP and event <= last and visit == events.visit_numbers[last]
+        n_visits = events.n_visits[event] if is_new_visit else np.float32(0)
+        is_this_visit = wait <= VISIT_GAP and is_past and visit == events.visit_numbers[last]
+        has = np.float32(is_new)
+        liked = np.float32(is_new and events.liked[event])
         amounts = (
-            has,
-            has * tables.rarities[item],
-            has * liked,
-            has - has * liked,
-            np.float32(1),
-            np.float32(n_visits),
-            events.quantities[event],
-            np.float32(n_visits * is_present),
+            has,  # HAS
+            has * tables.rarities[item],  # RARITY
+            liked,  # LIKED
+            has - liked,  # DISLIKED
+            np.float32(1),  # EVENTS
+            n_visits,  # VISITS
+            events.quantities[event],  # QUANTITY
+            n_visits if is_this_visit else np.float32(0),  # THIS_VISIT
         )
         ages = (
-            0.0,
-            float(last - event),
-            float(events.visit_numbers[max(last, event)] - visit),
-            moment - events.times[event],
+            0.0,  # NEVER
+            float(last - event),  # BY_EVENTS
+            float(events.visit_numbers[max(last, event)] - visit),  # BY_VISITS
+            moment - events.times[event],  # BY_TIME
         )
         for view in range(len(plan.views)):
             amount, fading = amounts[plan.views[view, 0]], plan.views[view, 1]
             half_lives = ages[fading] / plan.half_lives[view]
             if fading == NEVER:
                 work.views[view, own] += amount
-            elif event <= last and (half_lives < _FORGOTTEN or fading != BY_EVENTS):
+            elif is_past and (half_lives < _FORGOTTEN or fading != BY_EVENTS):
                 work.views[view, own] += amount * np.exp2(np.float32(-half_lives))
 
     for view in range(len(plan.views)):
         if plan.views[view, 0] == QUANTITY:  # Else one large order would drown all the others.
             for own in range(n_own):
                 work.views[view, own] = np.sqrt(work.views[view, own])
-    return Reading(n_own, n_past, log_rarities / max(n_own, 1), wait), n_slots
+    return HistorySummary(n_own, n_past, log_rarities / max(n_own, 1), wait), n_slots
 
 
 @step
@@ -209,7 +217,7 @@ def add_up_for(
     work: Work,
     out: np.ndarray,
 ) -> None:
-    """A sparse sum for these items alone. That needs no slots, and so takes half the time."""
+    """Put a sparse signal's sums for only these items in `out`. Without slots, it is faster."""
     sums = work.by_item
     for item in items:  # The others hold leftovers, which are never read.
         sums[item] = 0
@@ -226,7 +234,8 @@ def add_up_for(
 def _choose_rows(plan: Plan, signal: int, tables: Packed, user: int, n_own: int, work: Work) -> int:
     """Fill `rows` and `row_weights` with the rows that a signal adds up. Returns how many."""
     kind, view, first_row = plan.signals[signal]
-    items, weights, n_rows = work.own_items[:n_own], work.views[view], 0
+    items, weights = work.own_items[:n_own], work.views[view]
+    n_rows = 0
     if kind == NEIGHBORS:
         n_rows = _find_neighbors(tables.sparse, first_row, items, weights, user, work)
         for number in range(n_rows):
@@ -236,8 +245,10 @@ def _choose_rows(plan: Plan, signal: int, tables: Packed, user: int, n_own: int,
             work.overlaps[other] = 0
     else:
         for own in range(n_own):
-            work.rows[n_rows], work.row_weights[n_rows] = first_row + items[own], weights[own]
-            n_rows += weights[own] != 0
+            if weights[own] != 0:
+                work.rows[n_rows] = first_row + items[own]
+                work.row_weights[n_rows] = weights[own]
+                n_rows += 1
 
     for row in work.rows[:n_rows]:  # They lie all over the memory.
         prefetch(tables.sparse.columns, tables.sparse.starts[row])
@@ -247,6 +258,7 @@ def _choose_rows(plan: Plan, signal: int, tables: Packed, user: int, n_own: int,
 
 @inlined_step
 def add_vector(vector: np.ndarray, weight: float, sums: np.ndarray) -> None:
+    """Add `weight * vector`, whose length is a multiple of `LANES`, to the start of `sums`."""
     for k in range(0, len(vector), LANES):
         store(sums, k, load(sums, k) + load(vector, k) * weight)
 
@@ -255,12 +267,18 @@ def add_vector(vector: np.ndarray, weight: float, sums: np.ndarray) -> None:
 def _find_neighbors(
     table: Rows, first_row: int, items: np.ndarray, weights: np.ndarray, user: int, work: Work
 ) -> int:
-    """Put the users who share most with this one first in `keys`. Only they keep an overlap."""
-    overlaps, keys, n_others = work.overlaps, work.keys, np.uint64(0)
+    """Put the users who share most with this one first in `keys`. Returns how many they are.
+
+    Only their entries in `overlaps` are left above 0.
+    """
+    overlaps, keys = work.overlaps, work.keys
+    n_others = np.uint64(0)
     for own in range(len(items)):
         others, values = row_of(table, first_row + items[own])
         for entry in range(len(others)):
-            before, term = overlaps[others[entry]], weights[own] * values[entry]
+            before = overlaps[others[entry]]
+            term = weights[own] * values[entry]
+            # Branch-free: each user is written, but counted only when first met.
             keys[n_others] = others[entry]
             n_others += np.uint64((before == 0) & (term > 0))
             overlaps[others[entry]] = before + term
@@ -277,6 +295,7 @@ def _find_neighbors(
 
 @step
 def clear(work: Work, n_head: int, n_slots: int) -> None:
+    """Reset all that one list has written to the slots, and free those beyond the head."""
     for item in work.item_of[n_head:n_slots]:
         work.slot_of[item] = NO_SLOT
     for sums in work.sums:

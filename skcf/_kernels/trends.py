@@ -18,13 +18,13 @@ class Timeline(NamedTuple):
     sums: np.ndarray
     rates: np.ndarray  # by trend: halvings for each tick
     debuts: np.ndarray  # by item: the clock just after its first event
-    middle: float
-    n_ticks: int
+    middle: float  # the tick at which an event weighs 1
+    n_ticks: int  # in the whole log
 
 
 @step
 def latest_entry(timeline: Timeline, item: int, tick: int) -> int:
-    """The item's last entry by that tick, or 0."""
+    """The item's last entry by that tick, or 0. It is a binary search."""
     if timeline.debuts[item] > tick:
         return 0
     low, high = timeline.starts[item], timeline.starts[item + 1] - 1
@@ -32,8 +32,10 @@ def latest_entry(timeline: Timeline, item: int, tick: int) -> int:
         return high
     while high - low > 1:
         middle = (low + high) // 2
-        is_past = timeline.ticks[middle] <= tick
-        low, high = (middle, high) if is_past else (low, middle)
+        if timeline.ticks[middle] <= tick:
+            low = middle
+        else:
+            high = middle
     return low
 
 
@@ -51,12 +53,13 @@ def count_people(
             if weights[entry] > 0:
                 running += weights[entry] - held[users[entry]]
                 held[users[entry]] = weights[entry]
-            sums[entry] = max(running, 0)
+            sums[entry] = max(running, 0)  # Rounding may take it below.
         for entry in range(starts[item], starts[item + 1]):
             held[users[entry]] = 0
 
 
 @kernel(writes="entries")
 def find_entries(timeline: Timeline, items: np.ndarray, tick: int, entries: np.ndarray) -> None:
+    """Fill `entries` with each item's last entry by the tick, or 0."""
     for place in range(len(items)):
         entries[place] = latest_entry(timeline, items[place], tick)

@@ -10,20 +10,20 @@ import pandas as pd
 from skcf._data.choice import Choice
 from skcf._data.sparse import lengths, row_codes, select_rows
 from skcf._input.ids import Ids, look_up, take
-from skcf._kernels.scoring import NEW_ITEM, NOTHING, PRODUCT_SCALE, SHORTLIST
+from skcf._kernels.scoring import NEW_ITEM, NOTHING, PRODUCT_SCALE, SHORTLIST, Cases
 from skcf._kernels.signals import Histories
 from skcf._recommend.interest import Interest
 from skcf._recommend.lists import Rater
 from skcf._recommend.log import EventLog
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
-from skcf._recommend.scorer import Cases, Scorer
+from skcf._recommend.scorer import Scorer
 from skcf._recommend.signal import DenseTable, Neighbors, Product, Signal, SparseTable, Vectors
 from skcf._recommend.trends import LATELY, PEOPLE
 from skcf._utils.parallel import Workers
 
 _LEAST_SHARE = 0.1  # of the strongest item's weight, for an item to be a reason
-_POPULAR_SHARE = 0.1  # of the items
+_POPULAR_SHARE = 0.1  # of the items, as `Reason` says
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,15 +65,22 @@ class Reason:
         names : dict or Series, optional
             What to call the items, such as titles by id.
         """
-        items, verb, sentences = self.because["item"], "chose", []
+        sentences = []
         if self.n_times:
             how_often = {1: "once", 2: "twice"}.get(self.n_times, f"{self.n_times:,} times")
             sentences.append(f"You have had it {how_often} before.")
-        if "liked" in self.because:
-            liked = self.because["liked"]
-            items, verb = (items[liked], "liked") if liked.any() else (items, "rated")
-        if labels := [str(x if names is None else names.get(x, x)) for x in items.tolist()]:
-            listed = " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
+        items = self.because["item"]
+        if "liked" not in self.because:
+            verb = "chose"
+        elif self.because["liked"].any():
+            verb = "liked"
+            items = items[self.because["liked"]]
+        else:
+            verb = "rated"
+        labels = [str(x if names is None else names.get(x, x)) for x in items.tolist()]
+        if labels:
+            *others, last = labels
+            listed = f"{', '.join(others)} and {last}" if others else last
             opening = "You also" if self.n_times else "Because you"
             sentences.append(f"{opening} {verb} {listed}.")
         if self.trend:
@@ -87,16 +94,16 @@ class Reason:
 def give_reason(
     request: Request, model: RankingModel, item: Any, n: int, workers: Workers
 ) -> Reason:
-    """For a request of one user."""
-    ids, cases, events = Ids.of([item], "item"), request.cases, request.events(model)
+    """Explain a raw item id to the one user of the request, by up to `n` of their own items."""
+    ids = Ids.of([item], "item")
     (code,) = model.item_codes(ids)
-    own = cases.distinct_items(events).columns
+    own = request.own_items(model).columns
     has_events = 0 <= code < len(model.ratings.items)
     if has_events:
-        weights = _weights(model.interest, events, cases, own, code)
+        weights = _weights(model.interest, request.events(model), request.cases, own, code)
     else:
         weights = _weights_by_features(model, own, code)
-    weights[own == code] = 0  # A repeat is told apart.
+    weights[own == code] = 0  # `n_times` says that they had the item itself.
     best = np.argsort(-weights, kind="stable")[:n]
     best = best[weights[best] > _LEAST_SHARE * weights.max(initial=0)]
     because = {"item": model.ratings.items[own[best]], "weight": weights[best]}
@@ -108,15 +115,16 @@ def give_reason(
             because |= {"rating": values, "liked": model.are_liked(values)}
         asked = code
         if code < 0:
-            request, asked = request._replace(unknown_items=ids.raw), len(model.catalogue)
+            request = request._replace(unknown_items=ids.raw)
+            asked = len(model.catalogue)  # the code of the first unknown item
         means, _ = Rater(request, model, workers).rate(np.zeros(1, np.int32), np.array([asked]))
         rating = float(means[0])
     return Reason(
         item=ids.raw.tolist()[0],
         because=pd.DataFrame(because, copy=False),
-        trend=_trend(model.interest, code, cases.moments[0]) if has_events else None,
+        trend=_trend(model.interest, code, request.cases.moments[0]) if has_events else None,
         rating=rating,
-        n_times=_n_times(request, model, code),
+        n_times=_count_visits(request, model, code),
     )
 
 
@@ -131,7 +139,7 @@ def _ratings_of(request: Request, model: RankingModel, items: np.ndarray) -> np.
     return take(values, look_up(rated, items), np.nan) if len(rated) else None
 
 
-def _n_times(request: Request, model: RankingModel, item: int) -> int:
+def _count_visits(request: Request, model: RankingModel, item: int) -> int:
     """On how many visits the user had the item by the moment. A visitor's mentions all count."""
     held, events = model.interest.events, model.interest.log.histories
     case = model.cases(request.cases.users, request.cases.moments)
@@ -144,8 +152,10 @@ def _n_times(request: Request, model: RankingModel, item: int) -> int:
     if held.times is not None or len(own) == 0:
         return n_mentions + len(np.unique(events.visit_numbers[own]))
     # Without times, the pair is one event, at the same place in the log as among the held events.
-    weight, n_rows = held.weights[own[0]], held.row_counts[own[0]]
-    return n_mentions + int(weight if weight.is_integer() and held.trust_in_counts == 1 else n_rows)
+    weight = held.weights[own[0]]
+    if weight.is_integer() and held.trust_in_counts == 1:  # The weights count the visits.
+        return n_mentions + int(weight)
+    return n_mentions + int(held.row_counts[own[0]])
 
 
 def _weights(
@@ -161,71 +171,75 @@ def _weights(
     scored, views = scorer.signals_and_views(events, cases, choice, own)
     kinds, values = scored.kinds[0], scored.values[0].astype(np.float64)
     places = np.flatnonzero((scored.items[0] == item) & (kinds != NOTHING))
-    weights = np.zeros(len(own))
     if len(places) == 0 or len(own) == 0:  # The item may not have appeared by the moment.
-        return weights
+        return np.zeros(len(own))
 
-    slopes = scored.contexts[0] @ interest.ranker.weights[int(item in own)]
-    n_new = int(np.count_nonzero(kinds[:SHORTLIST] == NEW_ITEM))
-    means = values[:, : max(n_new, 1)].mean(axis=1)
-    at_item = values[:, places[0]]
     cosines = _cosines(interest.log, own, item, cases.users[0])
-    links = [_links(scorer, signal, own, item, cosines) for signal in signals]
-    terms = views * np.array(links)
-    # Signals multiply each other, so each one's part is taken with the others halfway up. The parts
-    # then add up to what they all give together.
-    halves = np.where(terms.any(axis=1), at_item / 2, 0)
+    terms = views * [_table_entries(scorer, signal, own, item, cosines) for signal in signals]
+    # What the history adds to each signal. A trend gets nothing from it.
+    rises = np.where(terms.any(axis=1), values[:, places[0]], 0)
+    n_new = int(np.count_nonzero(kinds[:SHORTLIST] == NEW_ITEM))
+    centred = values[:, places[0]] - values[:, : max(n_new, 1)].mean(axis=1)
+    # The score is quadratic in the signals, so its gradient halfway up splits its rise exactly.
+    new_weights, own_weights = scored.contexts[0] @ interest.ranker.weights
+    slopes = own_weights if item in own else new_weights
+    parts = rises * _gradient(signals, slopes, centred - rises / 2)
+
+    weights = np.zeros(len(own))
     for number in np.flatnonzero(terms.sum(axis=1)):
-        step = halves * (np.arange(len(signals)) == number)
-        part = _score(signals, slopes, at_item - halves + step, means)
-        part -= _score(signals, slopes, at_item - halves - step, means)
         shares = terms[number] / terms[number].sum()
-        if isinstance(signals[number].source, Vectors):  # No two of them are quite unrelated.
+        if isinstance(signals[number].source, Vectors):  # Even unrelated items have some cosine.
             shares *= cosines > 0
-        weights += part * shares
+        weights += parts[number] * shares
     return weights
 
 
-def _score(
-    signals: Sequence[Signal], slopes: np.ndarray, values: np.ndarray, means: np.ndarray
-) -> float:
-    """The log-odds of an item with these values, from which the products are worked out again."""
-    centred = dict(zip((signal.name for signal in signals), values - means, strict=True))
-    score = 0.0
-    for signal, slope, value in zip(signals, slopes, values, strict=True):
+def _gradient(signals: Sequence[Signal], slopes: np.ndarray, centred: np.ndarray) -> np.ndarray:
+    """How an item's log-odds change with each signal, both directly and through products.
+
+    `slopes` are the ranker's weights, and `centred` the signals less their means on the shortlist.
+    """
+    names = [signal.name for signal in signals]
+    gradient = slopes.astype(np.float64)
+    for signal, slope in zip(signals, slopes, strict=True):
         if isinstance(signal.source, Product):
-            value = centred[signal.source.first] * centred[signal.source.second] * PRODUCT_SCALE
-        score += slope * value
-    return score
+            first, second = names.index(signal.source.first), names.index(signal.source.second)
+            gradient[first] += slope * PRODUCT_SCALE * centred[second]
+            gradient[second] += slope * PRODUCT_SCALE * centred[first]
+    return gradient
 
 
-def _links(
+def _table_entries(
     scorer: Scorer, signal: Signal, own: np.ndarray, item: int, cosines: np.ndarray
 ) -> np.ndarray:
     """What each of the `own` items says for this one in the signal's table."""
-    tables, first_row = scorer.model.tables, scorer.first_rows.get(signal.source, 0)
+    tables = scorer.model.tables
+    first_row = scorer.offsets.get(signal.source, 0)
     places, place = tables.places[own], tables.places[item]
-    links = np.zeros(len(own))
+    entries = np.zeros(len(own))
     match signal.source:
         case SparseTable():
             rows = select_rows(tables.sparse, first_row + own.astype(np.int64))
             is_item = rows.columns == item
-            links[row_codes(rows.starts)[is_item]] = rows.values[is_item]
+            entries[row_codes(rows.starts)[is_item]] = rows.values[is_item]
         case DenseTable() if place < tables.n_head:
             is_head = places < tables.n_head
-            links[is_head] = tables.dense[first_row + places[is_head], place]
+            entries[is_head] = tables.dense[first_row + places[is_head], place]
         case Vectors() if place < tables.n_vectors:
             has_vector = places < tables.n_vectors
             vectors = tables.vectors[first_row + places[has_vector]]
-            links[has_vector] = np.einsum("ik,k->i", vectors, tables.vectors[first_row + place])
+            entries[has_vector] = np.einsum("ik,k->i", vectors, tables.vectors[first_row + place])
         case Neighbors():  # It is no sum over the user's items, so their closeness stands in.
-            links = cosines
-    return links
+            entries = cosines
+    return entries
 
 
 def _cosines(log: EventLog, own: np.ndarray, item: int, user: int) -> np.ndarray:
-    """Between the other users of the item and those of each of the `own` items, from a sample."""
-    has_item = np.zeros(log.n_users + 1, bool)
+    """The cosine between the item's users, less this `user`, and those of each `own` item.
+
+    Where an own item has many users, a sample of them stands in.
+    """
+    has_item = np.zeros(log.n_users + 1, bool)  # The last is for an unknown user, −1.
     has_item[select_rows(log.by_item, np.array([item])).columns] = True
     has_item[user] = False
     users = select_rows(log.short_columns, own.astype(np.int64))
@@ -243,6 +257,7 @@ def _weights_by_features(model: RankingModel, own: np.ndarray, item: int) -> np.
 
 
 def _trend(interest: Interest, item: int, moment: float) -> str | None:
+    """Whether the item is "trending" or else "popular" at the moment; None if it is neither."""
     trends = interest.trends
     tick = int(trends.clock(np.array(moment)))
     counts = trends.counts(np.arange(interest.log.n_items, dtype=np.uint32), tick)

@@ -15,9 +15,9 @@ from skcf._data.moments import just_after
 from skcf._data.products import hash_uniform
 from skcf._data.sparse import count_codes, entries_between, kept, lengths, select_rows
 from skcf._kernels.rows import Rows
+from skcf._kernels.scoring import Cases
 from skcf._kernels.signals import Histories
 from skcf._recommend.log import EventLog
-from skcf._recommend.scorer import Cases
 
 # More lists than these no longer improve the ranker, and take time.
 _MOST_LISTS = 4000  # with gaps, or of visits

@@ -183,7 +183,7 @@ def _with_cold_items(
     """These rows of items and of interest, each followed by the user's best with no events."""
     tastes = None
     if model.affinity is not None:  # Features give tastes to users who have no history.
-        histories = request.cases.distinct_items(request.events(model))
+        histories = request.own_items(model)
         tastes, is_new = model.affinity.of_users(request.users, histories, model.features[0])
         interest[is_new] *= lifts(tastes[is_new], model.affinity.vectors[items[is_new]])
     n_unknown, choice, rules = len(request.unknown_items), request.choice, request.rules

@@ -10,10 +10,10 @@ from skcf._compose.members import Member
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
+from skcf._kernels.scoring import Cases
 from skcf._recommend.cold_start import Affinity, NewItems
 from skcf._recommend.interest import Interest, is_liked
 from skcf._recommend.rules import RuleReader
-from skcf._recommend.scorer import Cases
 from skcf._utils.checks import check_option, require
 from skcf._utils.parallel import Workers
 
@@ -26,7 +26,7 @@ class RankingModel(Model):
     interest: Interest
     member: Member | None  # the rating model; None without ratings
     rank_by: str
-    affinity: Affinity | None = None  # with features
+    affinity: Affinity | None = None  # for ids with no events; None without features
 
     def __post_init__(self) -> None:
         check_option("rank_by", self.rank_by, RANKINGS)
@@ -50,6 +50,7 @@ class RankingModel(Model):
 
     @cached_property
     def new_items(self) -> NewItems:
+        """The items that have features but no events."""
         return NewItems.of(self.affinity, self.ratings.items, self.features[1])
 
     @cached_property
@@ -63,15 +64,12 @@ class RankingModel(Model):
         return RuleReader(self.catalogue, self.interest.log.item_counts)
 
     def item_codes(self, items: Ids) -> np.ndarray:
-        """Their places in the catalogue, or −1."""
-        codes, new = items.codes_in(self.ratings.items), self.new_items
-        if len(new.ids) == 0:
-            return codes
-        places = items.codes_in(new.ids)
-        return np.where(places < 0, codes, new.first_code + places)
+        """The items' places in the catalogue, or −1."""
+        codes = items.codes_in(self.ratings.items)
+        return with_further_codes(codes, items, self.new_items.ids, len(self.ratings.items))
 
     def known_item_codes(self, items: Ids) -> np.ndarray:
-        """Their places in the catalogue. An item outside it is an error."""
+        """The items' places in the catalogue. An item outside it is an error."""
         codes = self.item_codes(items)
         if codes.min(initial=0) < 0:
             item = items.raw[codes < 0][:1].tolist()[0]
@@ -108,7 +106,7 @@ class RankingModel(Model):
 
     @cached_property
     def _trusts(self) -> np.ndarray:
-        """By user."""
+        """The `trust` in each user's history."""
         return self.trust(np.maximum.reduceat(self.ratings.values, self.ratings.starts[:-1]))
 
     def cases(self, users: np.ndarray, moments: np.ndarray) -> Cases:
@@ -116,3 +114,13 @@ class RankingModel(Model):
         starts = self.interest.log.starts
         firsts, stops = starts[np.maximum(users, 0)], starts[users + 1]
         return Cases(users, firsts, stops, moments, self._trusts[users])
+
+
+def with_further_codes(
+    codes: np.ndarray, items: Ids, further: np.ndarray, first: int
+) -> np.ndarray:
+    """The `codes` of some items, where those among the `further` ids count on from `first`."""
+    if len(further) == 0:
+        return codes
+    places = items.codes_in(further)
+    return np.where(places < 0, codes, first + places)

@@ -4,14 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skcf._data.products import (
-    as_rows,
-    largest,
-    no_rows,
-    places_among,
-    stacked,
-    transposed,
-)
+from skcf._data.products import as_rows, largest, no_rows, places_among, stacked, transposed
 from skcf._data.sparse import kept, lengths
 from skcf._kernels.rows import Rows
 from skcf._kernels.signals import BY_TIME, OWN, SPARSE, Packed, Plan
@@ -34,25 +27,26 @@ from skcf._recommend.tables import Tables, sources_of
 def pack_tables(
     signals: Sequence[Signal], tables: Tables, log: EventLog
 ) -> tuple[Packed, dict[Source, int]]:
-    """The tables, and where each source's starts among those of its kind."""
-    first_rows: dict[Source, int] = {}
+    """The tables, and each source's offset: its first row among those of its kind, or its column."""
+    offsets: dict[Source, int] = {}
     parts = [no_rows(0)]
     for source, table in zip(sources_of(signals, SparseTable), tables.sparse, strict=True):
-        first_rows[source] = sum(len(lengths(part)) for part in parts)
-        parts.append(_by_speaker(table.rows, source.longest))
+        offsets[source] = sum(len(lengths(part)) for part in parts)
+        parts.append(_transposed_and_cut(table.rows, source.longest))
     for neighbors in sources_of(signals, Neighbors):
-        first_rows[neighbors] = sum(len(lengths(part)) for part in parts)
+        offsets[neighbors] = sum(len(lengths(part)) for part in parts)
         parts += neighbors.count(log)
 
     n_head, n_vectors = len(tables.head), len(tables.common_items)
-    traits = sources_of(signals, Trait)
     for number, dense in enumerate(sources_of(signals, DenseTable)):
-        first_rows[dense] = number * n_head
+        offsets[dense] = number * n_head
     for number, vectors in enumerate(sources_of(signals, Vectors)):
-        first_rows[vectors] = number * n_vectors
+        offsets[vectors] = number * n_vectors
+    traits = sources_of(signals, Trait)
     counts = np.zeros((log.n_items, len(traits)), np.float32)
     for column, trait in enumerate(traits):
-        first_rows[trait], counts[:, column] = column, trait.count(log)
+        offsets[trait] = column
+        counts[:, column] = trait.count(log)
 
     typical_count = np.exp(np.average(np.log(log.item_counts), weights=log.item_counts))
     packed = Packed(
@@ -65,11 +59,11 @@ def pack_tables(
         n_head=n_head,
         n_vectors=n_vectors,
     )
-    return packed, first_rows
+    return packed, offsets
 
 
-def _by_speaker(table: Rows, longest: int) -> Rows:
-    """The table transposed: for each item, the `longest` that it speaks for most."""
+def _transposed_and_cut(table: Rows, longest: int) -> Rows:
+    """For each item, the items that it speaks for: only the `longest` with the most weight."""
     n_items = len(lengths(table))
     rows = transposed(table, n_items)
     long = np.flatnonzero(lengths(rows) > longest)
@@ -77,12 +71,14 @@ def _by_speaker(table: Rows, longest: int) -> Rows:
     is_kept = np.repeat(lengths(rows) <= longest, lengths(rows))
     # The best of each long row take its first places.
     places = rows.starts[long, None] + np.arange(longest)
-    rows.columns[places], rows.values[places], is_kept[places] = items, weights, True
+    rows.columns[places] = items
+    rows.values[places] = weights
+    is_kept[places] = True
     return kept(rows, is_kept)
 
 
-def plan_of(signals: Sequence[Signal], first_rows: dict[Source, int], span: float) -> Plan:
-    """`first_rows` say where each source's table starts, and `span` is the log's, in seconds."""
+def plan_of(signals: Sequence[Signal], offsets: dict[Source, int], span: float) -> Plan:
+    """The signals as numbers, given their sources' `offsets` and the log's `span` in seconds."""
     views = list(dict.fromkeys(signal.view for signal in signals))
     names = [signal.name for signal in signals]
     numbers = np.zeros((len(signals), 3), np.int64)
@@ -91,8 +87,8 @@ def plan_of(signals: Sequence[Signal], first_rows: dict[Source, int], span: floa
         if isinstance(source, Product):
             row[:] = signal.kind, names.index(source.first), names.index(source.second)
         else:
-            row[:] = signal.kind, views.index(signal.view), first_rows.get(source, 0)
-    n_sums = sum(signal.kind <= OWN for signal in signals)
+            row[:] = signal.kind, views.index(signal.view), offsets.get(source, 0)
+    n_sums = sum(signal.kind <= OWN for signal in signals)  # Signals are in order of kind.
     votes = np.array([signal.votes for signal in signals], np.float32)
     if not any(s.votes and s.kind == SPARSE and s.view == HAS for s in signals):
         # No voter reaches the whole catalogue from the whole history, so all that can must help.

@@ -9,13 +9,15 @@ import pandas as pd
 from skcf._base.cold_start import ColdStartWarning
 from skcf._data.choice import Choice, Filters
 from skcf._data.moments import is_last_event, just_after, not_before_the_log, read_at
+from skcf._data.sparse import entries_between, pair_keys, row_codes, rows_of_keys
 from skcf._data.steering import UNSTEERED, Steering
 from skcf._data.visitor import Visitor
 from skcf._input.ids import Ids
+from skcf._kernels.rows import Rows
+from skcf._kernels.scoring import Cases
 from skcf._kernels.signals import Histories
-from skcf._recommend.model import RankingModel
+from skcf._recommend.model import RankingModel, with_further_codes
 from skcf._recommend.rules import NO_RULES, Rules
-from skcf._recommend.scorer import Cases
 
 
 class Request(NamedTuple):
@@ -35,8 +37,14 @@ class Request(NamedTuple):
         return self._replace(users=users, cases=cases, choice=choice)
 
     def events(self, model: RankingModel) -> Histories:
-        """Those that the `cases` point into."""
+        """The events that the `cases` point into."""
         return model.interest.log.histories if self.history is None else self.history
+
+    def own_items(self, model: RankingModel) -> Rows:
+        """The distinct items of each user's history, in order of code."""
+        starts, entries = entries_between(self.cases.firsts, self.cases.stops)
+        keys = pair_keys(row_codes(starts), self.events(model).items[entries])
+        return rows_of_keys(keys, len(self.users))
 
     def item_ids(self, model: RankingModel) -> np.ndarray:
         """The raw id of each item that can be listed, by code."""
@@ -54,11 +62,12 @@ def read_request(
     at: Any = None,
     steering: Steering = UNSTEERED,
 ) -> Request:
+    """The request that these arguments of `Recommender.recommend` make."""
     known = model.ratings.users
     filters = Filters.read(candidates, exclude, exclude_seen, model.layout, known)
     if users is not None:
         asked = Ids.of(users, "user")
-        if len(asked.vocabulary) < len(asked.codes):
+        if len(asked.vocabulary) < len(asked.codes):  # A repeated user gets one list.
             asked = Ids(asked.vocabulary, pd.unique(asked.codes), "user")
     elif filters.candidates is not None and filters.candidates.users is not None:
         asked = Ids.each(filters.candidates.users.vocabulary, "user")
@@ -73,7 +82,8 @@ def make_request(
     model: RankingModel, asked: Ids, cases: Cases, filters: Filters, steering: Steering
 ) -> Request:
     """The request for these `cases`, whose users have the raw ids `asked`."""
-    n_known, unknown = len(model.catalogue), model.catalogue[:0]
+    n_known = len(model.catalogue)
+    unknown = model.catalogue[:0]
     if filters.candidates is not None:
         offered = filters.candidates.items.vocabulary
         unknown = offered[model.item_codes(Ids.each(offered, "item")) < 0]
@@ -83,11 +93,7 @@ def make_request(
             warnings.warn(message, ColdStartWarning, stacklevel=4)
 
     def encode(items: Ids) -> np.ndarray:
-        codes = model.item_codes(items)
-        if len(unknown) == 0:
-            return codes
-        places = items.codes_in(unknown)
-        return np.where(places < 0, codes, n_known + places)
+        return with_further_codes(model.item_codes(items), items, unknown, n_known)
 
     choice = filters.choice(asked, encode, n_known + len(unknown))
     rules = model.rule_reader.read(steering)
@@ -106,7 +112,7 @@ def read_moments(model: RankingModel, asked: Ids, codes: np.ndarray, at: Any) ->
             "at= needs a model that was fitted with times. Add a time column to X, and set "
             "time_col if it has no usual name."
         )
-    if is_last_event(at):
+    if is_last_event(at):  # NaN marks a user who has no moment of their own.
         moments = np.where(codes >= 0, log.times[log.starts[codes + 1] - 1], np.nan)
         moments = not_before_the_log(moments, trends.times[0])
     else:  # A time that the caller names includes the events at it, as the default does.

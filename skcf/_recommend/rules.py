@@ -17,7 +17,7 @@ from skcf._kernels.shortlist import NO_GROUP, RANK_OFFSET
 from skcf._recommend.trends import Trends
 from skcf._utils.checks import naming
 
-_LEAST_PULL = 1e-20  # So even the factor 0 leaves an item a vote, to fill a list with.
+_LEAST_VOTE_FACTOR = 1e-20  # So even the factor 0 leaves an item a vote, to fill a list with.
 _N_REMEMBERED = 4  # sets of rules, as for a page with several shelves
 
 
@@ -47,7 +47,9 @@ class Rules:
     """Each part is None where its rule was not given."""
 
     factors: np.ndarray | None = None  # by item: its boost, over its users to the `novelty`
-    pulls: np.ndarray | None = None  # factors for the votes that decide which items are scored
+    vote_factors: np.ndarray | None = (
+        None  # factors for the votes that decide which items are scored
+    )
     groups: Groups | None = None
     _charts: dict[int, np.ndarray] = field(default_factory=dict)
 
@@ -90,12 +92,12 @@ class Rules:
     def chart(self, trends: Trends, number: int) -> np.ndarray:
         """One of the log's charts, in which items with large factors have moved up."""
         chart = trends.chart(number)
-        if self.pulls is None:
+        if self.vote_factors is None:
             return chart
         if number not in self._charts:
             # On validation rows, this found the most of the items that belong in a list.
             votes = np.arange(RANK_OFFSET, RANK_OFFSET + len(chart), dtype=np.float32) ** -0.5
-            keys = descending_keys(votes * self.pulls[chart], chart)
+            keys = descending_keys(votes * self.vote_factors[chart], chart)
             self._charts[number] = unpack_descending(np.sort(keys))[0]
         return self._charts[number]
 
@@ -119,8 +121,8 @@ class RuleReader:
                 return rules
         steering = steering.copy()
         factors = self._factors(steering)
-        pulls = None if factors is None else self._pulls(factors)
-        rules = Rules(factors, pulls, self._groups(steering))
+        vote_factors = None if factors is None else self._vote_factors(factors)
+        rules = Rules(factors, vote_factors, self._groups(steering))
         self._latest.appendleft((steering, rules))
         return rules
 
@@ -135,11 +137,11 @@ class RuleReader:
         factors[: len(self.n_users)] *= self.n_users.astype(np.float64) ** -steering.novelty
         return factors
 
-    def _pulls(self, factors: np.ndarray) -> np.ndarray:
+    def _vote_factors(self, factors: np.ndarray) -> np.ndarray:
         """The factors of the items that have events, brought within the range of float32."""
-        pulls = factors[: len(self.n_users)]
-        pulls = pulls / (pulls.max() or 1)
-        return read_only(pulls.clip(min=_LEAST_PULL).astype(np.float32))
+        vote_factors = factors[: len(self.n_users)]
+        vote_factors = vote_factors / (vote_factors.max() or 1)
+        return read_only(vote_factors.clip(min=_LEAST_VOTE_FACTOR).astype(np.float32))
 
     def _groups(self, steering: Steering) -> Groups | None:
         if steering.groups is None or len(steering.groups) == 0:

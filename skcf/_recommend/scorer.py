@@ -1,4 +1,4 @@
-"""The calls of the compiled pass that makes lists, with its charts and its work space."""
+"""The Python side of the compiled pass that makes lists: its arguments and its work space."""
 
 from collections import deque
 from contextlib import suppress
@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._data.choice import Choice
-from skcf._data.sparse import entries_between, lengths, pair_keys, row_codes, rows_of_keys
+from skcf._data.sparse import lengths
 from skcf._kernels import scoring
 from skcf._kernels.compile import read_only
 from skcf._kernels.rows import Rows
-from skcf._kernels.scoring import CONTEXTS, MOST_OWN, SHORTLIST, Asked, Charts, Scored
+from skcf._kernels.scoring import CONTEXTS, MOST_OWN, SHORTLIST, Cases, Charts, Scored
 from skcf._kernels.select import unpack_descending
 from skcf._kernels.shortlist import Filter, Reach
 from skcf._kernels.signals import N_NEIGHBORS, NO_SLOT, PRODUCT, Histories, Work
@@ -23,27 +23,11 @@ from skcf._recommend.rules import NO_RULES, Rules
 from skcf._recommend.tables import Tables
 from skcf._recommend.trends import Trends
 
+# The kernel has one signature, so empty arrays stand for None.
 _NO_ROWS = read_only(Rows(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32)))
-_ALL = np.empty(0, bool)
-_NO_PULLS, _NO_GROUPS = read_only((np.empty(0, np.float32), np.empty(0, np.uint32)))
-
-
-class Cases(NamedTuple):
-    """Lists to be made, each from a run of one user's events."""
-
-    users: np.ndarray  # int32 codes, or −1
-    firsts: np.ndarray
-    stops: np.ndarray
-    moments: np.ndarray  # zeros without times
-    trusts: np.ndarray  # in each history, from 0 to 1
-
-    def of(self, rows: np.ndarray | slice) -> "Cases":
-        return Cases(*(column[rows] for column in self))
-
-    def distinct_items(self, events: Histories) -> Rows:
-        """The items of each history, in order of code."""
-        starts, entries = entries_between(self.firsts, self.stops)
-        return rows_of_keys(pair_keys(row_codes(starts), events.items[entries]), len(self.users))
+_NO_MASK = read_only(np.empty(0, bool))
+_NO_FACTORS = read_only(np.empty(0, np.float32))
+_NO_GROUPS = read_only(np.empty(0, np.uint32))
 
 
 class Depth(NamedTuple):
@@ -57,16 +41,19 @@ SHORTLIST_ONLY = Depth(0)
 
 
 class Scorer:
+    """Scores items for histories, with one ranker and its tables. Threads may share it."""
+
     def __init__(
         self, ranker: Ranker, tables: Tables, log: EventLog, trends: Trends, span: float
     ) -> None:
         """The `tables` are of this `log`. The `trends` and the `span` may be of a longer one."""
-        self.trends, self.head = trends, tables.head
+        self.trends = trends
+        self.head = tables.head
         self.n_users, self.n_items = log.n_users, log.n_items
-        packed, self.first_rows = pack_tables(ranker.signals, tables, log)
-        self.first_rows |= {source: column for column, source in enumerate(trends.sources)}
+        packed, self.offsets = pack_tables(ranker.signals, tables, log)
+        self.offsets |= {source: column for column, source in enumerate(trends.sources)}
         model = scoring.Ranking(
-            plan=plan_of(ranker.signals, self.first_rows, span),
+            plan=plan_of(ranker.signals, self.offsets, span),
             tables=packed,
             timeline=trends.timeline,
             weights=ranker.weights,
@@ -89,11 +76,13 @@ class Scorer:
         """Each list's `size` best items in order, and the interest in them, or −1 for none.
 
         They come from the shortlist, and from the most promising items beyond it. The `rules`
-        only say which of those are promising: they are not applied to the interest.
+        only say which of those are promising: they are not applied to the interest. With no `size`,
+        all that are scored are returned.
         """
-        if size is None:  # all that are scored
+        if size is None:
             size = self._most_scored(choice, depth)
-        keys, work = np.empty((len(cases.users), size), np.int64), self._take_work()
+        keys = np.empty((len(cases.users), size), np.int64)
+        work = self._take_work()
         self._run(events, cases, choice, work, rules, depth, keys)
         self._spare_work.append(work)
         keys.sort()
@@ -110,16 +99,17 @@ class Scorer:
     def signals_and_views(
         self, events: Histories, case: Cases, choice: Choice, own: np.ndarray
     ) -> tuple[Scored, np.ndarray]:
-        """For one list: the shortlist and one further item; and the weights of its `own` items.
+        """For one list: the signals of its shortlist and of one further item, and its views.
 
-        Those are its distinct items in order of code, and have a row for each signal's view.
+        `own` are the distinct items of its history, in order of code. The views have a row for each
+        signal, with the weight that it gives to each of those.
         """
         work = self._take_work()
         scored = self._run(events, case, choice, work, depth=Depth(1))
         views = work.views[:, np.argsort(work.own_items[: len(own)])]
         self._spare_work.append(work)
         kinds, view_numbers, _ = self.model.plan.signals.T
-        return scored, views[np.where(kinds == PRODUCT, 0, view_numbers)]
+        return scored, views[np.where(kinds == PRODUCT, 0, view_numbers)]  # A product has none.
 
     def _run(
         self,
@@ -132,9 +122,9 @@ class Scorer:
         best: np.ndarray | None = None,
     ) -> Scored:
         """Run the pass. It fills `best` with keys or, without that, keeps every list's signals."""
-        n_kept = 1
+        n_kept = len(cases.users) if best is None else 1
         if best is None:
-            n_kept, best = len(cases.users), np.empty((len(cases.users), 0), np.int64)
+            best = np.empty((len(cases.users), 0), np.int64)
         width = padded(self._most_scored(choice, depth))
         scored = Scored(
             items=np.zeros((n_kept, width), np.uint32),
@@ -143,24 +133,22 @@ class Scorer:
             interest=np.zeros((n_kept, width), np.float32),
             contexts=np.zeros((n_kept, len(CONTEXTS)), np.float32),
         )
-        ticks = self.trends.clock(cases.moments)
-        charts, chart_rows = self._charts(cases, ticks, choice, rules, depth)
+        charts = self._charts(cases, choice, rules, depth)
         filters = Filter(
-            allowed=_ALL if choice.allowed is None else choice.allowed,
+            allowed=_NO_MASK if choice.allowed is None else choice.allowed,
             candidates=choice.candidates or _NO_ROWS,
             excluded=choice.excluded or _NO_ROWS,
             exclude_seen=choice.exclude_seen,
         )
         reach = Reach(
             n_items=depth.n_items,
-            pulls=_NO_PULLS if rules.pulls is None else rules.pulls,
+            vote_factors=_NO_FACTORS if rules.vote_factors is None else rules.vote_factors,
             groups=_NO_GROUPS if rules.groups is None else rules.groups.of_items,
             quota=depth.quota,
         )
         if rules.groups is not None:
             work = work._replace(by_group=np.zeros(rules.groups.table_size, np.int32))
-        asked = Asked(*cases, ticks, chart_rows)
-        scoring.score_lists(self.model, events, asked, charts, filters, reach, work, scored, best)
+        scoring.score_lists(self.model, events, cases, charts, filters, reach, work, scored, best)
         return scored
 
     def _most_scored(self, choice: Choice, depth: Depth) -> int:
@@ -168,20 +156,19 @@ class Scorer:
         n_own = 0 if choice.exclude_seen else MOST_OWN
         return SHORTLIST + n_own + min(depth.n_items, self.n_items)
 
-    def _charts(
-        self, cases: Cases, ticks: np.ndarray, choice: Choice, rules: Rules, depth: Depth
-    ) -> tuple[Charts, np.ndarray]:
-        """The charts that held at these ticks, and the row of each list's."""
+    def _charts(self, cases: Cases, choice: Choice, rules: Rules, depth: Depth) -> Charts:
+        """The charts that held at the cases' moments."""
 
         def of_allowed(number: int) -> np.ndarray:
             chart = rules.chart(self.trends, number)
             return chart if choice.allowed is None else chart[choice.allowed[chart]]
 
+        ticks = self.trends.clock(cases.moments)
         numbers = self.trends.chart_numbers(ticks)
-        if len(numbers) == 1 or numbers.min() == numbers.max():
+        if len(numbers) == 1 or numbers.min() == numbers.max():  # One chart needs no copy.
             number = int(numbers[0])
-            charts = Charts(self.trends.chart(number)[None], of_allowed(number)[None])
-            return charts, np.zeros_like(numbers)
+            rows = np.zeros_like(numbers)
+            return Charts(ticks, rows, self.trends.chart(number)[None], of_allowed(number)[None])
 
         # Copy them only as far down as the pass may go: past the user's own and excluded items.
         length = self._most_scored(choice, depth) + (cases.stops - cases.firsts).max()
@@ -189,20 +176,24 @@ class Scorer:
             length += lengths(choice.excluded).max()
         allowed_length = length if rules.is_plain else self.n_items
         distinct, rows = np.unique(numbers, return_inverse=True)
-        charts = Charts(
+        return Charts(
+            ticks=ticks,
+            rows=rows,
             of_all=np.array([self.trends.chart(number)[:length] for number in distinct]),
             of_allowed=np.array([of_allowed(number)[:allowed_length] for number in distinct]),
         )
-        return charts, rows
 
     def _take_work(self) -> Work:
+        """Work space that no other thread is using: a spare one, or else a new one."""
         with suppress(IndexError):
             return self._spare_work.pop()
         plan, tables = self.model.plan, self.model.tables
-        n_items = len(tables.places)
+        n_items = self.n_items
         n_slots = padded(n_items) + LANES  # Slots are read by whole vectors, and one is spare.
-        slot_of, item_of = np.full(n_items, NO_SLOT), np.zeros(n_slots, np.uint32)
-        slot_of[self.head], item_of[: len(self.head)] = np.arange(len(self.head)), self.head
+        slot_of = np.full(n_items, NO_SLOT)
+        slot_of[self.head] = np.arange(len(self.head))
+        item_of = np.zeros(n_slots, np.uint32)
+        item_of[: len(self.head)] = self.head
         return Work(
             slot_of=slot_of,
             item_of=item_of,
@@ -220,7 +211,7 @@ class Scorer:
             overlaps=np.zeros(self.n_users, np.float32),
             keys=np.zeros(max(n_slots, self.n_users + 1), np.int64),
             spare_keys=np.zeros(n_slots, np.int64),
-            links=np.zeros(n_slots, np.int32),
+            next_in_group=np.zeros(n_slots, np.int32),
             by_group=np.zeros(1, np.int32),
             profile=aligned_zeros(tables.vectors.shape[1]),
             slots=np.zeros(n_items, np.uint32),

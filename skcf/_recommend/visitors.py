@@ -14,11 +14,11 @@ from skcf._data.visitor import Visitor
 from skcf._factorization.factors import USER
 from skcf._input.ids import Ids
 from skcf._input.target import read_target
+from skcf._kernels.scoring import Cases
 from skcf._kernels.signals import N_NEIGHBORS, VISIT_GAP, Histories
 from skcf._recommend.log import EventLog
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request, make_request, read_moments
-from skcf._recommend.scorer import Cases
 
 _NOBODY = np.full(1, -1, np.int32)
 
