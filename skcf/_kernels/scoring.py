@@ -188,7 +188,7 @@ def score_lists(
         if n_scored > n_shortlisted > 0:
             _cap_further_items(interest[:n_scored], n_new, n_shortlisted, work)
         _keep_best(items[:n_scored], interest, choice, work, best[row])
-        clear(work, tables.n_head, n_slots)
+        clear(work, tables.dense.shape[1], n_slots)
 
 
 @step
@@ -209,7 +209,7 @@ def _gather(
         entries[place] = latest_entry(timeline, items[place], tick)
 
     for signal in range(len(plan.signals)):
-        kind, view, column = plan.signals[signal]
+        kind, view, offset = plan.signals[signal]
         out = values[signal]
         if kind in (SPARSE, NEIGHBORS) and plan.votes[signal] == 0:
             add_up_for(items, plan, signal, tables, user, n_own, work, out)
@@ -217,38 +217,38 @@ def _gather(
             for place in range(len(items)):
                 out[place] = work.sums[signal, slots[place]]
         elif kind == VECTORS:
-            _dot_products(tables, column, work.views[view, :n_own], items, work, out)
+            weights = work.views[view, :n_own]
+            _dot_products(tables.vectors[offset], tables.places, weights, items, work, out)
         elif kind == TRAIT:
             for place in range(len(items)):
-                out[place] = tables.traits[items[place], column]
+                out[place] = tables.traits[items[place], offset]
         elif kind == TREND:
-            fading = np.float32(np.exp2(timeline.rates[column] * (timeline.middle - tick)))
+            fading = np.float32(np.exp2(timeline.rates[offset] * (timeline.middle - tick)))
             for place in range(len(items)):
-                out[place] = timeline.sums[entries[place], column] * fading
+                out[place] = timeline.sums[entries[place], offset] * fading
 
 
 @step
 def _dot_products(
-    tables: Packed,
-    first_row: int,
+    vectors: np.ndarray,
+    places: np.ndarray,
     weights: np.ndarray,
     items: np.ndarray,
     work: Work,
     out: np.ndarray,
 ) -> None:
     """Put in `out` each item's vector times the weighted sum of the user's own, or 0 for none."""
-    vectors = tables.vectors[first_row : first_row + tables.n_vectors]
     profile = work.profile
     profile[:] = 0
     for own in range(len(weights)):
-        place = tables.places[work.own_items[own]]
+        place = places[work.own_items[own]]
         if place < len(vectors):
             add_vector(vectors[place], weights[own], profile)
 
     for number in range(len(items)):
-        place = tables.places[items[number]]
+        place = places[items[number]]
         # Vectors lie all over the memory, so the one that is four items on is fetched ahead.
-        coming = min(tables.places[items[min(number + 4, len(items) - 1)]], len(vectors) - 1)
+        coming = min(places[items[min(number + 4, len(items) - 1)]], len(vectors) - 1)
         sums = zero()
         if place < len(vectors):
             for k in range(0, len(profile), LANES):

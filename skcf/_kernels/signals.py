@@ -44,7 +44,8 @@ class Plan(NamedTuple):
 
     views: np.ndarray  # for each view: what it counts, and how it fades
     half_lives: np.ndarray  # for each view
-    # For each signal: its kind, its view, and the first row or the column of its table.
+    # For each signal: its kind, its view, and its offset. That is the number of its table, trait or
+    # trend among those of its kind; or the first row of a sparse table.
     # A product has the numbers of its two factors in place of the last two.
     signals: np.ndarray
     votes: np.ndarray  # for each signal: its say in the shortlist
@@ -55,13 +56,11 @@ class Packed(NamedTuple):
     """All the tables of each kind in one array."""
 
     sparse: Rows  # A neighbours' table is a row of users for each item, then of items by user.
-    dense: np.ndarray  # among the head items, one below the other
-    vectors: np.ndarray
-    places: np.ndarray  # by item: its row in a table of `dense` or `vectors`, if it is within that
+    dense: np.ndarray  # tables × head × head
+    vectors: np.ndarray  # tables × common items × coordinates
+    places: np.ndarray  # by item: its row in `dense` and `vectors`, if they reach that far
     traits: np.ndarray  # items × traits
     rarities: np.ndarray  # by item: the root of a typical item's count of users over its own
-    n_head: int  # the rows of each dense table
-    n_vectors: int  # the rows of each table of vectors
 
 
 class HistorySummary(NamedTuple):
@@ -123,7 +122,7 @@ def read_history(
     wait = moment - events.times[last] if last >= first else np.inf
 
     n_own = n_past = 0
-    n_slots = tables.n_head
+    n_slots = tables.dense.shape[1]  # the head
     log_rarities = 0.0
     for event in range(first, stop):
         item, visit = events.items[event], events.visit_numbers[event]
@@ -186,16 +185,17 @@ def add_up(plan: Plan, tables: Packed, user: int, n_own: int, work: Work, n_slot
     """
     items = work.own_items[:n_own]
     for signal in range(plan.n_sums):
-        kind, view, first_row = plan.signals[signal]
+        kind, view, offset = plan.signals[signal]
         weights, sums = work.views[view], work.sums[signal]
         if kind == OWN:
             for own in range(n_own):
                 sums[work.slot_of[items[own]]] = weights[own]
         elif kind == DENSE:
+            table = tables.dense[offset]
             for own in range(n_own):
                 place = tables.places[items[own]]
-                if place < tables.n_head and weights[own] != 0:
-                    add_vector(tables.dense[first_row + place], weights[own], sums)
+                if place < len(table) and weights[own] != 0:
+                    add_vector(table[place], weights[own], sums)
         elif plan.votes[signal] > 0:
             for number in range(_choose_rows(plan, signal, tables, user, n_own, work)):
                 others, values = row_of(tables.sparse, work.rows[number])

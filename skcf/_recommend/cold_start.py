@@ -1,8 +1,8 @@
 """Interest in items that nobody has picked up, and of users with no events, from their features.
 
-Each item has a vector in the main patterns of who picked up what, and a user's taste is the mean of
-their items' vectors. Then `1 + taste · vector` is how much more often than others they pick it up.
-Features are regressed on both, and on an item's popularity.
+Each item has a vector in the main patterns of who picked up what, and a user's *taste* is the mean
+of their items' vectors. Then the *lift*, `1 + taste · vector`, is how much more often than others
+they pick it up. Tastes, vectors and the items' popularity are regressed on the features.
 """
 
 import math
@@ -26,23 +26,24 @@ from skcf._kernels.rows import Rows
 from skcf._kernels.select import NO_KEY, descending_keys, unpack_descending
 from skcf._recommend.rules import Rules
 from skcf._recommend.scorer import Depth
+from skcf._recommend.signals.svd import COUNT_OFFSET
 from skcf._utils.blas import one_blas_thread
 from skcf._utils.checks import require_array
 from skcf._utils.parallel import blocks, run_in_turn
 from skcf._utils.records import Record
 
-_RANK = 64
-_COUNT_OFFSET = 10  # Keeps tiny islands of users and items from taking the leading patterns.
-_TASTE_SHRINKAGE = 2
-_COUNT_POWER = 0.5
+_RANK = 64  # Each pattern is one more target of the regressions.
+_TASTE_SHRINKAGE = 2  # imagined items of no taste, so that one real item does not settle it
+_SOFTNESS = 0.1  # of the floor under a lift, which keeps unlikely items in order
 _POSITIVE_FLOAT32 = 1e-37, 1e37
-_SOFTNESS = 0.1  # of the floor under a lift
 
 
 class Affinity(Record):
+    """The items' vectors, and the regressions from features to vectors and tastes."""
+
     vectors: np.ndarray  # of the rated items
     strengths: np.ndarray  # the deviation of tastes in each pattern
-    user_map: FeatureMap | None  # to tastes
+    user_map: FeatureMap | None  # to the log of a user's count, and their taste
     item_map: FeatureMap | None  # to the log of an item's count, and its vector
     usual_share: float  # of all events, for an item whose features say nothing
 
@@ -52,34 +53,37 @@ class Affinity(Record):
 
     @classmethod
     def learn(cls, ratings: Ratings, features: SideFeatures) -> "Affinity":
-        histories, (user_counts, counts) = ratings.by_user(ratings.values), ratings.counts
+        """In the regressions, an id weighs the root of its number of items or users."""
+        user_counts, item_counts = ratings.counts
         vectors = _patterns(ratings)
-        tastes = _tastes(histories, vectors)
+        tastes = _tastes(ratings.by_user(ratings.values), vectors)
         strengths = np.sqrt(np.average(tastes**2, axis=0, weights=user_counts)).clip(1e-6)
         user_map = item_map = None
-        usual_share = 1 / len(counts)
-        if described := Described.among(ratings.users, features[0], "user"):
-            codes = described.codes
-            targets = np.column_stack([np.log(user_counts), tastes])[codes]
-            user_map = FeatureMap.learn(described, targets, user_counts[codes] ** _COUNT_POWER)[0]
-        if described := Described.among(ratings.items, features[1], "item"):
-            codes = described.codes
-            targets = np.column_stack([np.log(counts), vectors * strengths])[codes]
-            item_map, held_out = FeatureMap.learn(described, targets, counts[codes] ** _COUNT_POWER)
-            usual_share = float(counts[codes].sum() / np.exp(held_out[:, 0]).sum() / len(ratings))
+        usual_share = 1 / len(item_counts)
+        if described := Described.among(ratings.users, features[USER], "user"):
+            counts = user_counts[described.codes]
+            targets = np.column_stack([np.log(counts), tastes[described.codes]])
+            user_map, _ = FeatureMap.learn(described, targets, np.sqrt(counts))
+        if described := Described.among(ratings.items, features[ITEM], "item"):
+            counts = item_counts[described.codes]
+            targets = np.column_stack([np.log(counts), vectors[described.codes] * strengths])
+            item_map, held_out = FeatureMap.learn(described, targets, np.sqrt(counts))
+            # This makes the held-out answers add up to the items' true share of all events.
+            usual_share = float(counts.sum() / np.exp(held_out[:, 0]).sum() / len(ratings))
         return cls(vectors, strengths, user_map, item_map, usual_share)
 
     def updated(self, update: Update) -> "Affinity":
         """With a vector from its features for each item that has just got its first events."""
         codes = update.sources(ITEM)
         vectors = self.vectors[codes]
-        vectors[codes < 0] = self.of_items(update.merged.items[codes < 0], update.features[ITEM])[1]
+        is_new = codes < 0
+        _, vectors[is_new] = self.of_items(update.merged.items[is_new], update.features[ITEM])
         user_map = self.user_map and update.scrubbed(self.user_map, USER)
         item_map = self.item_map and update.scrubbed(self.item_map, ITEM)
         return replace(self, vectors=vectors, user_map=user_map, item_map=item_map)
 
     def of_items(self, ids: np.ndarray, features: Features | None) -> tuple[np.ndarray, np.ndarray]:
-        """Their expected shares of all events, and their vectors."""
+        """From features alone: these items' expected shares of all events, and their vectors."""
         answers = self._mapped(self.item_map, Ids(ids, np.arange(len(ids)), "item"), features)
         shares = (self.usual_share * np.exp(answers[:, 0])).clip(1e-30, 1)
         return shares, answers[:, 1:] / self.strengths
@@ -87,8 +91,9 @@ class Affinity(Record):
     def of_users(
         self, ids: np.ndarray, histories: Rows, features: Features | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Their tastes, and which of those come from features for want of a history."""
-        tastes, is_new = _tastes(histories, self.vectors), lengths(histories) == 0
+        """These users' tastes, and which of those come from features for want of a history."""
+        tastes = _tastes(histories, self.vectors)
+        is_new = lengths(histories) == 0
         new = Ids(ids, np.flatnonzero(is_new), "user")
         tastes[is_new] = self._mapped(self.user_map, new, features)[:, 1:]
         return tastes, is_new & tastes.any(axis=1)
@@ -96,9 +101,12 @@ class Affinity(Record):
     def _mapped(
         self, feature_map: FeatureMap | None, ids: Ids, features: Features | None
     ) -> np.ndarray:
+        """What a map predicts for some ids, with zeros for those that have no features."""
         answers = np.zeros((len(ids.codes), 1 + len(self.strengths)))
-        if feature_map and features and (rows := ids.codes_in(features.ids)).max(initial=-1) >= 0:
-            answers[rows >= 0] = feature_map.predict(features, rows[rows >= 0])
+        if feature_map and features:
+            rows = ids.codes_in(features.ids)
+            if (rows >= 0).any():
+                answers[rows >= 0] = feature_map.predict(features, rows[rows >= 0])
         return answers
 
 
@@ -107,7 +115,7 @@ class NewItems(NamedTuple):
 
     ids: np.ndarray
     first_code: int
-    shares: np.ndarray
+    shares: np.ndarray  # of all events, as expected
     vectors: np.ndarray
 
     @classmethod
@@ -125,48 +133,41 @@ class NewItems(NamedTuple):
 
 
 def best_cold_items(
-    new: NewItems,
-    tastes: np.ndarray | None,
-    n_unknown: int,
-    choice: Choice,
-    rules: Rules,
-    n_users: int,
-    depth: Depth,
+    new: NewItems, n_unknown: int, tastes: np.ndarray, choice: Choice, rules: Rules, depth: Depth
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each user, the items with no events that could be among their best.
+    """For each user, a row of items with no events that could make their list, and the interest.
 
-    These are the `new` ones and then `n_unknown` candidates, which have the interest 0. Also
-    returns the interest, which is −1 for an item that may not be listed.
+    They are among the `new` items and the `n_unknown` candidates whose codes follow, which have the
+    interest 0. An empty place, or an item that may not be listed, has −1.
     """
     first_unknown = new.first_code + len(new.ids)
     if choice.candidates is not None:
         offered = kept(choice.candidates, choice.candidates.columns >= new.first_code)
-    else:
+    else:  # All users have the same ones, which may be too many to keep for each.
         codes = np.arange(new.first_code, first_unknown + n_unknown, dtype=np.uint32)
         if choice.allowed is not None:
             codes = codes[choice.allowed[new.first_code :]]
-        excluded = choice.excluded or no_rows(n_users)
+        excluded = choice.excluded or no_rows(len(tastes))
+        best = _best_new_items(new, tastes, codes[codes < first_unknown], excluded, rules, depth)
         n_skipped = lengths(kept(excluded, excluded.columns >= first_unknown)).max()
         unknown = _first_unknown(codes[codes >= first_unknown], n_skipped, rules, depth)
-        parts = [np.broadcast_to(unknown, (n_users, len(unknown)))]
-        if tastes is not None:
-            new_codes = codes[codes < first_unknown]
-            parts.insert(0, _most_promising(new, tastes, new_codes, excluded, rules, depth))
-        offered = as_rows(np.hstack(parts))
+        offered = as_rows(np.hstack([best, np.tile(unknown, (len(tastes), 1))]))
 
-    rows, own = row_codes(offered.starts), offered.columns - np.int64(new.first_code)
-    found = np.where(choice.allows(offered), 0.0, -1.0)
-    described = np.flatnonzero((found == 0) & (own < len(new.ids)))
-    if tastes is not None:
-        for block in blocks(len(described), cost=_RANK):
-            entries = described[block]
-            products = np.einsum("ik,ik->i", tastes[rows[entries]], new.vectors[own[entries]])
-            found[entries] = new.shares[own[entries]] * _lift(products)
+    users = row_codes(offered.starts)
+    is_allowed = choice.allows(offered)
+    found = np.where(is_allowed, 0.0, -1.0)
+    described = np.flatnonzero(is_allowed & (offered.columns < first_unknown))
+    for block in blocks(len(described), cost=_RANK):
+        entries = described[block]
+        places = offered.columns[entries] - new.first_code
+        products = np.einsum("ik,ik->i", tastes[users[entries]], new.vectors[places])
+        found[entries] = new.shares[places] * lift(products)
 
-    shape = n_users, lengths(offered).max()
-    items, interest = np.zeros(shape, np.uint32), np.full(shape, -1.0)
-    cells = rows, np.arange(len(rows)) - offered.starts[rows]
-    items[cells], interest[cells] = offered.columns, found
+    is_filled = np.arange(lengths(offered).max()) < lengths(offered)[:, None]
+    items = np.zeros(is_filled.shape, np.uint32)
+    items[is_filled] = offered.columns
+    interest = np.full(is_filled.shape, -1.0)
+    interest[is_filled] = found
     return items, interest
 
 
@@ -178,62 +179,56 @@ def _first_unknown(codes: np.ndarray, n_skipped: int, rules: Rules, depth: Depth
     return codes[: n_needed + n_skipped]
 
 
-def _most_promising(
+def _best_new_items(
     new: NewItems, tastes: np.ndarray, codes: np.ndarray, excluded: Rows, rules: Rules, depth: Depth
 ) -> np.ndarray:
-    """Each user's best of these new items, in order of code.
+    """Each user's best `depth.n_items` of these new items, in order of code.
 
     Excluded ones rank last, as do those over their group's quota.
     """
-    best, excluders = np.empty((len(tastes), 0), np.int64), row_codes(excluded.starts)
+    excluders = row_codes(excluded.starts)
+    best = np.empty((len(tastes), 0), np.int64)  # as keys, which are merged block by block
     for block in blocks(len(codes), cost=max(4 * len(tastes), _RANK)):
-        own = codes[block] - new.first_code
+        items = codes[block]
+        places = items - new.first_code
         # Single precision hides the rounding of BLAS, which would follow the batch.
         with one_blas_thread():
-            products = (tastes @ new.vectors[own].T.astype(np.float64)).astype(np.float32)
-        scores = rules.scaled(codes[block], new.shares[own] * _lift(products))
+            products = (tastes @ new.vectors[places].T.astype(np.float64)).astype(np.float32)
+        scores = rules.scaled(items, new.shares[places] * lift(products))
         scores = scores.clip(*_POSITIVE_FLOAT32).astype(np.float32, copy=False)
-        places = look_up(codes[block], excluded.columns)
-        scores[excluders[places >= 0], places[places >= 0]] = 0
-        best = np.hstack([best, descending_keys(scores, codes[block])])
+        columns = look_up(items, excluded.columns)
+        scores[excluders[columns >= 0], columns[columns >= 0]] = 0
+        best = np.hstack([best, descending_keys(scores, items)])
         if depth.quota < depth.n_items:
             best.sort()
-            items, _ = unpack_descending(best)
-            last_keys = NO_KEY | items.astype(np.int64)  # the same items, with the score 0
-            best = np.where(rules.within_limit(items, depth.quota), best, last_keys)
+            ranked, _ = unpack_descending(best)
+            last_keys = NO_KEY | ranked.astype(np.int64)  # the same items, with the score 0
+            best = np.where(rules.within_limit(ranked, depth.quota), best, last_keys)
         if best.shape[1] > depth.n_items:
             best = np.partition(best, depth.n_items - 1)[:, : depth.n_items]
     return np.sort(unpack_descending(best)[0])
 
 
-def lifts(tastes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """For a row of items for each user."""
-    return _lift(np.einsum("uk,uik->ui", tastes, vectors))
-
-
-def _lift(products: np.ndarray) -> np.ndarray:
-    """About `1 + products`, but always positive."""
+def lift(products: np.ndarray) -> np.ndarray:
+    """About `1 + products`, but always positive. It is a squareplus, scaled to be 1 at 0."""
     plain = 1 + products
     return (plain + np.sqrt(plain * plain + 4 * _SOFTNESS)) / (1 + math.sqrt(1 + 4 * _SOFTNESS))
 
 
-def _as_matrix(rows: Rows, n_items: int) -> sparse.csr_array:
-    shape = len(rows.starts) - 1, n_items
-    return sparse.csr_array(
-        (np.ones(len(rows.columns), np.float32), rows.columns, rows.starts), shape
-    )
-
-
 def _tastes(histories: Rows, vectors: np.ndarray) -> np.ndarray:
-    sums = _as_matrix(histories, len(vectors)) @ vectors
-    return sums / (lengths(histories)[:, None] + _TASTE_SHRINKAGE)
+    """For each row of items, the shrunk mean of their vectors."""
+    counts = lengths(histories)
+    ones = np.ones(len(histories.columns), np.float32)
+    has = sparse.csr_array((ones, histories.columns, histories.starts), (len(counts), len(vectors)))
+    return has @ vectors / (counts[:, None] + _TASTE_SHRINKAGE)
 
 
 def _patterns(ratings: Ratings) -> np.ndarray:
-    """Correspondence analysis: vectors that are centred and uncorrelated over all events."""
-    users, items = ((counts + _COUNT_OFFSET) ** -0.5 for counts in ratings.counts)
-    matrix = scaled(ratings.by_user(ratings.values), users, items)
-    directions = sparse_singular_vectors(matrix, len(items), _RANK, n_rounds=4, run=run_in_turn)
+    """Each item's vector, by correspondence analysis: centred and uncorrelated over all events."""
+    user_scales, item_scales = ((counts + COUNT_OFFSET) ** -0.5 for counts in ratings.counts)
+    matrix = scaled(ratings.by_user(ratings.values), user_scales, item_scales)
+    n_items = len(ratings.items)
+    directions = sparse_singular_vectors(matrix, n_items, _RANK, n_rounds=4, run=run_in_turn)
+    vectors = directions * item_scales[:, None] * np.sqrt(len(ratings))
     shares = ratings.item_counts / len(ratings)
-    vectors = directions * items[:, None] * np.sqrt(len(ratings))
     return (vectors - shares @ vectors).astype(np.float32, order="C")

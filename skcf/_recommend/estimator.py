@@ -13,9 +13,10 @@ from sklearn.utils.metaestimators import available_if
 
 from skcf._base.estimator import RatingEstimator, WeightedEstimator
 from skcf._base.reading import Reader
-from skcf._base.settings import FEATURE_SETTINGS, feature_settings, splits_in_order
+from skcf._base.settings import FEATURE_SETTINGS, feature_settings, rating_range_of, splits_in_order
 from skcf._base.side_features import SideFeatureEstimator
 from skcf._compose.members import fit_best_member
+from skcf._compose.native import is_native
 from skcf._compose.nesting import (
     check_regressor,
     given_column,
@@ -37,13 +38,16 @@ from skcf._input.table import Table
 from skcf._input.target import read_weights, refuse_returns
 from skcf._recommend.cold_start import Affinity
 from skcf._recommend.events import Events
+from skcf._recommend.explain import Reason, give_reason
 from skcf._recommend.interest import Interest
 from skcf._recommend.judged import JudgedModel
+from skcf._recommend.likely_users import table_of_likely_users
 from skcf._recommend.lists import table_of_lists
 from skcf._recommend.model import RANKINGS, RankingModel
 from skcf._recommend.request import read_request
-from skcf._recommend.serving import Serving
 from skcf._recommend.signals import check_families, require_a_family
+from skcf._recommend.similar import table_of_similar_items
+from skcf._recommend.visitors import read_visitor
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
@@ -51,6 +55,7 @@ from skcf.metrics import ranking_scorer
 
 
 def _can_update(recommender: "Recommender") -> bool:
+    """Whether `partial_fit` exists: only if any rating model has one."""
     estimator = recommender.estimator
     if recommender.__sklearn_is_fitted__():
         member = recommender._state.model.member
@@ -59,6 +64,7 @@ def _can_update(recommender: "Recommender") -> bool:
 
 
 def _has_ratings(recommender: "Recommender") -> bool:
+    """Raise if the model was fitted without ratings, so that `predict` does not exist."""
     if recommender.__sklearn_is_fitted__() and recommender._state.model.member is None:
         raise AttributeError("This Recommender was fitted without y, so it predicts no ratings.")
     return True
@@ -66,7 +72,7 @@ def _has_ratings(recommender: "Recommender") -> bool:
 
 @with_shared_docs
 class Recommender(
-    MetaEstimatorMixin, Serving, SideFeatureEstimator[RankingModel], WeightedEstimator[RankingModel]
+    MetaEstimatorMixin, SideFeatureEstimator[RankingModel], WeightedEstimator[RankingModel]
 ):
     """Make top-N lists from clicks, purchases, plays or ratings.
 
@@ -178,11 +184,13 @@ class Recommender(
         with self._writing() as workers:
             if not self.__sklearn_is_fitted__():
                 return self.fit(X, y, sample_weight)
-            layout, model, table = self._state.layout, self._state.model, Table(X)
+            layout, model = self._state.layout, self._state.model
+            table = Table(X)
             if model.member is None and y is not None:
                 raise ValueError("The model was fitted without y. To use ratings, call fit again.")
             values = np.ones(table.n_rows) if model.member is None else y
-            ids, latest = layout.ids(table, self), self._default_time(model.ratings)
+            ids = layout.ids(table, self)
+            latest = self._default_time(model.ratings)
             weights = _read_weights(table, y, sample_weight)
             reader = self._reader(layout, workers)
             self._apply(reader.update(model, table, ids, values, weights, latest), workers)
@@ -257,11 +265,185 @@ class Recommender(
             `user`, `item`, `rank` (from 1), `score` and, with ratings, the predicted `rating`.
             Users keep the order given, and each has one list.
         """
-        model, n = self._state.model, check_count("n", n)
+        model = self._state.model
+        n = check_count("n", n)
         exclude_seen = check_flag("exclude_seen", exclude_seen)
         steering = Steering.read(boost, groups, max_per_group, novelty)
         request = read_request(model, users, candidates, exclude, exclude_seen, at, steering)
         return table_of_lists(request, model, n, self._workers())
+
+    @with_shared_docs
+    def recommend_for(
+        self,
+        items: Any,
+        ratings: Any = None,
+        n: int = 10,
+        candidates: Any = None,
+        exclude_seen: bool = True,
+        *,
+        exclude: Any = None,
+        user: Any = None,
+        at: Any = None,
+        boost: Any = None,
+        groups: Any = None,
+        max_per_group: int = 1,
+        novelty: float = 0,
+    ) -> pd.DataFrame:
+        """List the best items for a visitor or a basket, without changing the model.
+
+        An skcf rating model solves the visitor as `partial_fit` would. Any other regressor is
+        asked about the ten known users who are most like the visitor.
+
+        Parameters
+        ----------
+        items : id or list of ids
+            What they have picked up or rated, oldest first. Items that the model does not know say
+            nothing. With none, the list is that of the `user`, or of an unknown one.
+        ratings : list of numbers, optional
+            One for each item, if the model has ratings. Without them, each item counts as liked,
+            and `rating` is what the `user`, or an unknown one, would give.
+        n : int, default=10
+            The longest list.
+        candidates, exclude : list of item ids, optional
+            The items to choose from, and those to leave out, as in `recommend`.
+        exclude_seen : bool, default=True
+            Leave out their `items`, and all that the `user` has had before.
+        user : id, optional
+            Who they are. The `items` then follow that user's history, as their present visit. An
+            unknown user has no history.
+        at : time, optional
+            The moment that the list is for. By default, the latest time held.
+        {steering}
+
+        Returns
+        -------
+        DataFrame
+            `item`, `rank` (from 1), `score` and, if the model has ratings, the predicted `rating`.
+        """
+        model = self._state.model
+        n = check_count("n", n)
+        request = read_visitor(
+            model,
+            items,
+            ratings,
+            rating_range=self._rating_range(),
+            user=user,
+            at=at,
+            candidates=candidates,
+            exclude=exclude,
+            exclude_seen=check_flag("exclude_seen", exclude_seen),
+            steering=Steering.read(boost, groups, max_per_group, novelty),
+        )
+        return table_of_lists(request, model, n, self._workers())
+
+    def recommend_users(
+        self,
+        item: Any,
+        n: int = 10,
+        candidates: Any = None,
+        exclude_seen: bool = True,
+        *,
+        exclude: Any = None,
+    ) -> pd.DataFrame:
+        """List the users who are most likely to pick an item up and, with ratings, to like it.
+
+        Parameters
+        ----------
+        item : int or str
+            An item that has events, or `item_features`.
+        n : int, default=10
+            The longest list.
+        candidates, exclude : list of user ids, optional
+            The users to choose from, and those to leave out. Unknown users are never listed.
+        exclude_seen : bool, default=True
+            Leave out the users who already have it.
+
+        Returns
+        -------
+        DataFrame
+            `user`, `rank` (from 1), `score` and, with ratings, the predicted `rating`. The score
+            is that of the item in the user's own list, times how active they are. With
+            `rank_by="rating"`, it is the predicted rating.
+        """
+        model = self._state.model
+        n = check_count("n", n)
+        exclude_seen = check_flag("exclude_seen", exclude_seen)
+        workers = self._workers()
+        return table_of_likely_users(model, item, n, candidates, exclude, exclude_seen, workers)
+
+    def similar_items(
+        self, item: Any, n: int = 10, candidates: Any = None, *, exclude: Any = None
+    ) -> pd.DataFrame:
+        """List the items that go with this one: those that the same people pick up.
+
+        Parameters
+        ----------
+        item : id or list of ids
+            Items that have events, or `item_features`.
+        n : int, default=10
+            The most rows for each. Only items that have events are listed and, if this one
+            has events too, only those that share a user with it.
+        candidates, exclude : list of item ids, optional
+            The items to choose from, and those to leave out.
+
+        Returns
+        -------
+        DataFrame
+            `item` and `similarity`, from 0 to 1, most similar first. For a list of items, a first
+            column `query` says whose row it is. They keep the order given, and each comes once.
+        """
+        model = self._state.model
+        n = check_count("n", n)
+        return table_of_similar_items(model, item, n, candidates, exclude, self._workers())
+
+    @property
+    def item_vectors_(self) -> np.ndarray:
+        """A read-only float32 row for each of `items_`, for a vector index.
+
+        Rows have length 1, so their dot products are cosines, which are high for items that the
+        same people pick up. An item that the main patterns say nothing of has a row of zeros.
+        """
+        return self._state.model.interest.item_vectors
+
+    def explain(self, user: Any, item: Any, n: int = 3, *, at: Any = None) -> Reason:
+        """Say why an item suits a user, from their own items and the trend alone.
+
+        Parameters
+        ----------
+        user, item : int or str
+            Raw ids. For an unknown user, only the trend can speak.
+        n : int, default=3
+            The most of their items to name.
+        at : time, optional
+            As in `recommend`.
+
+        Returns
+        -------
+        Reason
+            Print it for a sentence that is safe to show to that user.
+        """
+        model = self._state.model
+        n = check_count("n", n)
+        request = read_request(model, [user], at=at)
+        return give_reason(request, model, item, n, self._workers())
+
+    def explain_for(
+        self,
+        items: Any,
+        item: Any,
+        ratings: Any = None,
+        n: int = 3,
+        *,
+        user: Any = None,
+        at: Any = None,
+    ) -> Reason:
+        """Say why an item suits a visitor. See `recommend_for` and `explain` for the parameters."""
+        model = self._state.model
+        n = check_count("n", n)
+        request = read_visitor(
+            model, items, ratings, rating_range=self._rating_range(), user=user, at=at
+        )
+        return give_reason(request, model, item, n, self._workers())
 
     @property
     def estimator_(self) -> Any:
@@ -282,7 +464,7 @@ class Recommender(
         return tags
 
     def _find_layout(self, table: Table) -> Layout:
-        """A column that we leave unset is the one that the rating model was given."""
+        """The user, item and time columns. One that is not set here is the rating model's."""
         estimator = self._rating_model()
         check_regressor("estimator", estimator)
         own = {"user": self.user_col, "item": self.item_col, "time": self.time_col}
@@ -297,7 +479,7 @@ class Recommender(
         return Layout.find(table, user, item, time)
 
     def _feature_settings(self) -> tuple[Any, Any]:
-        """Features that we leave unset are those that the rating model was given."""
+        """The users' and the items' features. Any that are not set here are the rating model's."""
         users, items = (
             given_features(self._rating_model(), f"{role}_features")[1] if own is None else own
             for role, own in zip(ROLES, feature_settings(self), strict=True)
@@ -305,10 +487,12 @@ class Recommender(
         return users, items
 
     def _feature_labels(self, table: Table) -> list[str]:
-        settings = zip(ROLES, self._feature_settings(), strict=True)
-        return [
-            x for role, s in settings if names_columns(s) for x in find_in_x(s, table.labels, role)
-        ]
+        """The columns of X that hold features, and so are not the time."""
+        labels: list[str] = []
+        for role, setting in zip(ROLES, self._feature_settings(), strict=True):
+            if names_columns(setting):
+                labels += find_in_x(setting, table.labels, role)
+        return labels
 
     def _list_model(self, X: Any) -> JudgedModel:
         """This model for `skcf.metrics`, with the ids in X described by any of its columns."""
@@ -329,6 +513,10 @@ class Recommender(
 
     def _rating_model(self) -> Any:
         return BayesianFactorization(random_state=0) if self.estimator is None else self.estimator
+
+    def _rating_range(self) -> tuple[float, float] | None:
+        """The `rating_range` of the rating model, if it is one of skcf's own."""
+        return rating_range_of(self.estimator) if is_native(self.estimator) else None
 
     def _reader(self, layout: Layout, workers: Workers) -> Reader:
         # Another library's regressor has no rating_range to admit unusual ratings.
@@ -358,13 +546,15 @@ class Recommender(
 
     def _update(self, model: RankingModel, update: Update, workers: Workers) -> RankingModel:
         """The rating model heeds `update.is_stale`. The list model has limits of its own."""
-        merged, member = update.merged, model.member and model.member.updated(update, workers)
-        if update.new is None or update.rows is None:
+        merged = update.merged
+        member = model.member and model.member.updated(update, workers)
+        if update.new is None or update.rows is None:  # It comes from `forget`.
             events = model.interest.events.without(update.before.entries_of(*update.pairs), merged)
             n_changed = len(model.interest.events) - len(events)
         else:
             new = _events(update.new, update.rows, with_times=True)
-            events, n_changed = model.interest.events.merged(new, merged), len(new)
+            events = model.interest.events.merged(new, merged)
+            n_changed = len(new)
         interest = model.interest.updated(events, n_changed, update.touched(ITEM), workers)
         affinity = model.affinity
         has_new_tables = interest.n_changed_since_tables == 0
@@ -384,6 +574,7 @@ class Recommender(
 
 
 def _read_weights(table: Table, y: Any, sample_weight: Any) -> np.ndarray | None:
+    """The rows' weights. A bare log must hold no returns, which would count as purchases."""
     if y is None and sample_weight is None:
         refuse_returns(table)
     return read_weights(sample_weight, table.n_rows)

@@ -45,30 +45,28 @@ class Events(Record):
         times: np.ndarray | None,
         n_rows: np.ndarray | None = None,
     ) -> "Events":
-        """From rows in any order, whose codes are those of `ratings`. Each may add up `n_rows`."""
+        """From rows in any order, whose distinct pairs of codes are those of `ratings`.
+
+        Where rows are earlier events, `n_rows` says how many rows each one already adds up.
+        """
         cells = pair_keys(users, items)
         weights = np.ones(len(cells)) if weights is None else weights
         # Weights are sorted too, as the rounding of their sums must not follow the rows' order.
-        order = _order(cells, *([] if times is None else [times]), weights)
+        order = _lexsort(cells, weights) if times is None else _lexsort(cells, times, weights)
         cells = cells[order]
-        is_first = np.append(True, cells[1:] != cells[:-1])
+        is_first = np.append(True, cells[1:] != cells[:-1])  # of its pair
         pairs = (np.cumsum(is_first) - 1).astype(np.uint32)
         if times is not None:
             times = times[order]
-            is_first[1:] |= times[1:] != times[:-1]
+            is_first[1:] |= times[1:] != times[:-1]  # of its pair at its time
         firsts = np.flatnonzero(is_first)
-        pairs, weights = pairs[firsts], np.add.reduceat(weights[order], firsts)
+        pairs = pairs[firsts]
+        weights = np.add.reduceat(weights[order], firsts)
         if times is None:
             n_rows = np.ones(len(cells), np.int64) if n_rows is None else n_rows[order]
             return cls(ratings, pairs, weights, None, np.add.reduceat(n_rows, firsts))
-        # Events at one time are shuffled: in order of id, they would look like a sequence.
-        users, times = cells[firsts] >> 32, times[firsts]
-        shuffled = stable_order(
-            (hash_uniform(ratings.item_codes[pairs], users) * 2**31).astype(np.int32)
-        )
-        time_ranks = np.unique(times, return_inverse=True)[1]
-        by_time = shuffled[stable_order(time_ranks[shuffled])]
-        order = by_time[stable_order(users[by_time])]
+        times = times[firsts]
+        order = _history_order(users[order[firsts]], ratings.item_codes[pairs], times)
         return cls(ratings, pairs[order], weights[order], times[order])
 
     @classmethod
@@ -83,9 +81,9 @@ class Events(Record):
         users = [look_up(ratings.users, part.ratings.users)[part.users] for part in parts]
         items = [look_up(ratings.items, part.ratings.items)[part.items] for part in parts]
         weights = np.append(self.weights, new.weights)
-        times = (
-            None if self.times is None or new.times is None else np.append(self.times, new.times)
-        )
+        times = None
+        if self.times is not None and new.times is not None:
+            times = np.append(self.times, new.times)
         new_rows = new.row_counts
         has_weights = (self.weights != self.row_counts).any()
         if times is None and has_weights and self.trust_in_counts == 1:
@@ -96,7 +94,7 @@ class Events(Record):
         return Events.build(ratings, np.hstack(users), np.hstack(items), weights, times, n_rows)
 
     def without(self, entries: np.ndarray, ratings: Ratings) -> "Events":
-        """Less the events of some pairs, which leaves those of `ratings`."""
+        """These events less those of some `entries` of their ratings, which leaves `ratings`."""
         is_kept = ~np.isin(self.pairs, entries)
         users = look_up(ratings.users, self.ratings.users)[self.users[is_kept]]
         items = look_up(ratings.items, self.ratings.items)[self.items[is_kept]]
@@ -134,8 +132,19 @@ class Events(Record):
         return np.ones(len(self), np.int64) if self.n_rows is None else self.n_rows
 
 
-def _order(*keys: np.ndarray) -> np.ndarray:
-    """`np.lexsort` with the main key first, which sorts by later keys only where there are ties."""
+def _history_order(users: np.ndarray, items: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """By user, then time. Ties are shuffled: in order of id, they would look like a sequence.
+
+    Three stable sorts of integers are faster than `np.lexsort`.
+    """
+    order = stable_order((hash_uniform(items, users) * 2**31).astype(np.int32))
+    _, time_ranks = np.unique(times, return_inverse=True)
+    order = order[stable_order(time_ranks[order])]
+    return order[stable_order(users[order])]
+
+
+def _lexsort(*keys: np.ndarray) -> np.ndarray:
+    """`np.lexsort` with the main key first. It is faster, as only ties are sorted by the others."""
     order = np.argsort(keys[0])
     main = keys[0][order]
     is_tie = main[1:] == main[:-1]

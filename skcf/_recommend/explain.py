@@ -214,21 +214,21 @@ def _table_entries(
 ) -> np.ndarray:
     """What each of the `own` items says for this one in the signal's table."""
     tables = scorer.model.tables
-    first_row = scorer.offsets.get(signal.source, 0)
+    offset = scorer.offsets.get(signal.source, 0)
     places, place = tables.places[own], tables.places[item]
     entries = np.zeros(len(own))
     match signal.source:
         case SparseTable():
-            rows = select_rows(tables.sparse, first_row + own.astype(np.int64))
+            rows = select_rows(tables.sparse, offset + own.astype(np.int64))
             is_item = rows.columns == item
             entries[row_codes(rows.starts)[is_item]] = rows.values[is_item]
-        case DenseTable() if place < tables.n_head:
-            is_head = places < tables.n_head
-            entries[is_head] = tables.dense[first_row + places[is_head], place]
-        case Vectors() if place < tables.n_vectors:
-            has_vector = places < tables.n_vectors
-            vectors = tables.vectors[first_row + places[has_vector]]
-            entries[has_vector] = np.einsum("ik,k->i", vectors, tables.vectors[first_row + place])
+        case DenseTable() if place < tables.dense.shape[1]:
+            is_head = places < tables.dense.shape[1]
+            entries[is_head] = tables.dense[offset, places[is_head], place]
+        case Vectors() if place < tables.vectors.shape[1]:
+            vectors = tables.vectors[offset]
+            has_vector = places < len(vectors)
+            entries[has_vector] = np.einsum("ik,k->i", vectors[places[has_vector]], vectors[place])
         case Neighbors():  # It is no sum over the user's items, so their closeness stands in.
             entries = cosines
     return entries

@@ -1,7 +1,8 @@
 """Events that are hidden from the model in the ways that lists are used, for the ranker to learn.
 
 With times, nothing from a list's moment on is shown. Tables that knew later events would teach the
-ranker to seek items whose users are yet to come, which no real list can do.
+ranker to seek items whose users are yet to come, which no real list can do. So the log is cut, and
+each later *period* gives lists of two kinds: *returns* and *visits*.
 """
 
 from collections.abc import Callable
@@ -21,9 +22,9 @@ from skcf._recommend.log import EventLog
 
 # More lists than these no longer improve the ranker, and take time.
 _MOST_LISTS = 4000  # with gaps, or of visits
+_MOST_RETURNS = 2000  # for each cut-off
+_MOST_NEWCOMERS = 250  # for each cut-off
 _SHORT_HISTORY = 10  # events. Such lists are quick and seldom hold a hit, so there are more.
-_MOST_RETURNS = 2000  # for each cut-off, as is the next
-_MOST_NEWCOMERS = 250
 _VISITS_PER_USER = 12  # for each cut-off, so that a few busy users do not supply them all
 _SMALL_CART = 4  # items
 _CUT_OFFS = 0.9, 0.8, 0.7, 0.6  # shares of the events; the latest is most like the present
@@ -31,7 +32,7 @@ _CUT_OFFS = 0.9, 0.8, 0.7, 0.6  # shares of the events; the latest is most like 
 _ENOUGH_RETURNS = 1200
 _SESSION_SHARE = 0.1  # of a period's lists, under which next to nobody has come back
 _LARGE_LOG = 50 * _MOST_LISTS  # events, a tenth of which supply all the visits
-_GAP_SHARE = 0.2
+_GAP_SHARE = 0.2  # as in the usual split of 80 to 20
 
 
 class HoldOut(NamedTuple):
@@ -66,31 +67,33 @@ def _with_gaps(log: EventLog) -> HoldOut:
     is_asked = _sample(np.diff(log.starts) > 1, _most_lists(log))[log.users]
     is_hidden = is_asked & (hash_uniform(log.items, log.users) < _GAP_SHARE)
     is_hidden[0] = False  # Something must be left to learn from.
-    rounding = hash_uniform(log.users, log.items)
+    rounding = hash_uniform(log.users, log.items)  # up or down, at random
     n_held = np.floor(_GAP_SHARE * log.n_visits + rounding).astype(np.float32)
-    n_held *= is_asked & (log.n_visits >= 2)
-    left = 1 - n_held / log.n_visits
-    thinned = replace(log, n_visits=log.n_visits - n_held, quantities=log.quantities * left)
-    shown = thinned.select(~is_hidden)
+    n_held[~is_asked | (log.n_visits < 2)] = 0
+    quantities = log.quantities * (1 - n_held / log.n_visits)
+    shown = replace(log, n_visits=log.n_visits - n_held, quantities=quantities).select(~is_hidden)
 
     held = kept(Rows(log.starts, log.items, np.maximum(n_held, 1)), is_hidden | (n_held > 0))
     users = np.flatnonzero(lengths(held))
+    held = select_rows(held, users)
     moments = np.full(len(users), 0.0 if log.times is None else just_after(log.times.max()))
     cases = _cases(users, shown.starts[users], shown.starts[users + 1], moments)
-    return HoldOut(shown, True, shown.histories, cases, select_rows(held, users))
+    return HoldOut(shown, has_gaps=True, events=shown.histories, cases=cases, held=held)
 
 
 def _periods(log: EventLog, times: np.ndarray) -> list[tuple[float, float, Stretches]]:
-    """The start, the stop and the returns of each, the latest first. `times` are the clock's."""
+    """Each period's start, stop and returns, the latest first, from the clock's `times`."""
     periods: list[tuple[float, float, Stretches]] = []
-    stop, n_returns = np.inf, 0
+    stop = np.inf
+    n_returns = 0
     for start in np.unique(np.quantile(times, _CUT_OFFS, method="higher"))[::-1]:
         if start == times.min() or n_returns >= _ENOUGH_RETURNS:
             break
         returns = _returns(log, start, stop)
         periods.append((start, stop, returns))
         n_back = int(np.count_nonzero(log.positions[returns.firsts]))
-        stop, n_returns = start, n_returns + n_back
+        n_returns += n_back
+        stop = start
         # In a large log of sessions nobody comes back, and earlier periods would not change that.
         if n_back < _SESSION_SHARE * len(returns.firsts) and len(times) > _LARGE_LOG:
             break
@@ -102,13 +105,15 @@ def _after_cut_off(
 ) -> HoldOut:
     """A period's lists are made with tables from before it, and trends from before each list."""
     assert log.times is not None
-    visits = _visits(log, (log.times >= start) & (log.times < stop), _most_lists(log) // n_periods)
+    is_in_period = (log.times >= start) & (log.times < stop)
+    visits = _visits(log, is_in_period, most=_most_lists(log) // n_periods)
     firsts, stops, moments = map(np.concatenate, zip(returns, visits, strict=True))
     users = log.users[firsts]
     held_starts, events = entries_between(firsts, stops)
     held = Rows(held_starts, log.items[events], np.ones(len(events), np.float32))
     cases = _cases(users, log.starts[users], firsts, moments)
-    return HoldOut(log.select(log.times < start), False, log.histories, cases, held)
+    shown = log.select(log.times < start)
+    return HoldOut(shown, has_gaps=False, events=log.histories, cases=cases, held=held)
 
 
 def _most_lists(log: EventLog) -> int:
@@ -125,7 +130,8 @@ def _returns(log: EventLog, start: float, stop: float) -> Stretches:
     is_shown = log.times < start
     n_shown = count_codes(log.users[is_shown], log.n_users)
     n_in_period = count_codes(log.users[~is_shown & (log.times < stop)], log.n_users)
-    is_back, is_new = (n_in_period > 0) & (n_shown > 0), (n_in_period > 0) & (n_shown == 0)
+    is_back = (n_in_period > 0) & (n_shown > 0)
+    is_new = (n_in_period > 0) & (n_shown == 0)
     users = np.flatnonzero(_sample(is_back, _MOST_RETURNS) | _sample(is_new, _MOST_NEWCOMERS))
     firsts = log.starts[users] + n_shown[users]
     now = just_after(log.times[is_shown].max())  # as for a plain `recommend()`

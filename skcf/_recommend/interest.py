@@ -23,21 +23,25 @@ from skcf._utils.checks import require
 from skcf._utils.parallel import Workers
 from skcf._utils.records import LazyProperty, Record
 
-# The share of events added or removed after which each is learnt again.
+# The share of events added or removed after which each is learnt again. The ranker has few
+# weights, which drift slowly, and learning it takes several sets of tables.
 _STALE_TABLES = 0.05
 _STALE_RANKER = 0.25
 _SMALL = 2000  # So few events are quick to learn from at every update.
 
 
 def is_liked(values: np.ndarray, threshold: float | None, training: Ratings) -> np.ndarray:
+    """Whether each rating reaches the `threshold` or, with none, is above the training mean."""
     if threshold is not None:
         return values >= threshold
     return values >= training.low if training.are_all_equal else values > training.values.mean()
 
 
 class Interest(Record):
+    """The events, what was learnt from them, and how far that has fallen behind."""
+
     events: Events
-    threshold: float | None
+    threshold: float | None  # the lowest liked rating, if it was set
     families: tuple[str, ...] | None  # of signals; None for all
     ranker: Ranker
     tables: Tables
@@ -79,14 +83,17 @@ class Interest(Record):
         if self.n_behind_ranker < _SMALL or share > _STALE_RANKER:
             return Interest.learn(events, self.threshold, self.families, workers)
 
-        n_behind, since_tables = self.n_behind_tables, self.n_changed_since_tables + n_changed
+        n_behind = self.n_behind_tables
+        since_tables = self.n_changed_since_tables + n_changed
         is_stale = changed_share(since_tables, n_behind, len(events)) > _STALE_TABLES
-        log, signals = _log_of(events, self.threshold), self.ranker.signals
+        log = _log_of(events, self.threshold)
+        signals = self.ranker.signals
         codes = look_up(events.ratings.items, self.events.ratings.items)
         with workers.threads() as run:
             if is_stale or self.tables.are_outdated(codes, log.item_counts):
                 tables = Tables.learn(signals, log, run)
-                n_behind, since_tables = len(events), 0
+                n_behind = len(events)
+                since_tables = 0
             else:
                 tables = self.tables.updated(signals, log, codes, changed_items, run)
         interest = replace(

@@ -1,4 +1,7 @@
-"""From a request to each user's top items: by interest and any chance of a like."""
+"""From a request to each user's top items: by interest, times any chance of a like.
+
+Within a batch, each user has a row of items. An empty place there has the interest −1.
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -10,17 +13,19 @@ from scipy.special import ndtr
 from skcf._compose.native import NativeMember
 from skcf._data.queries import Queries
 from skcf._data.sparse import lengths
+from skcf._factorization.factors import USER
 from skcf._input.ids import Ids
 from skcf._kernels.scoring import N_SAFE, SHORTLIST
-from skcf._recommend.cold_start import best_cold_items, lifts
+from skcf._recommend.cold_start import best_cold_items, lift
 from skcf._recommend.model import RankingModel
 from skcf._recommend.request import Request
 from skcf._recommend.scorer import SHORTLIST_ONLY, Depth
 from skcf._utils.parallel import ONE_THREAD, Workers
 
+# Rough costs, by which the work is shared out.
 _SECONDS_PER_ITEM = 1.5e-7  # that is scored
 _SECONDS_PER_EVENT = 1e-6  # of a history
-_ITEMS_PER_BATCH = 256 * SHORTLIST
+_ITEMS_PER_BATCH = 256 * SHORTLIST  # This bounds a batch's memory.
 
 
 class Lists(NamedTuple):
@@ -47,6 +52,7 @@ def columns_of_lists(
 
 
 def table_of_lists(request: Request, model: RankingModel, n: int, workers: Workers) -> pd.DataFrame:
+    """The lists as `recommend` returns them."""
     columns = columns_of_lists(request, model, n, workers)
     table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
     table.columns = _index_of(*columns).view()
@@ -63,7 +69,7 @@ def top_items(request: Request, model: RankingModel, n: int, workers: Workers) -
     """Each user's `n` best items, made in batches that the workers share."""
     if len(request.users) == 0:
         return Lists(*np.empty((3, 0), np.int64), *np.empty((2, 0)))
-    if len(request.users) == 1:
+    if len(request.users) == 1:  # The batching below would add a third to its time.
         return _top_of_batch(request, model, n, workers)
 
     # A batch is as wide as its widest row, so users with many candidates go together.
@@ -76,6 +82,7 @@ def top_items(request: Request, model: RankingModel, n: int, workers: Workers) -
         numbers = np.cumsum(depths[order[chunk]]) // _ITEMS_PER_BATCH
         batches = np.split(order[chunk], np.flatnonzero(np.diff(numbers)) + 1)
         chunks.append([(rows, request.of(rows)) for rows in batches])
+    # With only one chunk, the workers are free for the rating model.
     shared = (model, n, workers) if len(chunks) == 1 else (model.prepared(), n, ONE_THREAD)
     found = workers.map(_top_of_chunk, shared, chunks, "recommend")
 
@@ -114,6 +121,7 @@ def _depth_of_batch(request: Request, model: RankingModel, n: int) -> Depth:
 def _top_of_chunk(
     shared: tuple[RankingModel, int, Workers], batches: list[tuple[np.ndarray, Request]]
 ) -> list[Lists]:
+    """The lists of some batches, each of which comes with its rows in the whole request."""
     found = []
     for rows, request in batches:
         lists = _top_of_batch(request, *shared)
@@ -122,13 +130,14 @@ def _top_of_chunk(
 
 
 def _top_of_batch(request: Request, model: RankingModel, n: int, workers: Workers) -> Lists:
+    """Each user's `n` best items, for few enough users to be scored at once."""
     items, interest = _in_order_of_interest(request, model, n)
     if model.member is None:
         scores = predictions = interest
         is_listed = interest >= 0
     else:
-        scores, predictions = _rated(request, model, items, interest, n, workers)
-        scores, predictions, items = _by_falling(scores, predictions, items)
+        scores, predictions = _scores_with_ratings(request, model, items, interest, n, workers)
+        scores, predictions, items = _sort_rows(scores, predictions, items)
         is_listed = scores > -np.inf
     if request.rules.groups is not None:
         is_listed &= request.rules.within_limit(items)
@@ -137,7 +146,7 @@ def _top_of_batch(request: Request, model: RankingModel, n: int, workers: Worker
     return Lists(cells[0], items[cells], ranks[cells], scores[cells], predictions[cells])
 
 
-def _by_falling(scores: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+def _sort_rows(scores: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
     """All these arrays, with each row in order of falling score. Ties keep their order."""
     order = np.argsort(-scores, axis=1, kind="stable")
     order += np.arange(len(order))[:, None] * order.shape[1]
@@ -147,7 +156,7 @@ def _by_falling(scores: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
 def _in_order_of_interest(
     request: Request, model: RankingModel, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A row of items for each user, and the interest in them. Empty places have −1.
+    """A row of items for each user, and the interest in them, highest first.
 
     Unless the model ranks by rating, the interest is multiplied by the factors of the rules.
     """
@@ -157,12 +166,7 @@ def _in_order_of_interest(
         choice.is_filtered or not rules.is_plain or n > N_SAFE or model.rank_by == "rating"
     )
     further = depth if needs_further else SHORTLIST_ONLY
-    if not rules.is_plain:
-        n_kept = None  # Any item that is scored may make the list.
-    elif model.member is None and model.affinity is None:
-        n_kept = min(n, depth.n_items)  # The order of interest is final.
-    else:
-        n_kept = depth.n_items
+    n_kept = depth.n_items if rules.is_plain else None  # Rules may lift any item that is scored.
     scorer, events = model.interest.scorer, request.events(model)
     items, interest = scorer.best(events, request.cases, choice, rules, further, n_kept)
 
@@ -173,7 +177,7 @@ def _in_order_of_interest(
     if is_scaled:
         interest = rules.scaled(items, interest)
     if has_cold_items or is_scaled:
-        interest, items = _by_falling(interest, items)
+        interest, items = _sort_rows(interest, items)
     return items, interest
 
 
@@ -181,19 +185,21 @@ def _with_cold_items(
     request: Request, model: RankingModel, items: np.ndarray, interest: np.ndarray, depth: Depth
 ) -> tuple[np.ndarray, np.ndarray]:
     """These rows of items and of interest, each followed by the user's best with no events."""
-    tastes = None
-    if model.affinity is not None:  # Features give tastes to users who have no history.
+    if model.affinity is None:
+        tastes = np.empty((len(items), 0))
+    else:
         histories = request.own_items(model)
-        tastes, is_new = model.affinity.of_users(request.users, histories, model.features[0])
-        interest[is_new] *= lifts(tastes[is_new], model.affinity.vectors[items[is_new]])
-    n_unknown, choice, rules = len(request.unknown_items), request.choice, request.rules
+        tastes, is_new = model.affinity.of_users(request.users, histories, model.features[USER])
+        # Users with no history all got the same items. Their features tilt the interest in those.
+        vectors = model.affinity.vectors[items[is_new]]
+        interest[is_new] *= lift(np.einsum("uk,uik->ui", tastes[is_new], vectors))
     cold_items, cold_interest = best_cold_items(
-        model.new_items, tastes, n_unknown, choice, rules, len(items), depth
+        model.new_items, len(request.unknown_items), tastes, request.choice, request.rules, depth
     )
     return np.hstack([items, cold_items]), np.hstack([interest, cold_interest])
 
 
-def _rated(
+def _scores_with_ratings(
     request: Request,
     model: RankingModel,
     items: np.ndarray,
@@ -203,7 +209,8 @@ def _rated(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores and predicted ratings of the items that could make the top `n`; else −∞."""
     scores, predictions = np.full((2, *items.shape), -np.inf)
-    rater, rules = Rater(request, model, workers), request.rules
+    rater = Rater(request, model, workers)
+    rules = request.rules
 
     def rate(is_wanted: np.ndarray) -> None:
         cells = np.nonzero(is_wanted & (interest >= 0) & (scores == -np.inf))
@@ -223,11 +230,9 @@ def _rated(
     if model.rank_by == "rating" or n >= items.shape[1]:
         rate(np.ones(items.shape[1], bool))
         return scores, predictions
-    n_first = 2 * n
-    if len(items) == 1:  # The fixed cost of a second round outweighs a few more predictions.
-        n_first += 4
+    # Predicting is slow, so begin with the first 2·n that keep to the limits on groups.
     fits = rules.within_limit(items)
-    rate(fits & (fits.cumsum(axis=1) <= n_first))
+    rate(fits & (fits.cumsum(axis=1) <= 2 * n))
     # Any n of those make a list. A score is at most the interest, so most others cannot beat it.
     rate(interest > np.partition(scores, -n)[:, [-n]])
     return scores, predictions
@@ -238,7 +243,9 @@ class Rater:
 
     def __init__(self, request: Request, model: RankingModel, workers: Workers) -> None:
         assert model.member is not None
-        self.request, self.model, self.workers = request, model, workers
+        self.request = request
+        self.model = model
+        self.workers = workers
         self.item_ids = request.item_ids(model)
         visitor = request.visitor
         # A visitor's ratings include any that the model has of them, so they stand as a stranger.
@@ -254,24 +261,27 @@ class Rater:
         # Another library's regressor may refuse an unknown item, so biases stand in.
         ratings, visitor = self.model.ratings, self.request.visitor
         stars = ratings.biases.predict(self.users[rows], np.full(len(rows), -1))
-        stars += 0 if visitor is None else visitor.bias()
-        means, spreads = ratings.clip(ratings.stars.to_ratings(stars)), np.zeros(len(rows))
+        if visitor is not None:
+            stars += visitor.bias()
+        means = ratings.clip(ratings.stars.to_ratings(stars))
+        spreads = np.zeros(len(rows))
         if is_asked.any():
             means[is_asked], spreads[is_asked] = self._ask(rows[is_asked], items[is_asked])
         return means, spreads
 
     def _ask(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        model, request, items = self.model, self.request, items.astype(np.int32)
-        ids = Ids(request.users, rows, "user"), Ids(self.item_ids, items, "item")
-        codes = self.users[rows], np.where(items < len(model.ratings.items), items, -1)
-        queries = Queries(model.ratings, *codes, *ids, features=model.features)
-        if request.visitor is None or self.for_visitor is None:
+        model, visitor = self.model, self.request.visitor
+        items = items.astype(np.int32)
+        rated_items = np.where(items < len(model.ratings.items), items, -1)
+        ids = Ids(self.request.users, rows, "user"), Ids(self.item_ids, items, "item")
+        queries = Queries(
+            model.ratings, self.users[rows], rated_items, *ids, features=model.features
+        )
+        if visitor is None or self.for_visitor is None:
             answers = model.answer(queries, self.workers, "spread")
             assert answers.spread is not None
             return answers.mean, answers.spread
         answers = self.for_visitor(queries.under_aliases(), "spread")
-        if answers.spread is not None:
-            return answers.mean, answers.spread
-        return answers.mean, np.full(
-            len(rows), request.visitor.deviation() * model.ratings.stars.unit
-        )
+        if answers.spread is None:  # The visitor's own stands in.
+            return answers.mean, np.full(len(rows), visitor.deviation() * model.ratings.stars.unit)
+        return answers.mean, answers.spread

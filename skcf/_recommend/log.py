@@ -11,10 +11,11 @@ from skcf._kernels.rows import Rows
 from skcf._kernels.signals import VISIT_GAP, Histories
 from skcf._recommend.events import Events
 
-# The head's cost is cubic, and is kept in step with the pairs of common items that users have.
+# The fewest and the most items in the dense tables, whose cost is cubic. Between those, that cost
+# is kept in step with the pairs of common items that users have, which other tables pay for.
 HEAD_SIZES = 1280, 3584
 _HEAD_PER_ROOT = 4.5
-MOST_VECTORS = 2**16
+MOST_VECTORS = 2**16  # This bounds the memory and the time of the SVD.
 # Rows and columns are sampled down to about these lengths, so that no walk is quadratic.
 _LONGEST_ROW = 256
 _LONGEST_COLUMN = 128
@@ -35,14 +36,16 @@ class EventLog:
     items: np.ndarray
     times: np.ndarray | None  # in seconds
     n_visits: np.ndarray  # 1 with times. Without, each pair is one event, and has its count here.
-    quantities: np.ndarray  # in typical ones
+    quantities: np.ndarray  # the weights, over their median
     liked: np.ndarray | None  # None without ratings
 
     @classmethod
     @np.errstate(over="ignore")  # Ratios of extreme weights are clipped.
     def of(cls, events: Events, liked_pairs: np.ndarray | None) -> "EventLog":
+        """`liked_pairs` has an entry for each of the ratings of the events."""
         weights, n_visits = events.weights, events.row_counts
         if events.times is None:
+            # The rows count the visits, or else the weights do, in units of the lowest usual one.
             unit = np.quantile(weights, _STRAY_SHARE, method="lower")
             counts = (weights / unit).clip(1, _WIDEST_RATIO)
             trust = events.trust_in_counts
@@ -100,6 +103,7 @@ class EventLog:
 
     @cached_property
     def histories(self) -> Histories:
+        """The events as the compiled pass reads them."""
         return Histories(
             items=self.items,
             visit_numbers=self.visit_numbers,
@@ -127,6 +131,7 @@ class EventLog:
 
     @cached_property
     def has_repeats(self) -> bool:
+        """Whether users come back to their items."""
         is_repeat = (self.previous >= 0) | (self.n_visits >= 2)
         return bool(is_repeat.mean() > _STRAY_SHARE)
 
@@ -146,6 +151,7 @@ class EventLog:
 
     @cached_property
     def by_item(self) -> Rows:
+        """Each item's distinct users, with the value 1."""
         return transposed(self.by_user, self.n_items)
 
     @cached_property

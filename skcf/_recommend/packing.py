@@ -8,7 +8,6 @@ from skcf._data.products import as_rows, largest, no_rows, places_among, stacked
 from skcf._data.sparse import kept, lengths
 from skcf._kernels.rows import Rows
 from skcf._kernels.signals import BY_TIME, OWN, SPARSE, Packed, Plan
-from skcf._kernels.simd import padded
 from skcf._recommend.log import EventLog
 from skcf._recommend.signal import (
     HAS,
@@ -27,7 +26,7 @@ from skcf._recommend.tables import Tables, sources_of
 def pack_tables(
     signals: Sequence[Signal], tables: Tables, log: EventLog
 ) -> tuple[Packed, dict[Source, int]]:
-    """The tables, and each source's offset: its first row among those of its kind, or its column."""
+    """The tables, and each source's offset, which `Plan.signals` describes."""
     offsets: dict[Source, int] = {}
     parts = [no_rows(0)]
     for source, table in zip(sources_of(signals, SparseTable), tables.sparse, strict=True):
@@ -37,27 +36,21 @@ def pack_tables(
         offsets[neighbors] = sum(len(lengths(part)) for part in parts)
         parts += neighbors.count(log)
 
-    n_head, n_vectors = len(tables.head), len(tables.common_items)
-    for number, dense in enumerate(sources_of(signals, DenseTable)):
-        offsets[dense] = number * n_head
-    for number, vectors in enumerate(sources_of(signals, Vectors)):
-        offsets[vectors] = number * n_vectors
     traits = sources_of(signals, Trait)
+    for sources in sources_of(signals, DenseTable), sources_of(signals, Vectors), traits:
+        offsets |= {source: number for number, source in enumerate(sources)}
     counts = np.zeros((log.n_items, len(traits)), np.float32)
     for column, trait in enumerate(traits):
-        offsets[trait] = column
         counts[:, column] = trait.count(log)
 
     typical_count = np.exp(np.average(np.log(log.item_counts), weights=log.item_counts))
     packed = Packed(
         sparse=stacked(parts),
-        dense=tables.dense.reshape(len(tables.dense) * n_head, padded(n_head)),
-        vectors=tables.vectors.reshape(len(tables.vectors) * n_vectors, tables.vectors.shape[2]),
+        dense=tables.dense,
+        vectors=tables.vectors,
         places=places_among(tables.common_items, log.n_items),
         traits=counts,
         rarities=np.sqrt(typical_count / log.item_counts, dtype=np.float32),
-        n_head=n_head,
-        n_vectors=n_vectors,
     )
     return packed, offsets
 

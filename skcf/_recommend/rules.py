@@ -26,10 +26,10 @@ class Groups(NamedTuple):
 
     of_items: np.ndarray  # by item code
     limit: int  # the most items of one group in a list
-    n_groups: int  # in the catalogue, where an item with no group counts as one
-    table_size: int  # for an array by group
+    n_groups: int  # in the catalogue, where each item with no group counts as one
+    table_size: int  # the length of an array by group
     named_items: np.ndarray  # the sorted raw ids that were given, also those outside the catalogue
-    of_named_items: np.ndarray
+    of_named_items: np.ndarray  # their groups
 
     def quota(self, depth: int, n: int) -> int:
         """How many of the `depth` items that are considered for a list of `n` one group may have.
@@ -44,12 +44,10 @@ class Groups(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """Each part is None where its rule was not given."""
+    """A request's steering, by item code. Each part is None where its rule was not given."""
 
     factors: np.ndarray | None = None  # by item: its boost, over its users to the `novelty`
-    vote_factors: np.ndarray | None = (
-        None  # factors for the votes that decide which items are scored
-    )
+    vote_factors: np.ndarray | None = None  # for the votes that decide which items are scored
     groups: Groups | None = None
     _charts: dict[int, np.ndarray] = field(default_factory=dict)
 
@@ -58,7 +56,7 @@ class Rules:
         return self.factors is None and self.groups is None
 
     def with_unknown(self, items: np.ndarray) -> "Rules":
-        """Also for these raw ids, whose codes follow those of the catalogue."""
+        """The rules for the catalogue and then these raw ids, which are outside it."""
         factors, groups = self.factors, self.groups
         if factors is not None:
             factors = np.append(factors, np.ones(len(items)))
@@ -83,10 +81,10 @@ class Rules:
             return is_within
         limit = limit or self.groups.limit
         keys = np.sort(pair_keys(self.groups.of_items[items], np.arange(items.shape[1])))
-        groups, places = keys >> 32, keys[:, limit:].astype(np.uint32)
+        groups, places = keys >> 32, keys.astype(np.uint32)  # the two halves of each key
         # In order of group, an item is one too many if the one `limit` before it has its group.
         fits = (groups[:, limit:] != groups[:, :-limit]) | (groups[:, limit:] == NO_GROUP)
-        is_within[np.arange(len(items))[:, None], places] = fits
+        is_within[np.arange(len(items))[:, None], places[:, limit:]] = fits
         return is_within
 
     def chart(self, trends: Trends, number: int) -> np.ndarray:
@@ -127,6 +125,7 @@ class RuleReader:
         return rules
 
     def _factors(self, steering: Steering) -> np.ndarray | None:
+        """Each item's boost, over its number of users to the power `novelty`."""
         if steering.boost is None and steering.novelty == 0:
             return None
         factors = np.ones(len(self.catalogue))
@@ -168,5 +167,5 @@ class RuleReader:
         if places.max() < 0:
             example = self.catalogue[:1].tolist()[0]
             message = f"No item of {name} is among the model's, such as {example!r}."
-            warnings.warn(message, ColdStartWarning, stacklevel=7)
+            warnings.warn(message, ColdStartWarning, stacklevel=7)  # the caller of `recommend`
         return take(values, places, default)

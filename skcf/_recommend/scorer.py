@@ -165,7 +165,7 @@ class Scorer:
 
         ticks = self.trends.clock(cases.moments)
         numbers = self.trends.chart_numbers(ticks)
-        if len(numbers) == 1 or numbers.min() == numbers.max():  # One chart needs no copy.
+        if numbers.min() == numbers.max():  # One chart needs no copy.
             number = int(numbers[0])
             rows = np.zeros_like(numbers)
             return Charts(ticks, rows, self.trends.chart(number)[None], of_allowed(number)[None])
@@ -213,7 +213,7 @@ class Scorer:
             spare_keys=np.zeros(n_slots, np.int64),
             next_in_group=np.zeros(n_slots, np.int32),
             by_group=np.zeros(1, np.int32),
-            profile=aligned_zeros(tables.vectors.shape[1]),
+            profile=aligned_zeros(tables.vectors.shape[2]),
             slots=np.zeros(n_items, np.uint32),
             entries=np.zeros(n_items, np.uint32),
             own_scores=aligned_zeros(n_slots),

@@ -1,7 +1,7 @@
 """What a signal is: a source of a number for each user and item, which the ranker weighs.
 
 Signals are data, and one compiled pass runs them all. `signals/` has a file for each family.
-Several signals may share a table, whose `name` is for error messages.
+Several signals may share a table, which is then learnt once.
 """
 
 from collections.abc import Callable
@@ -20,8 +20,8 @@ from skcf._utils.parallel import Run
 class View(NamedTuple):
     """A weight for each item of a user's history: the sum of what its events count for."""
 
-    counts: int = kernel.HAS
-    fades: int = kernel.NEVER
+    counts: int = kernel.HAS  # what an event counts for
+    fades: int = kernel.NEVER  # what its age is counted in
     half_life: float = np.inf  # in the user's events or visits, or as a share of the log's span
 
     def suits(self, log: EventLog) -> bool:
@@ -39,7 +39,7 @@ LIKED = View(kernel.LIKED)
 DISLIKED = View(kernel.DISLIKED)
 QUANTITY = View(kernel.QUANTITY)  # the square root of the sum
 THIS_VISIT = View(kernel.THIS_VISIT)  # empty unless the user's last visit is still going on
-LATEST = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=0.1)
+LATEST = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=0.1)  # the last event alone
 LAST = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=1.5)
 RECENT = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=8)
 
@@ -127,6 +127,8 @@ KINDS: dict[type, int] = {
 
 
 class Signal(NamedTuple):
+    """One feature of the ranker: a source, read through a view of the user's history."""
+
     name: str
     source: Source
     view: View = HAS
@@ -143,6 +145,7 @@ class Signal(NamedTuple):
         return not isinstance(self.source, Trait | Trend)
 
     def suits(self, log: EventLog) -> bool:
+        """Whether the log has what this signal needs. Without times, the only trend is a count."""
         if isinstance(self.source, Trend) and log.times is None:
             return self.source == Trend(np.inf)
         if isinstance(self.source, Own) and not log.has_repeats:

@@ -16,12 +16,12 @@ from skcf._kernels.rows import Rows
 from skcf._kernels.select import descending_keys, unpack_descending
 from skcf._recommend.log import EventLog
 from skcf._recommend.model import RankingModel
-from skcf._recommend.vectors import overlaps
+from skcf._recommend.vectors import nearest_by_users
 from skcf._utils.parallel import Run, Workers, blocks, results_of, run_in_turn, sweep_chunks
 
 _N_COMPARED = 200  # For each item, only those that share most of its users are compared in full.
 _SHRINKAGE = 20  # users, as a few can overlap by chance
-_SECONDS_PER_QUERY = 5e-5
+_SECONDS_PER_QUERY = 5e-5  # roughly, to share out the work
 
 
 def table_of_similar_items(
@@ -55,7 +55,8 @@ def most_similar_items(
     n = min(n, log.n_items)
     is_allowed = np.ones(log.n_items, bool) if allowed is None else allowed[: log.n_items]
     is_new = queries >= log.n_items
-    rated, new = queries[~is_new], queries[is_new] - log.n_items
+    rated = queries[~is_new]
+    new = queries[is_new] - log.n_items  # among `model.new_items`
 
     chunks = sweep_chunks(np.full(len(rated), _SECONDS_PER_QUERY))
     tasks = [partial(_by_users, model, rated[chunk], n, is_allowed) for chunk in chunks]
@@ -67,15 +68,14 @@ def most_similar_items(
 
 
 def _by_users(model: RankingModel, items: np.ndarray, n: int, is_allowed: np.ndarray) -> Rows:
-    """The mean of the cosines of the items' users and of their vectors, which alone are coarse."""
+    """The most similar to items with events, by the mean of two cosines: of users and vectors."""
     log, tables = model.interest.log, model.interest.tables
-    others, similarities = overlaps(log, items, max(_N_COMPARED, n), is_allowed)
+    others, similarities = nearest_by_users(log, items, max(_N_COMPARED, n), is_allowed)
     if len(tables.vectors):
-        vectors, places = tables.vectors[0], model.interest.scorer.model.tables.places
-        has_vector = places < len(vectors)
-        rows, columns = np.nonzero(
-            has_vector[items, None] & has_vector[others] & (similarities > 0)
-        )
+        vectors = tables.vectors[0]
+        places = model.interest.scorer.model.tables.places  # each item's row, if it has one
+        have_vectors = (places[items, None] < len(vectors)) & (places[others] < len(vectors))
+        rows, columns = np.nonzero(have_vectors & (similarities > 0))
         cosines = np.empty(len(rows), np.float32)
         dot_products(vectors, places[items[rows]], places[others[rows, columns]], cosines)
         similarities[rows, columns] = (similarities[rows, columns] + cosines.clip(0, 1)) / 2
@@ -83,7 +83,7 @@ def _by_users(model: RankingModel, items: np.ndarray, n: int, is_allowed: np.nda
 
 
 def _by_features(model: RankingModel, new: np.ndarray, n: int, is_allowed: np.ndarray) -> Rows:
-    """The cosines between what features say of these `new_items`, and the other items' patterns."""
+    """The most similar to items with no events, by the cosines of their predicted vectors."""
     affinity, log = model.affinity, model.interest.log
     assert affinity is not None
     others = np.flatnonzero(is_allowed)

@@ -16,7 +16,8 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run, results_of, sweep_chunks
 from skcf._utils.records import Record
 
-_SECONDS_PER_ITEM, _SECONDS_PER_USER = 5e-6, 5e-7  # for a row of a sparse table
+# The rough cost of a sparse table's row, by which the work is shared out.
+_SECONDS_PER_ITEM, _SECONDS_PER_USER = 5e-6, 5e-7
 Kind = TypeVar("Kind")
 
 
@@ -45,9 +46,13 @@ class ItemTable(Record):
         return Rows(self.starts, self.items, self.weights)
 
     def updated(self, codes: np.ndarray, changed: np.ndarray, fresh: Rows) -> "ItemTable":
-        """With its items moved to `codes`, or dropped for −1, and fresh rows for some."""
+        """With its items moved to `codes`, or dropped for −1, and `fresh` rows for the `changed`.
+
+        Every item that is new to the table must be among those.
+        """
         moved = codes[self.items]
         old = kept(Rows(self.starts, moved.view(np.uint32), self.weights), moved >= 0)
+        # For each new code, its row among the old rows and then the fresh ones.
         sources = np.empty(changed.max(initial=codes.max()) + 1, np.int64)
         sources[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
         sources[changed] = len(codes) + np.arange(len(changed))
@@ -55,7 +60,7 @@ class ItemTable(Record):
 
 
 class Tables(Record):
-    """Those of each kind are in the order of `sources_of`. Last axes are padded for the kernels."""
+    """All learnt tables, each kind in the order of `sources_of`. Last axes are padded for SIMD."""
 
     common_items: np.ndarray  # most popular first
     sparse: tuple[ItemTable, ...]
@@ -88,12 +93,6 @@ class Tables(Record):
         vectors = [source.learn(log, run) for source in sources_of(signals, Vectors)]
         tasks = [partial(source.learn, log) for source in sources_of(signals, DenseTable)]
         sparse, dense = _sparse_rows(signals, log, np.arange(log.n_items), run, beside=tasks)
-        sources: list[Vectors | DenseTable] = [
-            *sources_of(signals, Vectors),
-            *sources_of(signals, DenseTable),
-        ]
-        for source, table in zip(sources, [*vectors, *dense], strict=True):
-            require(np.isfinite(table).all(), f"the table {source.name!r} to be finite")
         return cls(
             common_items=log.common_items,
             sparse=tuple(ItemTable(*rows) for rows in sparse),
@@ -122,9 +121,10 @@ class Tables(Record):
         fresh, _ = _sparse_rows(signals, log, changed, run, beside=[])
         pairs = zip(self.sparse, fresh, strict=True)
         sparse = tuple(table.updated(codes, changed, rows) for table, rows in pairs)
-        common, dense, vectors = codes[self.common_items], self.dense, self.vectors
+        dense, vectors = self.dense, self.vectors
+        common = codes[self.common_items]
         left = np.flatnonzero(common >= 0)
-        if len(left) < len(common):
+        if len(left) < len(common):  # Some were forgotten.
             head = left[left < len(self.head)]
             dense = _in_one_array([table[np.ix_(head, head)] for table in dense], len(head))
             vectors = _in_one_array([table[left] for table in vectors], len(left))
@@ -138,9 +138,9 @@ def _sparse_rows(
     run: Run,
     beside: Sequence[Callable[[], np.ndarray]],
 ) -> tuple[list[Rows], list[np.ndarray]]:
-    """Each sparse table's rows for these items, and the results of some long tasks.
+    """Each sparse table's rows for these items, and the results of the long tasks `beside` them.
 
-    Those go first, so that the short chunks of rows even out the threads' loads.
+    The long tasks go first, so that the short chunks of rows even out the threads' loads.
     """
     sources = sources_of(signals, SparseTable)
     learners = results_of([partial(source.learn, log) for source in sources], run)
@@ -152,6 +152,7 @@ def _sparse_rows(
 
 
 def _in_one_array(tables: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
+    """Tables of the same height, stacked, with their rows padded with zeros and aligned."""
     width = max((table.shape[1] for table in tables), default=0)
     packed = aligned_zeros(len(tables), n_rows, padded(width))
     for out, table in zip(packed, tables, strict=True):

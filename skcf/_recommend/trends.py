@@ -1,7 +1,8 @@
 """The log's clock, the trends along it, and the charts that they make.
 
 The clock ticks once for each item in each visit. So the same half-lives suit a week's log and a
-decade's, and clicking one item again and again does not move it.
+decade's, and clicking one item again and again does not move it. A *trend* is a fading count of the
+people who had an item, and a *chart* is the catalogue in order of a mix of trends.
 """
 
 from collections.abc import Sequence
@@ -22,23 +23,29 @@ PEOPLE, LATELY = Trend(np.inf), Trend(0.025)
 
 
 class Trends:
-    """Without times the clock stands at 0, and the only trend is each item's number of users."""
+    """The counts of every `Trend` that the signals read, at any tick of one log's clock.
+
+    Without times the clock stands at 0, and the only trend is each item's number of users.
+    """
 
     def __init__(self, signals: Sequence[Signal], log: EventLog) -> None:
         always = [PEOPLE] if log.times is None else [PEOPLE, LATELY]
         self.sources = list(dict.fromkeys([*always, *sources_of(signals, Trend)]))
-        self.votes = np.zeros(len(self.sources), np.float32)
+        self.votes = np.zeros(len(self.sources), np.float32)  # each trend's weight in the chart
         for signal in signals:
             if isinstance(signal.source, Trend):
                 self.votes[self.sources.index(signal.source)] += signal.votes
+        if not self.votes.any():
+            self.votes[self.sources.index(PEOPLE)] = 1
         self._charts: dict[int, np.ndarray] = {}
         if log.times is None:
-            self.times, self.now = np.empty(0), 0.0
+            self.times, self.users = np.empty(0), log.users[:0]
+            self.now = 0.0
             self.timeline = _without_times(log)
             return
         events = np.flatnonzero(log.is_item_visit)
         events = events[np.argsort(log.times[events], kind="stable")]
-        self.times = log.times[events]
+        self.times, self.users = log.times[events], log.users[events]  # of each tick
         self.now = float(just_after(log.times.max()))  # the moment that sees every event
         self.timeline = _timeline(self.sources, log, events, self.times)
 
@@ -65,12 +72,11 @@ class Trends:
     def chart(self, number: int) -> np.ndarray:
         """All items, the most trending first. Those yet to appear come last, in that order."""
         if number not in self._charts:
-            tick = -(-number * len(self.times) // _N_CHARTS)
+            tick = -(-number * len(self.times) // _N_CHARTS)  # rounded up
             if tick > 0:  # A chart takes in all the events that share its last one's time.
                 tick = int(self.clock(just_after(self.times[tick - 1])))
             items = stable_order(self.timeline.debuts).astype(np.uint32)
-            votes = self.votes if self.votes.any() else np.arange(len(self.votes)) == 0
-            mix = (self.counts(items, tick) * votes).sum(axis=1)
+            mix = (self.counts(items, tick) * self.votes).sum(axis=1)
             self._charts[number] = items[np.argsort(-mix, kind="stable")]
         return self._charts[number]
 
@@ -78,32 +84,38 @@ class Trends:
 def _timeline(
     sources: Sequence[Trend], log: EventLog, events: np.ndarray, times: np.ndarray
 ) -> Timeline:
-    """From the `events` that make the clock tick, in order of their `times`."""
+    """Each item's running counts, from the `events` that make the clock tick, oldest first."""
     by_item = stable_order(log.items[events])
     ticks = times.searchsorted(times, "right").astype(np.int32)[by_item]
     events = events[by_item]
     starts = starts_of(count_codes(log.items[events], log.n_items))
-    users, held = log.users[events], np.zeros(log.n_users, np.float32)
+    users = log.users[events]
 
     # With the shortest half-life, weights run from 2⁻¹¹⁰ to 2⁹⁰, so sums stay within float32.
     middle = 0.55 * len(events)
     rates = np.array([1 / max(source.half_life * len(events), 1) for source in sources])
-    weigh = {source.weigh: source.weigh(log)[events] for source in sources if source.weigh}
-    sums, column = np.zeros((1 + len(events), len(sources)), np.float32), np.empty_like(ticks, "f")
+    # Several trends may weigh the events in the same way.
+    weighings = {source.weigh for source in sources if source.weigh}
+    event_weights = {weigh: weigh(log)[events] for weigh in weighings}
+    sums = np.zeros((1 + len(events), len(sources)), np.float32)
+    held = np.zeros(log.n_users, np.float32)
+    column = np.empty(len(events), np.float32)
     for place, source in enumerate(sources):
         weights = np.exp2(rates[place] * (ticks - middle), dtype=np.float32)
         if source.weigh:
-            weights *= weigh[source.weigh]
+            weights *= event_weights[source.weigh]
         count_people(starts, users, weights, held, column)
         sums[1:, place] = column
 
-    ticks = np.append(np.int32(0), ticks)
-    debuts = np.where(np.diff(starts) > 0, ticks[np.minimum(starts[:-1] + 1, len(events))], _NEVER)
-    return Timeline(starts + 1, ticks, sums, rates, debuts.astype(np.int32), middle, len(events))
+    has_events = np.diff(starts) > 0
+    debuts = np.full(log.n_items, _NEVER, np.int32)
+    debuts[has_events] = ticks[starts[:-1][has_events]]
+    ticks = np.append(np.int32(0), ticks)  # Entry 0 stands for none yet, here and in `sums`.
+    return Timeline(starts + 1, ticks, sums, rates, debuts, middle, n_ticks=len(events))
 
 
 def _without_times(log: EventLog) -> Timeline:
-    """One entry for each item, with its number of users."""
+    """The timeline of a log without times: one entry for each item, with its number of users."""
     counts = lengths(log.by_item)
     return Timeline(
         starts=np.arange(1, log.n_items + 2),

@@ -11,10 +11,10 @@ from skcf._recommend.tables import Tables
 from skcf._utils.blas import one_blas_thread
 from skcf._utils.parallel import blocks, run_in_turn
 
-_N_LENDERS = 20  # the nearest items, from which one without a vector gets its own
+_N_NEAREST = 20  # items, from whose vectors a rare one gets its own. Further ones weigh little.
 
 
-def overlaps(
+def nearest_by_users(
     log: EventLog, items: np.ndarray, size: int, is_allowed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each item, the `size` allowed ones whose users have the largest cosines with its own.
@@ -22,12 +22,14 @@ def overlaps(
     Also returns those cosines, which come from a sample where users are many. Empty places have 0.
     """
     users_of = select_rows(log.short_columns, items)
+    # Only these users' rows are scaled, so that one query does not cost a pass over the log.
     users, places = np.unique(users_of.columns, return_inverse=True)
     users_of = users_of._replace(columns=places.astype(np.uint32))
     items_of = select_rows(log.short_rows, users)
     scales = is_allowed[items_of.columns] / np.sqrt(log.item_counts[items_of.columns])
-    selves, size = as_rows(items[:, None]), min(size, log.n_items)
-    others, sums = largest(users_of, with_values(items_of, scales), log.n_items, size, selves)
+    items_of = with_values(items_of, scales)
+    size = min(size, log.n_items)
+    others, sums = largest(users_of, items_of, log.n_items, size, skipped=as_rows(items[:, None]))
     own_scales = np.sqrt(log.item_counts[items]) / np.maximum(lengths(users_of), 1)
     return others, (sums * own_scales[:, None]).clip(0, 1).astype(np.float32)
 
@@ -48,7 +50,7 @@ def vectors_of_all(log: EventLog, tables: Tables) -> np.ndarray:
     has_vector = np.zeros(log.n_items, bool)
     has_vector[common_items] = True
     others = np.flatnonzero(~has_vector)
-    for block in blocks(len(others), cost=_N_LENDERS * table.shape[1]):
-        lenders, cosines = overlaps(log, others[block], _N_LENDERS, has_vector)
-        vectors[others[block]] = normalize_rows(np.einsum("il,ilk->ik", cosines, vectors[lenders]))
+    for block in blocks(len(others), cost=_N_NEAREST * table.shape[1]):
+        nearest, cosines = nearest_by_users(log, others[block], _N_NEAREST, has_vector)
+        vectors[others[block]] = normalize_rows(np.einsum("il,ilk->ik", cosines, vectors[nearest]))
     return vectors

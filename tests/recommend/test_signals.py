@@ -10,12 +10,12 @@ from scipy.special import softmax
 from skcf import Recommender
 from skcf._data.choice import Choice
 from skcf._kernels import signals as kernel
-from skcf._kernels.examples import Block, sample_items
 from skcf._kernels.scoring import CONTEXTS, NEW_ITEM, NOTHING, OWN_ITEM
 from skcf._recommend import signal as kinds
-from skcf._recommend.ranker import Examples, Ranker
+from skcf._recommend.ranker import Block, Examples, Ranker
 from skcf._recommend.signals import named
 from skcf._recommend.tables import sources_of
+from skcf._recommend.training import priority_sample
 from skcf._utils.parallel import run_in_turn
 from tests import reference
 from tests.recommend.logs import shop
@@ -222,13 +222,11 @@ def test_the_compiled_pass_follows_the_formulas(user, moment, model, log, has):
 
 def test_a_sample_of_a_shortlist_stands_for_the_whole():
     random = np.random.default_rng(0)
-    values = np.tile(np.arange(1, 41, dtype=np.float32), (4000, 1, 1))
-    hits = np.tile(np.arange(40) % 4 == 0, (4000, 1)).astype(np.float32)
-    sizes, draws = np.sqrt(values[:, 0]), 1 - random.random((4000, 40), np.float32)
-    block = Block(np.zeros((4000, 1, 8), np.float32), *np.zeros((2, 4000, 8), np.float32))
-    sample_items(values, np.arange(4000), hits, sizes, draws, np.empty(41, np.int64), block)
-    assert (block.counts * block.values[:, 0]).sum(axis=1).mean() == pytest.approx(820, rel=0.02)
-    assert block.hits.sum(axis=1).mean() == pytest.approx(10, rel=0.04)
+    values, hits = np.arange(1, 41), np.arange(40) % 4 == 0
+    sizes = np.tile(np.sqrt(values), (4000, 1))
+    places, counts = priority_sample(sizes, draws=1 - random.random(sizes.shape), width=8)
+    assert (counts * values[places]).sum(axis=1).mean() == pytest.approx(820, rel=0.02)
+    assert (counts * hits[places]).sum(axis=1).mean() == pytest.approx(10, rel=0.04)
 
 
 def test_the_ranker_finds_the_weights_behind_its_examples():

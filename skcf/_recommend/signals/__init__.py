@@ -10,15 +10,7 @@ from skcf._recommend.log import EventLog
 from skcf._recommend.signal import Product, Signal
 from skcf._utils.checks import require
 
-FAMILIES = [
-    "slim",
-    "ease",
-    "user_knn",
-    "svd",
-    "sequence",
-    "repeat",
-    "trend",
-]
+FAMILIES = ["slim", "ease", "user_knn", "svd", "sequence", "repeat", "trend"]
 
 
 def signals_of(family: str) -> list[Signal]:
@@ -36,6 +28,7 @@ def check_families(given: Any) -> tuple[str, ...] | None:
 
 
 def require_a_family(families: Sequence[str] | None, log: EventLog) -> None:
+    """Raise if the user chose families, and the log allows none of them."""
     if families is not None and not _suitable(families, log):
         raise ValueError(
             f'This data allows none of signals={list(families)}: "sequence" needs times, and '
@@ -64,6 +57,7 @@ def in_order(signals: Sequence[Signal]) -> list[Signal]:
 
 
 def named(names: Sequence[str]) -> list[Signal]:
+    """The signals with these names, which may come from a saved model."""
     by_name = {signal.name: signal for family in FAMILIES for signal in signals_of(family)}
     unknown = [name for name in names if name not in by_name]
     require(not unknown, f"signals that this version has, unlike {unknown}")

@@ -12,12 +12,13 @@ from skcf._recommend.signal import DISLIKED, RECENT, DenseTable, Product, Signal
 
 
 def _weights(log: EventLog) -> np.ndarray:
+    """`-P / diag(P)` with a diagonal of zeros, where P is the inverse of the ridged Gram matrix."""
     gram = gram_matrix(among(log.by_user, log.head, log.n_items), len(log.head))
     gram[np.diag_indices_from(gram)] += len(log.by_user.columns) ** 0.5
     # That ridge keeps the condition number near √pairs at worst, so float32 will do.
     factor, _ = lapack.spotrf(gram.T, overwrite_a=True)
     upper, _ = lapack.spotri(factor, overwrite_c=True)
-    weights = upper.T + upper
+    weights = upper.T + upper  # LAPACK fills only one triangle.
     weights /= -upper.diagonal()
     np.fill_diagonal(weights, 0)
     return weights

@@ -9,7 +9,7 @@ from skcf._kernels.signals import BY_TIME, BY_VISITS, VISITS
 from skcf._recommend.log import EventLog, has_baskets
 from skcf._recommend.signal import QUANTITY, RECENT, THIS_VISIT, Own, Signal, Trait, View
 
-_SHRINKAGE = 20  # visits
+_SHRINKAGE = 20  # imagined visits at the usual rate, so that a rare item's rate is not a fluke
 
 
 def _repeat_rates(log: EventLog) -> np.ndarray:
@@ -17,11 +17,14 @@ def _repeat_rates(log: EventLog) -> np.ndarray:
 
     Without times, it is the share of each user's visits with it that came after the first.
     """
-    again, chances = 1 - 1 / log.n_visits, np.ones(len(log))
-    if log.times is not None:
+    if log.times is None:
+        again = 1 - 1 / log.n_visits
+        chances = np.ones(len(log))
+    else:
         is_first = log.previous < 0
         later_visits = log.visit_numbers[log.starts[log.users + 1] - 1] - log.visit_numbers
-        again, chances = log.is_item_visit & ~is_first, is_first * later_visits
+        again = log.is_item_visit & ~is_first
+        chances = np.where(is_first, later_visits, 0)
     usual = again.sum() / max(chances.sum(), 1)
     n_again = np.bincount(log.items, again, log.n_items)
     n_chances = np.bincount(log.items, chances, log.n_items)

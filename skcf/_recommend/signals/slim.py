@@ -25,27 +25,29 @@ from skcf._recommend.signal import (
     SparseTable,
 )
 
-_MOST_NEIGHBORS = 192
+_MOST_NEIGHBORS = 192  # A regression's time goes with this.
 _NEIGHBORS_PER_USER = 8  # A rare item has too little evidence for many.
-_RIDGE = 2.0
+_RIDGE = 2.0  # beside columns of length 1, so each step of the descent goes a third of the way
 _USER_POWER = 0.05  # A user with many items says a little less about each pair of them.
 _COUNT_POWER = 0.25  # A cosine with a rare item is more often a fluke.
 
 
 def _regressions(log: EventLog) -> Callable[[np.ndarray], Rows]:
+    """A function from items to their rows: the weights of the neighbours that predict each."""
     discounts = log.user_counts**-_USER_POWER
     by_item, scales = _unit_rows(log.by_item, discounts)
     short_columns, _ = _unit_rows(log.short_columns, discounts)
-    lifts = log.item_counts**_COUNT_POWER
-    by_user = scaled(log.short_rows, discounts, scales * lifts)
+    preferences = log.item_counts**_COUNT_POWER  # These only choose and order the neighbours.
+    by_user = scaled(log.short_rows, discounts, scales * preferences)
     size = min(_MOST_NEIGHBORS, log.n_items)
 
     def regress(items: np.ndarray) -> Rows:
-        users, selves = select_rows(by_item, items), as_rows(items[:, None])
+        users = select_rows(by_item, items)
+        selves = as_rows(items[:, None])
         neighbors, weights = largest(users, by_user, log.n_items, size, skipped=selves)
-        weights /= lifts[neighbors]  # Now they are cosines.
-        weights *= np.arange(size) < _NEIGHBORS_PER_USER * log.item_counts[items, None]
-        fitted = np.zeros(log.n_users, np.float32)
+        weights /= preferences[neighbors]  # Now they are cosines.
+        weights[np.arange(size) >= _NEIGHBORS_PER_USER * log.item_counts[items, None]] = 0
+        fitted = np.zeros(log.n_users, np.float32)  # work space
         regress_in_turn(short_columns, neighbors, _RIDGE, fitted, weights)
         # Halfway back from columns of length 1, which did best on validation rows.
         weights *= (log.item_counts[items, None] / log.item_counts[neighbors]) ** 0.25

@@ -18,19 +18,20 @@ def _volumes(log: EventLog) -> np.ndarray:
 
 
 def _on_returns(log: EventLog) -> np.ndarray:
-    """0 on a user's first day, and later less for each further event of a visit.
+    """Each event's weight: 0 on a user's first day, and later 1/√k for the k-th of a visit.
 
     Newcomers work through the classics, so what returning users pick up is a trend of its own.
     """
     assert log.times is not None
     is_back = log.times - log.times[log.starts[log.users]] > _DAY
-    events, opens_visit = np.arange(len(log)), np.diff(log.visit_numbers, prepend=-1) > 0
-    n_in_visit = 1 + events - np.maximum.accumulate(events * opens_visit)
+    events = np.arange(len(log))
+    opens_visit = np.diff(log.visit_numbers, prepend=-1) > 0
+    n_in_visit = 1 + events - np.maximum.accumulate(np.where(opens_visit, events, 0))
     return is_back / np.sqrt(n_in_visit)
 
 
 def _debuts(log: EventLog) -> np.ndarray:
-    """Each item's first event, or a share for each of several at that time."""
+    """Each event's weight: 1 for an item's first, shared out if several tie, and else 0."""
     assert log.times is not None
     first_times = np.full(log.n_items, np.inf)
     np.minimum.at(first_times, log.items, log.times)

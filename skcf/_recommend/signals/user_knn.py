@@ -9,6 +9,7 @@ _COUNT_POWER = 0.2  # A vote for what everyone has says less.
 
 
 def _both_ways(log: EventLog) -> tuple[Rows, Rows]:
+    """Each item's users, to find the neighbours by; and each user's items, which get the votes."""
     items_of = scaled(log.short_rows, log.user_counts**-0.5, log.item_counts**-_COUNT_POWER)
     return log.users_of, items_of
 
