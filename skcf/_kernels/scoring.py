@@ -355,8 +355,7 @@ def _softmax(scores: np.ndarray, n_shortlisted: int) -> None:
     odds = 0.0
     for place in range(len(scores)):
         scores[place] = np.exp(min(scores[place] - highest, np.float32(0)))
-        if place < n_shortlisted:
-            odds += scores[place]
+        odds += scores[place] * (place < n_shortlisted)  # Branch-free, as this loop is hot.
     for place in range(len(scores)):
         scores[place] = max(scores[place] / max(odds, 1), _LEAST_INTEREST)
 
@@ -389,9 +388,9 @@ def _keep_best(
     """Fill `best` with the keys of the best items that pass the filters, and then `NO_KEY`."""
     n_keys = 0
     for place in range(len(items)):
-        if allows(choice, work.slot_of[items[place]], work):
-            work.keys[n_keys] = descending_key(interest[place], items[place])
-            n_keys += 1
+        # Branch-free: each key is written, and then overwritten unless it counts.
+        work.keys[n_keys] = descending_key(interest[place], items[place])
+        n_keys += allows(choice, work.slot_of[items[place]], work)
     n_best = keep_smallest(work.keys, n_keys, len(best))
     for place in range(len(best)):
         best[place] = work.keys[place] if place < n_best else NO_KEY

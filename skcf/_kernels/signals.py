@@ -245,10 +245,9 @@ def _choose_rows(plan: Plan, signal: int, tables: Packed, user: int, n_own: int,
             work.overlaps[other] = 0
     else:
         for own in range(n_own):
-            if weights[own] != 0:
-                work.rows[n_rows] = first_row + items[own]
-                work.row_weights[n_rows] = weights[own]
-                n_rows += 1
+            work.rows[n_rows] = first_row + items[own]
+            work.row_weights[n_rows] = weights[own]
+            n_rows += weights[own] != 0  # Branch-free: a row of no weight is overwritten.
 
     for row in work.rows[:n_rows]:  # They lie all over the memory.
         prefetch(tables.sparse.columns, tables.sparse.starts[row])

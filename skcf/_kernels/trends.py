@@ -32,10 +32,8 @@ def latest_entry(timeline: Timeline, item: int, tick: int) -> int:
         return high
     while high - low > 1:
         middle = (low + high) // 2
-        if timeline.ticks[middle] <= tick:
-            low = middle
-        else:
-            high = middle
+        is_past = timeline.ticks[middle] <= tick
+        low, high = (middle, high) if is_past else (low, middle)
     return low
 
 

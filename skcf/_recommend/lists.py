@@ -61,7 +61,7 @@ def table_of_lists(request: Request, model: RankingModel, n: int, workers: Worke
 
 @cache
 def _index_of(*names: str) -> pd.Index:
-    """Making an index of text takes a tenth of the time of one list."""
+    """These names of columns as an index, which would take a tenth of one list's time to make."""
     return pd.Index(names)
 
 
@@ -166,7 +166,12 @@ def _in_order_of_interest(
         choice.is_filtered or not rules.is_plain or n > N_SAFE or model.rank_by == "rating"
     )
     further = depth if needs_further else SHORTLIST_ONLY
-    n_kept = depth.n_items if rules.is_plain else None  # Rules may lift any item that is scored.
+    if not rules.is_plain:
+        n_kept = None  # Any item that is scored may make the list.
+    elif model.member is None and model.affinity is None:
+        n_kept = min(n, depth.n_items)  # The order of interest is final.
+    else:
+        n_kept = depth.n_items
     scorer, events = model.interest.scorer, request.events(model)
     items, interest = scorer.best(events, request.cases, choice, rules, further, n_kept)
 
@@ -190,7 +195,7 @@ def _with_cold_items(
     else:
         histories = request.own_items(model)
         tastes, is_new = model.affinity.of_users(request.users, histories, model.features[USER])
-        # Users with no history all got the same items. Their features tilt the interest in those.
+        # Without a history, interest goes by trends alone, so the user's features tilt it.
         vectors = model.affinity.vectors[items[is_new]]
         interest[is_new] *= lift(np.einsum("uk,uik->ui", tastes[is_new], vectors))
     cold_items, cold_interest = best_cold_items(

@@ -36,11 +36,14 @@ def pack_tables(
         offsets[neighbors] = sum(len(lengths(part)) for part in parts)
         parts += neighbors.count(log)
 
+    for number, dense in enumerate(sources_of(signals, DenseTable)):
+        offsets[dense] = number
+    for number, vectors in enumerate(sources_of(signals, Vectors)):
+        offsets[vectors] = number
     traits = sources_of(signals, Trait)
-    for sources in sources_of(signals, DenseTable), sources_of(signals, Vectors), traits:
-        offsets |= {source: number for number, source in enumerate(sources)}
     counts = np.zeros((log.n_items, len(traits)), np.float32)
     for column, trait in enumerate(traits):
+        offsets[trait] = column
         counts[:, column] = trait.count(log)
 
     typical_count = np.exp(np.average(np.log(log.item_counts), weights=log.item_counts))
