@@ -1,9 +1,14 @@
-"""The textbook predictors: weighted Slope One and Pearson nearest neighbours."""
+"""The textbook predictors: weighted Slope One and Pearson nearest neighbours.
+
+Queries are sorted by item, so that one walk over an item's raters serves all of its queries.
+`queried` has the rows of their users, as a visitor is not in `by_user`. Each query's row of `out`
+gets its prediction and its neighbours' total weight.
+"""
 
 import numpy as np
 
 from skcf._kernels.compile import inlined_step, kernel
-from skcf._kernels.overlap import SHARED, XX, XY, YY, X, Y, end_of_run, measure_overlap
+from skcf._kernels.overlap import SHARED, XX, XY, YY, X, Y, add_overlap, clear_sums, end_of_run
 from skcf._kernels.rows import Rows, row_of
 from skcf._kernels.select import keep_smallest, position_of, ranking_key
 
@@ -21,11 +26,16 @@ def slope_one(
     sums: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """avg{c(j): r(u,j) + dev(j)} and Σ c(j), for queries sorted by item that have terms."""
+    """Σ c(j)·(r(u,j) + dev(j)) / Σ c(j), over the other items j that user u rated.
+
+    dev(j) is the mean of r(v,i) − r(v,j) over the c(j) users who rated both. A query with no terms
+    keeps its row of `out`. Afterwards `sums` holds the last query's overlaps.
+    """
     start = 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
-        measure_overlap(by_user, by_item, item, queried, users[start:stop], sums)
+        clear_sums(queried, users[start:stop], sums)
+        add_overlap(by_user, by_item, item, sums)
         sums[item, SHARED] = sums[item, X] = sums[item, Y] = 0  # not its own neighbour
         for query in range(start, stop):
             others, ratings = row_of(queried, users[query])
@@ -41,6 +51,7 @@ def slope_one(
 
 @inlined_step
 def correlation(sums: np.ndarray, j: int, shrinkage: float) -> float:
+    """Pearson's correlation from row j of `sums`, shrunk; or 0 where a side has no variance."""
     shared = sums[j, SHARED]
     covariance = shared * sums[j, XY] - sums[j, X] * sums[j, Y]
     x_spread = shared * sums[j, XX] - sums[j, X] ** 2
@@ -64,14 +75,16 @@ def pearson(
     keys: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """m(i) + Σ sim·(r(u,j) − m(j)) / Σ |sim|, and that divisor, for queries sorted by item."""
+    """m(i) + Σ sim·(r(u,j) − m(j)) / Σ |sim|, over the items j of user u with the largest |sim|."""
     start = 0
     while start < len(items):
         item, stop = items[start], end_of_run(items, start)
-        measure_overlap(by_user, by_item, item, queried, users[start:stop], sums)
+        clear_sums(queried, users[start:stop], sums)
+        add_overlap(by_user, by_item, item, sums)
         for query in range(start, stop):
             others, ratings = row_of(queried, users[query])
             count = 0
+            # With no branch: the next key overwrites one that does not count.
             for entry in range(len(others)):
                 strength = abs(correlation(sums, others[entry], shrinkage))
                 keys[count] = ranking_key(1 / strength, entry)
@@ -91,7 +104,7 @@ def pearson(
 def correlations(
     by_user: Rows, by_item: Rows, item: int, shrinkage: float, sums: np.ndarray, out: np.ndarray
 ) -> None:
-    """One item's similarity to each of the others. `sums` must be new."""
-    measure_overlap(by_user, by_item, item, by_user, by_item.columns[:0], sums)
+    """One item's similarity to each of the others. `sums` must be all zeros."""
+    add_overlap(by_user, by_item, item, sums)
     for other in range(len(out)):
         out[other] = correlation(sums, other, shrinkage) if other != item else 0.0

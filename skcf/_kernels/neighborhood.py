@@ -1,321 +1,286 @@
-"""The seven predictors on a query's neighbourhood. The symbols are those of docs/algorithms.md."""
+"""The last stage of Bloom's method: seven predictors of r(u,i) from the query's neighbourhood.
 
-from typing import NamedTuple
+The similar items j have the weights W and the shrunk means a. The similar users v have V and b.
+With avg{w: x} = Σ w·x / Σ w, and p the weight of a slope's prior:
+
+    one_item   = r(u,j) + a(i) − a(j), for the nearest j
+    items      = avg{W(j): clip(r(u,j) + a(i) − a(j))}
+    step(j)    = avg{p: a(i) − a(j);  V(v): r(v,i) − r(v,j)}
+    item_slope = avg{W(j): clip(r(u,j) + step(j))}
+    off_axis   = avg{√(W(j)·V(v)): clip(r(v,j) + step(j) + step(v))}
+
+`one_user`, `users`, step(v) and `user_slope` are alike, with users and items swapped. The
+kernel, `components`, is at the end. It is given the similar items, and does the rest in turn.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcf._kernels.compile import kernel, step
-from skcf._kernels.neighbors import SimilarItems, neighbor_weight
+from skcf._kernels.compile import inlined_step, kernel, step
+from skcf._kernels.cosines import Cosines
 from skcf._kernels.overlap import end_of_run
-from skcf._kernels.raters import (
-    COLUMN,
+from skcf._kernels.rows import Rows, row_of
+from skcf._kernels.select import position_of
+from skcf._kernels.simd import LANES64, clip, load, sqrt, store, total, where_positive, zero64
+from skcf._kernels.similar_items import SimilarItems, neighbor_weight
+from skcf._kernels.similar_users import (
     COSINE,
     DISTANCE,
     MEAN,
-    RATER_FIELDS,
     SCALE,
     SHARED,
-    Cosines,
     Pool,
     UserRule,
-    fill_columns,
-    measure_cosines,
-    measure_distances,
-    reserve_columns,
-)
-from skcf._kernels.rows import Rows, row_of
-from skcf._kernels.select import keep_smallest, position_of, ranking_key
-from skcf._kernels.simd import (
-    LANES,
-    LANES64,
-    aligned_zeros,
-    clip,
-    load,
-    padded,
-    sqrt,
-    store,
-    total,
-    where_positive,
-    zero64,
+    fill_pool,
+    find_similar_users,
 )
 
-OUTPUTS = (
-    *("one_item", "one_user", "items", "users", "item_slope", "user_slope", "off_axis"),
-    *("item_weight", "user_weight"),  # the neighbours' total weights
+# A query's outputs are the PREDICTORS, then Σ W and Σ V.
+PREDICTORS = ("one_item", "one_user", "items", "users", "item_slope", "user_slope", "off_axis")
+OUTPUTS = ONE_ITEM, ONE_USER, ITEMS, USERS, ITEM_SLOPE, USER_SLOPE, OFF_AXIS, SUM_W, SUM_V = range(
+    9
 )
-# Each of the users' outputs follows the items'.
-NEAREST, AVERAGE, WITH_SLOPES, OFF_AXIS, ITEM_WEIGHT = 0, 2, 4, 6, 7
 
-# The rows of a table with a column for each neighbour. The rating is by the query user, or of the
-# query item, and gain·r + shift is a neighbour's rating r in the query's terms.
-FIELDS = CODE, RANK, RATING, WEIGHT, GAIN, SHIFT, SLOPE = range(7)
-
-_POOL_CELLS = 2**21
-_ZERO_COSINE = 2e-7  # Anything smaller is rounding error.
+# The rows of a table with a column for each neighbour. RATING is r(u,j) or r(v,i), and
+# GAIN·r + SHIFT puts a neighbour's rating r in the query's terms. By default GAIN is 1 and SHIFT is
+# the difference of the two means. SHIFT + SLOPE is the neighbour's step.
+FIELDS = RATING, WEIGHT, GAIN, SHIFT, SLOPE = range(5)
 
 
 class Terms(NamedTuple):
-    n_users: int  # M; 0 skips the user stage
-    prior_weight: float  # above 0
-    with_user_slopes: bool  # False skips the two predictors that need them
-    lowest: float
+    """How the terms of the predictors are made."""
+
+    prior_weight: float  # p, which is above 0
+    lowest: float  # the bounds of clip
     highest: float
-    offset: float  # Ratings come on a grid, and their stars are offset + spacing·rating.
+    offset: float  # A value of the matrix stands for offset + spacing·value stars. 0 is no rating.
     spacing: float
+    with_user_slopes: bool = True  # False skips `user_slope` and `off_axis`.
 
 
 class Workspace(NamedTuple):
-    items: np.ndarray  # Weights are 0 after the last neighbour, to the end of a vector.
-    users: np.ndarray
-    local: np.ndarray  # similar items × similar users
-    columns: np.ndarray
-    raters: np.ndarray
-    keys: np.ndarray
-    dense: np.ndarray  # zeros, one for each item
+    """One query's neighbourhood. A vector of zero weights follows the last neighbour."""
+
+    items: np.ndarray  # FIELDS × similar items
+    users: np.ndarray  # FIELDS × similar users
+    local: np.ndarray  # the local matrix: similar items × similar users
+    columns: np.ndarray  # a COLUMN for each similar item
+    raters: np.ndarray  # RATER_FIELDS × the raters of the query's item
+    keys: np.ndarray  # the raters' ranking keys, with those of the similar users first
+    dense: np.ndarray  # a 0 for each item
 
 
-def new_workspace(
-    shape: tuple[int, int], n_items: int, n_users: int, most_raters: int, n_queries: int
-) -> tuple[Workspace, Pool]:
-    stride, width = padded(most_raters + 1), padded(n_users + LANES64)
-    spare = min(_POOL_CELLS, min(shape[1], n_items * (n_queries - 1)) * stride)
-    work = Workspace(
-        np.zeros((len(FIELDS), padded(n_items + LANES64))),
-        np.zeros((len(FIELDS), width)),
-        np.zeros((n_items, width)),
-        np.zeros(n_items, COLUMN),
-        aligned_zeros(len(RATER_FIELDS), stride),
-        np.zeros(stride, np.int64),
-        np.zeros(shape[1], np.int64),
-    )
-    cells = aligned_zeros(spare + (n_items + 1) * stride)
-    starts, items = np.zeros((2, shape[1]), np.uint32)
-    return work, Pool(cells, starts, items, np.zeros(shape[0], np.uint32))
-
-
-@step
+@inlined_step
 def set_neighbor(
-    table: np.ndarray,
-    n: int,
-    summaries: np.ndarray,
-    query: int,
-    code: int,
-    key: int,
-    rating: float,
-    signed_weight: float,
+    table: np.ndarray, n: int, own: Any, other: Any, rating: float, signed_weight: float
 ) -> None:
-    own, other = summaries[query], summaries[code]
+    """Fill in neighbour `n`. `own` and `other` are the query's SUMMARY and the neighbour's."""
     gain = (other.scale if signed_weight > 0 else -other.scale) / own.scale
-    table[CODE, n], table[RANK, n], table[RATING, n] = code, key >> 32, rating
-    table[WEIGHT, n], table[GAIN, n] = abs(signed_weight), gain
+    table[RATING, n] = rating
+    table[WEIGHT, n] = abs(signed_weight)
+    table[GAIN, n] = gain
     table[SHIFT, n] = own.mean - gain * other.mean
 
 
 @step
-def weighted_average(
-    table: np.ndarray, count: int, slope_share: float, terms: Terms
+def average_term(
+    table: np.ndarray, count: int, slope_factor: float, terms: Terms
 ) -> tuple[float, float]:
+    """The neighbours' average term and total weight. A `slope_factor` of 0 leaves out slopes."""
     weighted = weights = zero64()
     for n in range(0, count, LANES64):
         term = load(table, (GAIN, n)) * load(table, (RATING, n)) + load(table, (SHIFT, n))
-        term += slope_share * load(table, (SLOPE, n))
-        weighted += load(table, (WEIGHT, n)) * clip(term, terms.lowest, terms.highest)
-        weights += load(table, (WEIGHT, n))
+        term += slope_factor * load(table, (SLOPE, n))
+        weight = load(table, (WEIGHT, n))
+        weighted += weight * clip(term, terms.lowest, terms.highest)
+        weights += weight
     return total(weighted) / total(weights), total(weights)
 
 
 @step
-def fill_averages(table: np.ndarray, count: int, terms: Terms, out: np.ndarray) -> None:
-    best = 0
-    for n in range(count):
-        gap = table[RANK, n] - table[RANK, best]
-        if gap < 0 or (gap == 0 and table[CODE, n] < table[CODE, best]):
-            best = n
-    out[NEAREST] = table[GAIN, best] * table[RATING, best] + table[SHIFT, best]
-    out[AVERAGE], out[ITEM_WEIGHT] = weighted_average(table, count, 0.0, terms)
+def predict_from_items(
+    item: int,
+    similar: np.ndarray,
+    summaries: np.ndarray,
+    terms: Terms,
+    items: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill in the table of similar `items`, and the outputs that need nothing else."""
+    nearest, least_key = 0, similar[0].key
+    for j in range(len(similar)):
+        found = similar[j]
+        set_neighbor(items, j, summaries[item], summaries[found.code], found.rating, found.weight)
+        if found.key < least_key:
+            nearest, least_key = j, found.key
+    store(items, (WEIGHT, len(similar)), zero64())
+    out[ONE_ITEM] = items[GAIN, nearest] * items[RATING, nearest] + items[SHIFT, nearest]
+    out[ITEMS], out[SUM_W] = average_term(items, len(similar), 0.0, terms)
 
 
 @step
-def item_slopes(
+def predict_from_users(
+    user: int,
+    raters: np.ndarray,
+    ratings: np.ndarray,
+    n_users: int,
+    summaries: np.ndarray,
+    weighting: int,
+    terms: Terms,
+    work: Workspace,
+    out: np.ndarray,
+) -> None:
+    """Fill in the table of similar users, and the outputs that need nothing else.
+
+    `raters` and `ratings` are the row of the query's item.
+    """
+    users, table, keys = work.users, work.raters, work.keys[:n_users]
+    nearest, least_key = 0, keys[0]
+    for v in range(n_users):
+        place = np.uint32(position_of(keys[v]))
+        cosine, shared = np.float64(table[COSINE, place]), np.float64(table[SHARED, place])
+        weight = neighbor_weight(cosine, table[DISTANCE, place] + 2.0, shared, weighting)
+        stars = terms.offset + terms.spacing * ratings[place]
+        set_neighbor(users, v, summaries[user], summaries[raters[place]], stars, weight)
+        if keys[v] < least_key:
+            nearest, least_key = v, keys[v]
+    store(users, (WEIGHT, n_users), zero64())
+    out[ONE_USER] = users[GAIN, nearest] * users[RATING, nearest] + users[SHIFT, nearest]
+    out[USERS], out[SUM_V] = average_term(users, n_users, 0.0, terms)
+
+
+@step
+def fill_local(columns: np.ndarray, cells: np.ndarray, keys: np.ndarray, local: np.ndarray) -> None:
+    """Copy the ratings by the users with these `keys` from the similar items' columns."""
+    for j in range(len(columns)):
+        start = np.uint64(columns[j].start)
+        for v in range(len(keys)):
+            local[j, v] = cells[start + np.uint32(position_of(keys[v]))]
+
+
+@step
+def fill_item_slopes(
     items: np.ndarray, users: np.ndarray, local: np.ndarray, n_users: int, terms: Terms
 ) -> None:
-    """How far the local matrix moves each step(j) from the difference of the two means."""
+    """Each similar item's SLOPE: how far the similar users' ratings move step(j) from its prior."""
     for j in range(len(local)):
         gain, shift = items[GAIN, j], items[SHIFT, j]
-        gain, shift = gain * terms.spacing, shift + gain * terms.offset
         weighted = weights = zero64()
         for v in range(0, n_users, LANES64):
             cells = load(local, (j, v))
-            known = where_positive(cells, load(users, (WEIGHT, v)))
-            weighted += known * (load(users, (RATING, v)) - (gain * cells + shift))
-            weights += known
+            stars = terms.offset + terms.spacing * cells
+            weight = where_positive(cells, load(users, (WEIGHT, v)))
+            weighted += weight * (load(users, (RATING, v)) - (gain * stars + shift))
+            weights += weight
         items[SLOPE, j] = total(weighted) / (total(weights) + terms.prior_weight)
 
 
 @step
-def user_slopes_and_off_axis(
+def fill_user_slopes(
     items: np.ndarray, users: np.ndarray, local: np.ndarray, n_users: int, terms: Terms
-) -> float:
-    off_axis = off_axis_weights = zero64()
+) -> None:
+    """Each similar user's SLOPE: how far their ratings of the items move step(v) from its prior."""
     for v in range(0, n_users, LANES64):
         gain, shift = load(users, (GAIN, v)), load(users, (SHIFT, v))
         weighted = weights = zero64()
         for j in range(len(local)):
             cells = load(local, (j, v))
-            known = where_positive(cells, items[WEIGHT, j])
             stars = terms.offset + terms.spacing * cells
-            weighted += known * (items[RATING, j] - (gain * stars + shift))
-            weights += known
-        slope, roots = weighted / (weights + terms.prior_weight), sqrt(load(users, (WEIGHT, v)))
-        store(users, (SLOPE, v), slope)
+            weight = where_positive(cells, items[WEIGHT, j])
+            weighted += weight * (items[RATING, j] - (gain * stars + shift))
+            weights += weight
+        store(users, (SLOPE, v), weighted / (weights + terms.prior_weight))
+
+
+@step
+def average_off_axis(
+    items: np.ndarray, users: np.ndarray, local: np.ndarray, n_users: int, terms: Terms
+) -> float:
+    """Carry each known r(v,j) to item i and then to user u, and average those terms."""
+    weighted = weights = zero64()
+    for v in range(0, n_users, LANES64):
+        user_gain = load(users, (GAIN, v))
+        user_step = load(users, (SHIFT, v)) + load(users, (SLOPE, v))
+        user_root = sqrt(load(users, (WEIGHT, v)))
         for j in range(len(local)):
             cells = load(local, (j, v))
             stars = terms.offset + terms.spacing * cells
             at_item = items[GAIN, j] * stars + (items[SHIFT, j] + items[SLOPE, j])
-            known = where_positive(cells, np.sqrt(items[WEIGHT, j]) * roots)
-            off_axis += known * clip(gain * at_item + (shift + slope), terms.lowest, terms.highest)
-            off_axis_weights += known
-    return total(off_axis) / total(off_axis_weights)
-
-
-@step
-def nearest_raters(
-    raters: np.ndarray, codes: np.ndarray, user: int, wanted: int, keys: np.ndarray
-) -> int:
-    count = np.int64(0)
-    for place in range(len(codes)):
-        keys[np.uint64(count)] = ranking_key(np.float64(raters[DISTANCE, place]), place)
-        count += (raters[SHARED, place] > 0) & (codes[place] != user)
-    return keep_smallest(keys, count, wanted)
-
-
-@step
-def keep_similar_users(
-    raters: np.ndarray,
-    codes: np.ndarray,
-    ratings: np.ndarray,
-    summaries: np.ndarray,
-    user: int,
-    rule: UserRule,
-    terms: Terms,
-    keys: np.ndarray,
-    users: np.ndarray,
-) -> int:
-    """Put the raters whose cosine counts in `users`, and move their keys to the front."""
-    kept = np.int64(0)
-    for key in keys:
-        cosine = raters[COSINE, np.uint32(key)]
-        keys[kept] = key
-        kept += (abs(cosine) if rule.bipolar else cosine) > _ZERO_COSINE
-    for v in range(kept):
-        place = np.uint32(keys[v])
-        distance, shared = raters[DISTANCE, place] + 2.0, np.float64(raters[SHARED, place])
-        weight = neighbor_weight(
-            np.float64(raters[COSINE, place]), distance, shared, rule.weighting
-        )
-        stars = terms.offset + terms.spacing * ratings[place]
-        set_neighbor(users, v, summaries, user, codes[place], keys[v], stars, weight)
-    store(users, (WEIGHT, kept), zero64())
-    return int(kept)
-
-
-@step
-def fill_local(columns: np.ndarray, cells: np.ndarray, keys: np.ndarray, local: np.ndarray) -> None:
-    for j in range(len(columns)):
-        start = np.uint64(columns[j].start)
-        for v in range(len(keys)):
-            local[j, v] = cells[start + np.uint32(keys[v])]
+            weight = where_positive(cells, np.sqrt(items[WEIGHT, j]) * user_root)
+            weighted += weight * clip(user_gain * at_item + user_step, terms.lowest, terms.highest)
+            weights += weight
+    return total(weighted) / total(weights)
 
 
 @kernel(writes="work pool out")
 def components(
     by_user: Rows,
     by_item: Rows,
-    queried: Rows,
-    units: Rows,
-    queried_units: Rows,
     user_summaries: np.ndarray,
     item_summaries: np.ndarray,
+    cosines: Cosines,
     rule: UserRule,
     terms: Terms,
     users: np.ndarray,
     items: np.ndarray,
-    similar: SimilarItems,
-    cosines: Cosines,
+    similar_items: SimilarItems,
     work: Workspace,
     pool: Pool,
     out: np.ndarray,
 ) -> None:
-    """Fill in OUTPUTS, fastest for queries sorted by item. One with no terms keeps its value.
+    """Find the queries' similar users and fill in their OUTPUTS, fastest if sorted by item.
 
-    The users' own rows are `queried`, in stars, as a visitor is not in `by_user`. Afterwards `work`
-    holds the last query's neighbourhood.
+    An output with no terms keeps its value. Afterwards `work` holds the last query's neighbourhood.
     """
-    item_table, user_table, _, _, raters, keys, _ = work
-    laid_out = n_columns = np.int64(0)
-    for query in range(len(items)):
-        user, item, n_items, result = users[query], items[query], similar.counts[query], out[query]
-        if n_items == 0:
-            continue
-        columns, local, own = work.columns[:n_items], work.local[:n_items], user_summaries[user]
-        for n in range(n_items):
-            key, weight, column = similar.keys[query, n], similar.weights[query, n], columns[n]
-            entry = queried.starts[user] + position_of(key)
-            code, rating = queried.columns[entry], queried.values[entry]
-            set_neighbor(item_table, n, item_summaries, item, code, key, rating, weight)
-            column.own, column.weight = (rating - own.mean) * own.scale, abs(weight)
-        store(item_table, (WEIGHT, n_items), zero64())
-        fill_averages(item_table, n_items, terms, result)
-        if terms.n_users == 0:
-            continue
+    has_user_stage = rule.n_neighbors > 0
+    start = np.int64(0)
+    while start < len(items):
+        item, stop = items[start], end_of_run(items, start)
+        raters, ratings = row_of(by_item, item)
+        n_pooled = 0
+        if has_user_stage:  # Any of the item's queries that do not fit the pool wait a round.
+            stop, n_pooled = fill_pool(by_user, by_item, raters, similar_items, start, stop, pool)
+            for place in range(len(raters)):
+                summary = user_summaries[raters[place]]
+                work.raters[MEAN, place] = (summary.mean - terms.offset) / terms.spacing
+                work.raters[SCALE, place] = summary.scale * terms.spacing
 
-        codes, ratings = row_of(by_item, item)
-        if query >= laid_out:
-            for j in pool.items[:n_columns]:
-                pool.starts[j] = 0
-            stride, stop = (len(codes) // LANES + 1) * LANES, end_of_run(items, query)
-            laid_out, n_columns = reserve_columns(
-                queried, users, similar, query, stop, stride, pool
-            )
-            fill_columns(by_user, by_item, codes, n_columns, stride, pool)
-            for place in range(len(codes)):
-                summary = user_summaries[codes[place]]
-                raters[MEAN, place] = (summary.mean - terms.offset) / terms.spacing
-                raters[SCALE, place] = summary.scale * terms.spacing
-        for n in range(n_items):
-            columns[n].start = pool.starts[np.uint32(item_table[CODE, n])]
-        if rule.bipolar:  # An opposite's distance is that of its flipped ratings.
-            for place in range(len(codes)):
-                keys[place] = place
-            measure_cosines(
-                units,
-                queried_units,
-                user,
-                codes,
-                keys[: len(codes)],
-                cosines,
-                work.dense,
-                raters[COSINE],
-            )
-            for place in range(len(codes)):
-                scale = abs(raters[SCALE, place])
-                raters[SCALE, place] = -scale if raters[COSINE, place] < -_ZERO_COSINE else scale
-        measure_distances(columns, pool.cells, len(codes), rule, raters)
-        near = keys[: nearest_raters(raters, codes, user, terms.n_users, keys)]
-        measure_cosines(
-            units, queried_units, user, codes, near, cosines, work.dense, raters[COSINE]
-        )
-        n_users = keep_similar_users(
-            raters, codes, ratings, user_summaries, user, rule, terms, near, user_table
-        )
+        for query in range(start, stop):
+            user, n_items, result = users[query], similar_items.counts[query], out[query]
+            if n_items == 0:
+                continue
+            similar = similar_items.rows[query][:n_items]
+            predict_from_items(item, similar, item_summaries, terms, work.items, result)
+            if not has_user_stage:
+                continue
 
-        fill_local(columns, pool.cells, keys[:n_users], local)
-        item_slopes(item_table, user_table, local, n_users, terms)
-        result[WITH_SLOPES] = weighted_average(item_table, n_items, 1.0, terms)[0]
-        if n_users:
-            fill_averages(user_table, n_users, terms, result[1:])
-        if n_users and terms.with_user_slopes:
-            result[OFF_AXIS] = user_slopes_and_off_axis(
-                item_table, user_table, local, n_users, terms
+            # Compare the user with the item's raters, on the similar items.
+            columns, own = work.columns[:n_items], user_summaries[user]
+            for j in range(n_items):
+                columns[j].start = pool.starts[similar[j].code]
+                columns[j].own = (similar[j].rating - own.mean) * own.scale
+                columns[j].weight = abs(similar[j].weight)
+            n_users = find_similar_users(
+                user, raters, columns, pool.cells, cosines, rule, work.dense, work.raters, work.keys
             )
-            result[WITH_SLOPES + 1] = weighted_average(user_table, n_users, 1.0, terms)[0]
+            if n_users == 0:  # Each step(j) is then its prior.
+                result[ITEM_SLOPE] = result[ITEMS]
+                continue
+            predict_from_users(
+                user, raters, ratings, n_users, user_summaries, rule.weighting, terms, work, result
+            )
+
+            # The similar users' ratings of the similar items give the slopes.
+            local = work.local[:n_items]
+            fill_local(columns, pool.cells, work.keys[:n_users], local)
+            fill_item_slopes(work.items, work.users, local, n_users, terms)
+            result[ITEM_SLOPE] = average_term(work.items, n_items, 1.0, terms)[0]
+            if terms.with_user_slopes:
+                fill_user_slopes(work.items, work.users, local, n_users, terms)
+                result[USER_SLOPE] = average_term(work.users, n_users, 1.0, terms)[0]
+                result[OFF_AXIS] = average_off_axis(work.items, work.users, local, n_users, terms)
+
+        for pooled in pool.items[:n_pooled]:
+            pool.starts[pooled] = 0
+        start = stop

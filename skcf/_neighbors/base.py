@@ -16,20 +16,30 @@ from skcf._utils.checks import check_number, is_auto
 from skcf._utils.parallel import ONE_THREAD, Workers
 from skcf._utils.records import NEVER_SAVED
 
-# By predictor: its stars, and the total weight of its neighbours.
-Estimates = dict[str, tuple[np.ndarray, np.ndarray]]
+
+class Estimate(NamedTuple):
+    """What one predictor says for each query, and the total weight of the neighbours behind it."""
+
+    predictor: str
+    stars: np.ndarray
+    weight: np.ndarray
 
 
 class Neighbors(NamedTuple):
-    """gain·rating + shift is a neighbour's rating in the query's terms. All is in stars."""
+    """A query's similar items or users, nearest first. All is in stars.
+
+    `gain·rating + shift` is a neighbour's rating in the query's terms. Slope One adds `slope`.
+    """
 
     code: np.ndarray
-    rank: np.ndarray
     rating: np.ndarray
     weight: np.ndarray
     gain: np.ndarray
     shift: np.ndarray
     slope: np.ndarray
+
+
+NOBODY = Neighbors(np.zeros(0, int), *np.zeros((5, 0)))
 
 
 class Visit(NamedTuple):
@@ -40,8 +50,10 @@ class Visit(NamedTuple):
 
 
 class NeighborModel(Model):
+    """Subclasses give the matrix, the estimates from it, and the neighbours that explain them."""
+
     baseline_weight: float = field(default=0.0, kw_only=True)
-    # Only in the short-lived twin that answers for a visitor.
+    # Only in the short-lived copy that answers for a visitor.
     visit: Visit | None = field(default=None, kw_only=True, metadata=NEVER_SAVED)
 
     def __post_init__(self) -> None:
@@ -61,48 +73,55 @@ class NeighborModel(Model):
         model, visitor = self.visit
         return model.matrix.with_visitor(visitor.row(visitor.stars))
 
-    def build_matrix(self) -> StarMatrix:
-        raise NotImplementedError
-
     def answer_for(self, visitor: Visitor) -> Answerer:
         """Answers for a visitor, who gets the code after the last user's."""
-        twin = replace(self, visit=Visit(self, visitor))
+        extended = replace(self, visit=Visit(self, visitor))
         code = np.int32(len(self.ratings.users))
 
         def answer(queries: Queries, detail: Detail) -> Answers:
             users = np.full(len(queries.items), code)
-            return twin.answer(queries._replace(users=users), ONE_THREAD, detail)
+            return extended.answer(queries._replace(users=users), ONE_THREAD, detail)
 
         return answer
 
     def predict(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
         return self.combine(self.estimates(users, items, workers), users, items)
 
-    def combine(self, estimates: Estimates, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """(W·p + k·b) / (W + k), for each prediction p and total weight W; then their mean."""
-        baseline, total = self.biases.predict(users, items), 0
-        for stars, weights in estimates.values():
-            share = self.baseline_share(weights)
-            total += (1 - share) * np.clip(stars, 1, 5) + share * baseline
+    def combine(
+        self, estimates: list[Estimate], users: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        """Pull each estimate towards the baseline, and return their mean as ratings."""
+        baseline = self.biases.predict(users, items)
+        total = 0
+        for estimate in estimates:
+            share = self.baseline_share(estimate.weight)
+            total += (1 - share) * np.clip(estimate.stars, 1, 5) + share * baseline
         return self.ratings.stars.to_ratings(total / len(estimates))
 
-    def baseline_share(self, weights: Any) -> Any:
-        return self.baseline_weight and self.baseline_weight / (weights + self.baseline_weight)
+    def baseline_share(self, total_weight: Any) -> Any:
+        """The baseline counts as one more neighbour, beside others with this total weight."""
+        if self.baseline_weight == 0:
+            return 0.0
+        return self.baseline_weight / (total_weight + self.baseline_weight)
+
+    @property
+    def term_range(self) -> tuple[float, float]:
+        """The stars to which each neighbour's term is clipped."""
+        return -np.inf, np.inf
 
     @property
     def predictor(self) -> str:
         raise NotImplementedError
 
-    @property
-    def term_range(self) -> tuple[float, float]:
-        """In stars."""
-        return -np.inf, np.inf
+    def build_matrix(self) -> StarMatrix:
+        raise NotImplementedError
 
-    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> Estimates:
+    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> list[Estimate]:
+        """One estimate, or several that the prediction is the mean of."""
         raise NotImplementedError
 
     def neighbors(self, user: int, item: int) -> tuple[Neighbors, Neighbors]:
-        """A query's similar items and users, nearest first."""
+        """The similar items and the similar users of a query whose ids are both known."""
         raise NotImplementedError
 
     def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
@@ -114,5 +133,7 @@ def resolve_baseline_weight(given: Any, usual: float, ratings: Ratings) -> float
     """The parameter as a number. `usual` is what "auto" means on ordinary star ratings."""
     if not is_auto(given):
         return check_number('baseline_weight, unless "auto",', given)
+    if usual == 0:  # This spares a pass over the ratings.
+        return 0.0
     # Where a few ratings hold most of the variance, similarities are largely chance.
-    return usual and usual * min(ratings.tail_weight, 4) ** 2
+    return usual * min(ratings.tail_weight, 4) ** 2

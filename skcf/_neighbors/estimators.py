@@ -20,12 +20,14 @@ from skcf._utils.checks import check_option
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
-# Each weighting has a scale of its own.
+# What baseline_weight="auto" means on ordinary star ratings. Each weighting has its own scale.
 _BASELINE_WEIGHTS = {"combined": 0.25, "cosine": 0.4, "inverse_distance": 4.0, "shared": 75.0}
-_TEXTBOOK = "classic", "one_item", "one_user"
+_TEXTBOOK = "classic", "one_item", "one_user"  # For these it means 0: the plain formula.
 
 
 class _NeighborhoodEstimator(ExplainedEstimator[NeighborhoodModel]):
+    """Both estimators learn the same model, and differ in the predictors that they offer."""
+
     predictor: str
     baseline_weight: float | str
     _predictors: ClassVar[tuple[str, ...]]
@@ -217,4 +219,4 @@ class SlopeOneCF(_NeighborhoodEstimator):
         """
         components = self._ask(self._state, X, "components").components
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(components, index, COMPONENTS)
+        return pd.DataFrame(components, index=index, columns=COMPONENTS)

@@ -1,23 +1,23 @@
 """Why a neighbourhood model predicts what it does."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from skcf._base.estimator import RatingEstimator
 from skcf._base.similar import most_similar
-from skcf._data.sparse import select_rows
+from skcf._data.ratings import Ratings
+from skcf._data.sparse import row_codes, select_rows
 from skcf._data.visitor import Answerer, Visitor
 from skcf._input.ids import Ids, known_code
-from skcf._neighbors.base import NeighborModel, Neighbors
+from skcf._neighbors.base import NOBODY, Estimate, NeighborModel, Neighbors
 from skcf._neighbors.plot import plot_local_matrix
 from skcf._utils.checks import check_count
-from skcf._utils.parallel import Workers
+from skcf._utils.parallel import ONE_THREAD
 
-_PRINTED_ROWS = 8
+_PRINTED_ROWS = 8  # of the contributions
 _COLUMNS = ["source", "user", "item", "rating", "estimate", "share", "contribution"]
 
 
@@ -78,18 +78,20 @@ class Explanation:
         str
         """
         shown, rest = self.contributions[:_PRINTED_ROWS], self.contributions[_PRINTED_ROWS:]
-        shown = shown.assign(user=shown["user"].map(self._user_labels(show_users)))
+        users = shown["user"].map(self._user_labels(show_users))
+        shown = shown.assign(
+            user=users.astype("string").fillna(""), item=shown["item"].astype("string").fillna("")
+        )
+        table = shown.to_string(
+            index=False,
+            na_rep="",
+            formatters={"rating": "{:g}".format, "share": "{:.1%}".format},
+            float_format="{:.3f}".format,
+        )
         lines = [
             f"User {self.user!r}, item {self.item!r}: {self.prediction:.3f} ({self.predictor}; "
             f"{len(self.item_neighbors)} similar items, {len(self.user_neighbors)} similar users)",
-            shown.astype({"user": "string", "item": "string"})
-            .fillna({"user": "", "item": ""})
-            .to_string(
-                index=False,
-                na_rep="",
-                formatters={"rating": "{:g}".format, "share": "{:.1%}".format},
-                float_format="{:.3f}".format,
-            ),
+            table,
         ]
         if len(rest):
             lines.append(f"... and {len(rest)} more, which add {rest['contribution'].sum():.3f}")
@@ -124,10 +126,11 @@ class Explanation:
         corner = self.local_matrix.iloc[: n_users + 1, : n_items + 1]
         items = [item if titles is None else titles.get(item, item) for item in corner.columns]
         corner = corner.set_axis(items, axis=1).rename(index=self._user_labels(show_users))
-        weights = self.user_neighbors["weight"], self.item_neighbors["weight"]
-        return plot_local_matrix(corner, weights, self.prediction, self.rating_range, ax)
+        weights = self.user_neighbors["weight"][:n_users], self.item_neighbors["weight"][:n_items]
+        return plot_local_matrix(corner, *weights, self.prediction, self.rating_range, ax)
 
     def _user_labels(self, show_users: bool) -> dict[Any, str]:
+        """The text to show for each user id. The query's own user, in place 0, is always named."""
         return {
             user: str(user) if show_users or place == 0 else f"neighbour {place}"
             for place, user in enumerate(self.local_matrix.index)
@@ -138,6 +141,8 @@ AnyNeighborModel = TypeVar("AnyNeighborModel", bound=NeighborModel)
 
 
 class ExplainedEstimator(RatingEstimator[AnyNeighborModel]):
+    """An estimator whose predictions can be traced to neighbours."""
+
     def explain(self, user: Any, item: Any) -> Explanation:
         """Show how one prediction comes about.
 
@@ -178,49 +183,53 @@ class ExplainedEstimator(RatingEstimator[AnyNeighborModel]):
 
 
 def explain(model: NeighborModel, user_id: Ids, item_id: Ids) -> Explanation:
-    ratings, predictor = model.ratings, model.predictor
-    query = user_id.codes_in(ratings.users), item_id.codes_in(ratings.items)
-    (user,), (item,) = user_id.raw.tolist(), item_id.raw.tolist()
-    items, users = model.neighbors(int(query[0][0]), int(query[1][0]))
-    local = _local_matrix(model, np.append(query[0], users.code), np.append(query[1], items.code))
-    user_ids = np.array([user, *ratings.users[users.code].tolist()], dtype=object)
-    item_ids = np.array([item, *ratings.items[items.code].tolist()], dtype=object)
-
-    def part(cells: list[Any], stars: np.ndarray, shares: Any) -> pd.DataFrame:
-        estimates = ratings.stars.to_ratings(stars)
-        values = [*cells, estimates, shares, estimates * shares]
-        return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), dtype=object)
-
-    parts, found, rest = [], model.estimates(*query, Workers(1)), 0.0
-    for name, (estimate, (total,)) in found.items():
-        source, rows, columns, stars, weights = _terms(name, items, users, local, model)
-        pull = model.baseline_share(total) if len(stars) else 1.0
-        rest += pull / len(found)
-        if not len(stars):
-            fallback = estimate
-        else:
-            cells = [source, user_ids[rows], item_ids[columns], local[rows, columns]]
-            parts.append(part(cells, stars, weights / weights.sum() * (1 - pull) / len(found)))
-    if model.baseline_weight:
-        parts.append(part(["baseline", None, None, np.nan], model.biases.predict(*query), rest))
-    elif rest:
-        parts.append(part(["means", None, None, np.nan], fallback, rest))
-    table = pd.concat(parts).sort_values("share", ascending=False, kind="stable", ignore_index=True)
-    prediction = float(ratings.clip(model.combine(found, *query))[0])
-    if abs(clipped := prediction - table["contribution"].sum()) > 1e-6 * ratings.stars.unit:
-        table.loc[len(table)] = ["clipping", None, None, np.nan, np.nan, np.nan, clipped]
-
-    return Explanation(
-        user,
-        item,
-        predictor,
-        prediction,
-        pd.DataFrame(local, pd.Index(user_ids, name="user"), pd.Index(item_ids, name="item")),
-        _neighbor_table("item", ratings.items, items, local[0, 1:]),
-        _neighbor_table("user", ratings.users, users, local[1:, 0]),
-        table.astype(dict.fromkeys(_COLUMNS[3:], float)),
-        (ratings.low, ratings.high),
+    """Take apart the prediction for one user and one item, which may be unknown."""
+    ratings = model.ratings
+    user, item = user_id.codes_in(ratings.users), item_id.codes_in(ratings.items)  # one code each
+    if user[0] >= 0 and item[0] >= 0:
+        items, users = model.neighbors(int(user[0]), int(item[0]))
+        cells = _ratings_at(ratings, np.append(user, users.code), np.append(item, items.code))
+    else:
+        items = users = NOBODY
+        cells = np.full((1, 1), np.nan)
+    user_ids = [*user_id.raw.tolist(), *ratings.users[users.code].tolist()]
+    item_ids = [*item_id.raw.tolist(), *ratings.items[items.code].tolist()]
+    local = pd.DataFrame(
+        cells,
+        index=pd.Index(user_ids, dtype=object, name="user"),
+        columns=pd.Index(item_ids, dtype=object, name="item"),
     )
+
+    estimates = model.estimates(user, item, ONE_THREAD)
+    prediction = float(ratings.clip(model.combine(estimates, user, item))[0])
+    baseline = model.biases.predict(user, item)
+    table = _contributions(model, estimates, baseline, items, users, local)
+    clipped = prediction - table["contribution"].sum()
+    if abs(clipped) > 1e-6 * ratings.stars.unit:  # Anything smaller is rounding error.
+        table.loc[len(table)] = ["clipping", None, None, np.nan, np.nan, np.nan, clipped]
+    return Explanation(
+        user=user_ids[0],
+        item=item_ids[0],
+        predictor=model.predictor,
+        prediction=prediction,
+        local_matrix=local,
+        item_neighbors=_neighbor_table("item", ratings.items, items, cells[0, 1:]),
+        user_neighbors=_neighbor_table("user", ratings.users, users, cells[1:, 0]),
+        contributions=table.astype(dict.fromkeys(_COLUMNS[3:], float)),
+        rating_range=(ratings.low, ratings.high),
+    )
+
+
+def _ratings_at(ratings: Ratings, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """A dense table of these users' ratings of these distinct items, with NaN for none."""
+    starts, rated, values = select_rows(ratings.by_user(ratings.values), users)
+    column_of_item = np.full(len(ratings.items), -1)
+    column_of_item[items] = np.arange(len(items))
+    rows, columns = row_codes(starts), column_of_item[rated]
+    is_wanted = columns >= 0
+    table = np.full((len(users), len(items)), np.nan)
+    table[rows[is_wanted], columns[is_wanted]] = values[is_wanted]
+    return table
 
 
 def _neighbor_table(
@@ -230,30 +239,74 @@ def _neighbor_table(
     return pd.DataFrame({role: ids[found.code], "weight": weights, "rating": ratings})
 
 
-def _local_matrix(model: NeighborModel, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    ratings = model.ratings
-    rows = select_rows(ratings.by_user(ratings.values), np.maximum(users, 0))
-    numbered = np.arange(1, len(rows.values) + 1), rows.columns, rows.starts  # 0 can be a rating.
-    entries = sparse.csr_array(numbered, (len(users), len(ratings.items)))[:, items].toarray()
-    entries[users < 0], entries[:, items < 0] = 0, 0
-    return np.append(np.nan, rows.values)[entries]
+def _contributions(
+    model: NeighborModel,
+    estimates: list[Estimate],
+    baseline: np.ndarray,
+    items: Neighbors,
+    users: Neighbors,
+    local: pd.DataFrame,
+) -> pd.DataFrame:
+    """A row for each neighbour's term, and one for the share that they leave. Largest first."""
+    scale, cells = model.ratings.stars, local.to_numpy()
+
+    def part(origin: list[Any], stars: np.ndarray, shares: Any) -> pd.DataFrame:
+        suggested = scale.to_ratings(stars)
+        values = [*origin, suggested, shares, suggested * shares]
+        return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), dtype=object)
+
+    parts = []
+    share_left = 0.0
+    for estimate in estimates:
+        if estimate.predictor == "off_axis":
+            terms = _off_axis_terms(items, users, scale.to_units(cells[1:, 1:]))
+        else:
+            terms = _neighbor_terms(estimate.predictor, items, users)
+        source, rows, columns, stars, weights = terms
+        if len(stars) == 0:
+            share_left += 1 / len(estimates)
+            fallback = estimate.stars
+            continue
+        baseline_share = model.baseline_share(estimate.weight[0])
+        share_left += baseline_share / len(estimates)
+        shares = weights / weights.sum() * (1 - baseline_share) / len(estimates)
+        origin = [source, local.index.values[rows], local.columns.values[columns]]
+        stars = np.clip(stars, *model.term_range)
+        parts.append(part([*origin, cells[rows, columns]], stars, shares))
+    if model.baseline_weight:
+        parts.append(part(["baseline", None, None, np.nan], baseline, share_left))
+    elif share_left:
+        parts.append(part(["means", None, None, np.nan], fallback, share_left))
+    return pd.concat(parts).sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 
-def _terms(
-    name: str, items: Neighbors, users: Neighbors, local: np.ndarray, model: NeighborModel
-) -> tuple[str, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A predictor's terms: their source, places in the local matrix, stars and weights."""
-    if name == "off_axis":
-        v, j = np.nonzero(~np.isnan(local[1:, 1:]))
-        source, rows, columns = "cell", v + 1, j + 1
-        cells = model.ratings.stars.to_units(local[rows, columns])
-        at_item = items.gain[j] * cells + items.shift[j] + items.slope[j]
-        stars = users.gain[v] * at_item + users.shift[v] + users.slope[v]
-        weights = np.sqrt(items.weight[j] * users.weight[v])
-    else:
-        source, side = ("user", users) if "user" in name else ("item", items)
-        used = np.arange(len(side.code))[: 1 if name.startswith("one") else None]
-        rows, columns = (used + 1, 0 * used) if source == "user" else (0 * used, used + 1)
-        stars = (side.gain * side.rating + side.shift + side.slope * name.endswith("slope"))[used]
-        weights = side.weight[used]
-    return source, rows, columns, np.clip(stars, *model.term_range), weights
+class _Terms(NamedTuple):
+    """What a predictor averages, and where in the local matrix each term's rating is."""
+
+    source: str
+    rows: np.ndarray
+    columns: np.ndarray
+    stars: np.ndarray
+    weights: np.ndarray
+
+
+def _neighbor_terms(predictor: str, items: Neighbors, users: Neighbors) -> _Terms:
+    """The terms from the similar items, in row 0, or from the similar users, in column 0."""
+    found = users if "user" in predictor else items
+    stars, weights = found.gain * found.rating + found.shift, found.weight
+    if predictor in ("item_slope", "user_slope"):
+        stars = stars + found.slope
+    if predictor in ("one_item", "one_user"):
+        stars, weights = stars[:1], weights[:1]
+    places, zeros = np.arange(1, len(stars) + 1), np.zeros(len(stars), int)
+    if "user" in predictor:
+        return _Terms("user", places, zeros, stars, weights)
+    return _Terms("item", zeros, places, stars, weights)
+
+
+def _off_axis_terms(items: Neighbors, users: Neighbors, stars: np.ndarray) -> _Terms:
+    """The terms from `stars`, which holds each similar user v's rating of each similar item j."""
+    v, j = np.nonzero(~np.isnan(stars))
+    at_item = items.gain[j] * stars[v, j] + items.shift[j] + items.slope[j]
+    at_query = users.gain[v] * at_item + users.shift[v] + users.slope[v]
+    return _Terms("cell", v + 1, j + 1, at_query, np.sqrt(items.weight[j] * users.weight[v]))

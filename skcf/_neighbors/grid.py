@@ -12,9 +12,8 @@ from skcf._kernels.rows import Rows
 from skcf._neighbors.star_matrix import StarMatrix
 from skcf._utils.parallel import blocks
 
-_MOST_LEVELS = 255
+_MOST_LEVELS = 255  # A byte holds these, and 0 for no rating.
 _EXACT_IN_FLOAT32 = 2**24
-_SAMPLE = 10_000
 
 
 class Grid(NamedTuple):
@@ -27,29 +26,36 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, matrix: StarMatrix) -> "Grid":
-        sides = matrix.users.rows, matrix.items.rows
-        stars = sides[0].values
-        gaps = np.diff(np.union1d(stars[:: len(stars) // _SAMPLE + 1].round(9), [1, 5]))
-        n_gaps = round(4 / max(gaps.min(), 4 / _MOST_LEVELS))
-        largest_sum = (n_gaps + 1) ** 2 * matrix.items.counts.max()
-        if n_gaps >= _MOST_LEVELS or largest_sum > _EXACT_IN_FLOAT32:
-            return cls(*sides)
-        spacing, levels = 4 / n_gaps, np.empty((2, len(stars)), np.uint8)
-        for block in blocks(len(stars), cost=64):
-            for side, rows in enumerate(sides):
-                exact = rows.values[block] * (1 / spacing) + (1 - 1 / spacing)
-                levels[side, block] = rounded = np.rint(exact)
-                if side == 0 and np.abs(exact - rounded).max() > 1e-9:
-                    return cls(*sides)
-        by_user, by_item = (rows._replace(values=levels[n]) for n, rows in enumerate(sides))
-        return cls(by_user, by_item, 1 - spacing, spacing)
+        """Bytes if the ratings are evenly spaced, and otherwise the stars as they are."""
+        by_user, by_item = matrix.users.rows, matrix.items.rows
+        # Guess the spacing from some 10,000 ratings. All of them are checked below.
+        sample = by_user.values[:: len(by_user.values) // 10_000 + 1]
+        smallest_gap = np.diff(np.union1d(sample.round(9), [1, 5])).min()
+        n_levels = round(4 / smallest_gap) + 1
+        largest_sum = n_levels**2 * int(matrix.items.counts.max())
+        if n_levels > _MOST_LEVELS or largest_sum > _EXACT_IN_FLOAT32:
+            return cls(by_user, by_item)
+
+        spacing = 4 / (n_levels - 1)
+        offset = 1 - spacing
+        user_levels, item_levels = np.empty((2, len(by_user.values)), np.uint8)
+        for block in blocks(len(user_levels), cost=64):  # Small ones stay in the processor's cache.
+            exact = by_user.values[block] * (1 / spacing) - offset / spacing
+            rounded = np.rint(exact)
+            if np.abs(exact - rounded).max() > 1e-9:  # A rating lies between two levels.
+                return cls(by_user, by_item)
+            user_levels[block] = rounded
+            item_levels[block] = np.rint(by_item.values[block] * (1 / spacing) - offset / spacing)
+        by_user = by_user._replace(values=user_levels)
+        by_item = by_item._replace(values=item_levels)
+        return cls(by_user, by_item, offset, spacing)
 
     @property
     def sum_type(self) -> type:
         return np.float32 if self.by_user.values.dtype == np.uint8 else np.float64
 
     def rescale(self, summaries: np.ndarray) -> np.ndarray:
-        """Summaries of stars, as those of the grid's values."""
+        """Turn summaries of stars into those of the grid's values. Distances stay in stars."""
         rescaled = summaries.copy()
         rescaled["mean"] = (summaries["mean"] - self.offset) / self.spacing
         rescaled["norm"] /= self.spacing

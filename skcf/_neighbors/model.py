@@ -1,37 +1,38 @@
-"""The fitted state of NeighborhoodCF and SlopeOneCF, and its calls into the kernels."""
+"""The fitted state of NeighborhoodCF and SlopeOneCF."""
 
-from functools import cached_property
+from dataclasses import fields
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from skcf._data.queries import Answers, Detail, Queries
-from skcf._data.sparse import residuals_by_row, select_rows, slice_rows
+from skcf._data.sparse import residuals_by_row, select_rows
 from skcf._kernels.classic import slope_one
-from skcf._kernels.neighborhood import FIELDS, ITEM_WEIGHT, OUTPUTS, WEIGHT, Terms
-from skcf._kernels.neighbors import SUMMARY, WEIGHTINGS, ItemRule
+from skcf._kernels.cosines import UNIT, Cosines
+from skcf._kernels.neighborhood import PREDICTORS, SUM_V, SUM_W, Terms
 from skcf._kernels.overlap import SHARED, X, Y, new_sums
-from skcf._kernels.raters import UNIT, UserRule
 from skcf._kernels.rows import Rows, scale_by_user
-from skcf._kernels.select import unpack
-from skcf._neighbors.base import Estimates, NeighborModel, Neighbors, Visit
+from skcf._kernels.similar_items import SUMMARY, WEIGHTINGS, ItemRule
+from skcf._kernels.similar_users import UserRule
+from skcf._neighbors.base import NOBODY, Estimate, NeighborModel, Neighbors, Visit
 from skcf._neighbors.grid import Grid
-from skcf._neighbors.search import Search
+from skcf._neighbors.search import Search, empty_cosine_table
 from skcf._neighbors.star_matrix import Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_flag, check_number, check_option
-from skcf._utils.parallel import Workers, blocks_of_rows
+from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 
 MEAN_PREDICTORS = ("both", "one_item", "one_user", "items", "users")
 SLOPE_PREDICTORS = ("item_slope", "user_slope", "off_axis", "classic")
-COMPONENTS = (*OUTPUTS[:ITEM_WEIGHT], "item_mean", "user_mean")
+COMPONENTS = (*PREDICTORS, "item_mean", "user_mean")
 
-
-_LARGEST_CONSTANT = 1e15  # Distances are float32, and must stay finite.
-_ZERO_NORM = 1e-9  # Anything smaller is rounding error.
+_LARGEST_PENALTY = 1e15  # Distances are float32, and the product of two of these must stay finite.
 
 
 class NeighborhoodOptions(Record):
+    """The estimators' parameters of the same names."""
+
     predictor: str
     n_item_neighbors: int
     n_user_neighbors: int
@@ -49,24 +50,18 @@ class NeighborhoodOptions(Record):
     slope_prior_weight: float = 0.0
 
     def __post_init__(self) -> None:
-        self._checked(vars(self))
+        """Check each value, and make it a plain Python one so that kernels keep one signature."""
+        checks: dict[Any, Any] = {int: check_count, float: check_number, bool: check_flag}
+        choices = {"predictor": MEAN_PREDICTORS + SLOPE_PREDICTORS, "weighting": WEIGHTINGS}
+        for field in fields(self):
+            check = checks.get(field.type) or partial(check_option, options=choices[field.name])
+            object.__setattr__(self, field.name, check(field.name, getattr(self, field.name)))
 
     @classmethod
     def of(cls, parameters: dict[str, Any]) -> "NeighborhoodOptions":
-        return cls(**cls._checked(parameters))
-
-    @classmethod
-    def _checked(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """The values as plain Python types, so that the kernels keep one signature."""
-        checks: dict[Any, Any] = {int: check_count, float: check_number, bool: check_flag}
-        choices = {"predictor": MEAN_PREDICTORS + SLOPE_PREDICTORS, "weighting": WEIGHTINGS}
-        return {
-            name: check_option(name, given[name], choices[name])
-            if kind is str
-            else checks[kind](name, given[name])
-            for name, kind in cls.__annotations__.items()
-            if name in given
-        }
+        """The options among all of an estimator's parameters."""
+        names = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in parameters.items() if name in names})
 
 
 class NeighborhoodModel(NeighborModel):
@@ -90,164 +85,170 @@ class NeighborhoodModel(NeighborModel):
     def search(self) -> Search:
         if self.visit is not None:
             return self._search_with_visitor(self.visit)
-        matrix, options = self.matrix, self.options
-        users, items, weighting = matrix.users, matrix.items, WEIGHTINGS.index(options.weighting)
-        of_users = self._summaries(users.rows, users.means, options.user_shrinkage)
-        of_items = self._summaries(items.rows, items.means, options.item_shrinkage)
-        units = _units(users.rows, of_users, True), _units(items.rows, of_users, False)
-        grid = Grid.of(matrix)
+        users, items, options = self.matrix.users, self.matrix.items, self.options
+        user_summaries = self._summarize(users.rows, users.means, options.user_shrinkage)
+        item_summaries = self._summarize(items.rows, items.means, options.item_shrinkage)
+        vectors = _unit_vectors(users.rows, user_summaries, is_by_user=True)
+        grid = Grid.of(self.matrix)
+        lowest, highest = self.term_range
+        prior_weight = max(options.slope_prior_weight, 1e-300)  # A slope with no terms is then 0.
         return Search(
-            matrix,
-            grid,
-            grid.rescale(of_items),
-            (of_users, of_items),
-            units,
-            units[0],
-            min(options.n_item_neighbors, int(users.counts.max())),
-            ItemRule(
-                min(options.item_unshared_penalty, _LARGEST_CONSTANT),
-                min(options.item_distance_offset, _LARGEST_CONSTANT),
-                weighting,
-                options.bipolar,
-            ),
-            UserRule(
-                min(options.user_unshared_penalty, _LARGEST_CONSTANT),
-                min(options.user_overlap_penalty, _LARGEST_CONSTANT),
-                min(options.user_min_overlap, _LARGEST_CONSTANT),
-                weighting,
-                options.bipolar,
-            ),
-            Terms(
-                min(options.n_user_neighbors, int(items.counts.max())),
-                max(options.slope_prior_weight, 1e-300),
-                True,
-                *self.term_range,
-                grid.offset,
-                grid.spacing,
-            ),
+            matrix=self.matrix,
+            grid=grid,
+            user_summaries=user_summaries,
+            item_summaries=item_summaries,
+            grid_summaries=grid.rescale(item_summaries),
+            cosines=Cosines(vectors, queried=vectors, table=empty_cosine_table(len(users.counts))),
+            vectors_by_item=_unit_vectors(items.rows, user_summaries, is_by_user=False),
+            item_rule=self._item_rule(),
+            user_rule=self._user_rule(),
+            terms=Terms(prior_weight, lowest, highest, grid.offset, grid.spacing),
         )
-
-    def _summaries(self, rows: Rows, means: np.ndarray, shrinkage: float) -> np.ndarray:
-        squares = residuals_by_row(rows, means, np.zeros(max(self.ratings.shape)))[1]
-        deviations, counts = np.ones(len(squares)), np.diff(rows.starts)
-        if self.options.remove_scale and (variance := self.variance):
-            relative = np.sqrt((squares / variance + shrinkage) / (counts + shrinkage))
-            deviations = np.where(relative > 1e-6, relative, 1.0)
-        fields = means, np.sqrt(squares), 1 / deviations, counts
-        return np.column_stack(fields).view(SUMMARY)[:, 0]
-
-    @cached_property
-    def variance(self) -> float:
-        return float(self.matrix.users.rows.values.var()) if self.options.remove_scale else 0.0
 
     def _search_with_visitor(self, visit: Visit) -> Search:
         """The search of the visited model, with the visitor as the one user to ask about."""
         model, visitor = visit
-        search, users, row = model.search, self.matrix.users, visitor.row(visitor.stars)
-        own = model._summaries(row, users.means[-1:], self.options.user_shrinkage)
+        search, users = model.search, self.matrix.users
+        row = visitor.row(visitor.stars)
+        summary = model._summarize(row, users.means[-1:], self.options.user_shrinkage)
+        vector = _unit_vectors(row, summary, is_by_user=True)
+        queried = users.queried._replace(values=vector.values)
         return search._replace(
             matrix=self.matrix,
-            summaries=(np.concatenate([search.summaries[0], own]), search.summaries[1]),
-            queried_units=users.queried._replace(values=_units(row, own, True).values),
-            n_items=min(self.options.n_item_neighbors, max(search.n_items, len(row.columns))),
+            user_summaries=np.concatenate([search.user_summaries, summary]),
+            cosines=Cosines(search.cosines.vectors, queried, empty_cosine_table(len(users.counts))),
+            item_rule=self._item_rule(),
         )
 
-    @property
-    def least_work(self) -> Search:
+    def _item_rule(self) -> ItemRule:
+        options = self.options
+        return ItemRule(
+            n_neighbors=min(options.n_item_neighbors, int(self.matrix.users.counts.max())),
+            unshared_penalty=min(options.item_unshared_penalty, _LARGEST_PENALTY),
+            distance_offset=min(options.item_distance_offset, _LARGEST_PENALTY),
+            weighting=WEIGHTINGS.index(options.weighting),
+            bipolar=options.bipolar,
+        )
+
+    def _user_rule(self) -> UserRule:
+        options = self.options
+        return UserRule(
+            n_neighbors=min(options.n_user_neighbors, int(self.matrix.items.counts.max())),
+            unshared_penalty=min(options.user_unshared_penalty, _LARGEST_PENALTY),
+            overlap_penalty=min(options.user_overlap_penalty, _LARGEST_PENALTY),
+            min_overlap=min(options.user_min_overlap, _LARGEST_PENALTY),
+            weighting=WEIGHTINGS.index(options.weighting),
+            bipolar=options.bipolar,
+        )
+
+    def _summarize(self, rows: Rows, means: np.ndarray, shrinkage: float) -> np.ndarray:
+        """A SUMMARY of each row."""
+        _, squares = residuals_by_row(rows, means, np.zeros(max(self.ratings.shape)))
+        counts = np.diff(rows.starts)
+        deviations = np.ones(len(counts))
+        if self.variance:  # They are relative to the global deviation, and shrunk like the means.
+            deviations = np.sqrt((squares / self.variance + shrinkage) / (counts + shrinkage))
+            deviations = np.where(deviations > 1e-6, deviations, 1.0)  # Equal ratings have none.
+        columns = means, np.sqrt(squares), 1 / deviations, counts
+        return np.column_stack(columns).view(SUMMARY)[:, 0]
+
+    @cached_property
+    def variance(self) -> float:
+        """That of all ratings, in stars, or 0 unless `remove_scale` needs it."""
+        return float(self.matrix.users.rows.values.var()) if self.options.remove_scale else 0.0
+
+    def _search_for_predictor(self) -> Search:
         """The search, less the stages that the chosen predictor does not need."""
-        predictor, terms = self.options.predictor, self.search.terms
-        n_users = 0 if predictor in ("one_item", "items") else terms.n_users
-        with_slopes = predictor in ("user_slope", "off_axis")
-        terms = terms._replace(n_users=n_users, with_user_slopes=with_slopes)
-        return self.search._replace(terms=terms)
+        search = self.search
+        if self.predictor in ("one_item", "items"):
+            return search._replace(user_rule=search.user_rule._replace(n_neighbors=0))
+        if self.predictor in ("user_slope", "off_axis"):
+            return search
+        return search._replace(terms=search.terms._replace(with_user_slopes=False))
 
-    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> Estimates:
-        if self.options.predictor != "classic":
-            return self._chosen(self._outputs(users, items, workers, self.least_work))
-        queries = users, items, self.matrix.blank_answers(users, items)
-        plan = plan_by_item((self.matrix.users, self.matrix.items), users, items)
-        found = answer_in_chunks(NeighborhoodModel._classic, self, queries, plan, workers)
-        return {"classic": (found[:, 0], found[:, 1])}
+    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> list[Estimate]:
+        if self.predictor != "classic":
+            return self._estimates_in(self._search_for_predictor().outputs(users, items, workers))
+        batch = Batch(users, items, self.matrix.blank_answers(users, items))
+        plan = plan_by_item(self.matrix.users, self.matrix.items, batch)
+        answers = answer_in_chunks(NeighborhoodModel._answer_classic, self, batch, plan, workers)
+        return [Estimate("classic", stars=answers[:, 0], weight=answers[:, 1])]
 
-    def _chosen(self, outputs: np.ndarray) -> Estimates:
-        predictor, chosen = self.options.predictor, {}
-        item_weights, user_weights = outputs[:, ITEM_WEIGHT:].T
-        for name in ("items", "users") if predictor == "both" else (predictor,):
-            weights = user_weights if "user" in name else item_weights
+    def _estimates_in(self, outputs: np.ndarray) -> list[Estimate]:
+        """Those of the chosen predictor, from all of a search's outputs."""
+        names = ["items", "users"] if self.predictor == "both" else [self.predictor]
+        estimates = []
+        for name in names:
             if name == "off_axis":
-                weights = np.sqrt(item_weights * user_weights)
-            chosen[name] = outputs[:, OUTPUTS.index(name)], weights
-        return chosen
+                weight = np.sqrt(outputs[:, SUM_W] * outputs[:, SUM_V])
+            else:
+                weight = outputs[:, SUM_V if "user" in name else SUM_W]
+            estimates.append(Estimate(name, outputs[:, PREDICTORS.index(name)], weight))
+        return estimates
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
-        """Only Slope One has components. Its evidence is each set of neighbours' total weight."""
-        predictor, ratings = self.options.predictor, self.ratings
-        if detail != "components" or predictor in MEAN_PREDICTORS:
+        """Only Slope One has components. Their evidence is each set of neighbours' total weight."""
+        if detail != "components" or self.predictor in MEAN_PREDICTORS:
             return super().answer(queries, workers, detail)
-        pairs = queries.users, queries.items
-        outputs = self._outputs(*pairs, workers, self.search)
-        user_means, item_means = self.matrix.means(*pairs)
-        stars = np.vstack([outputs[:, :ITEM_WEIGHT].T, item_means, user_means])
+        ratings, users, items = self.ratings, queries.users, queries.items
+        outputs = self.search.outputs(users, items, workers)
+        user_means, item_means = self.matrix.means(users, items)
+        stars = np.vstack([outputs[:, :SUM_W].T, item_means, user_means])
         parts = dict(zip(COMPONENTS, ratings.clip(ratings.stars.to_ratings(stars)), strict=True))
-        if predictor == "classic":
-            mean = parts[predictor] = super().answer(queries, workers, "mean").mean
+        if self.predictor == "classic":
+            mean = parts["classic"] = super().answer(queries, workers, "mean").mean
         else:
-            mean = ratings.clip(self.combine(self._chosen(outputs), *pairs))
-        return Answers(mean, None, parts, outputs[:, ITEM_WEIGHT:])
+            mean = ratings.clip(self.combine(self._estimates_in(outputs), users, items))
+        return Answers(mean, components=parts, evidence=outputs[:, SUM_W:])
 
     def neighbors(self, user: int, item: int) -> tuple[Neighbors, Neighbors]:
-        tables = [np.zeros((len(FIELDS), 0))] * 2
-        if min(user, item) >= 0 and self.options.predictor == "classic":
-            tables[0] = self._classic_neighbors(user, item)
-        elif min(user, item) >= 0:
-            work = self.least_work.neighborhood(user, item)
-            tables = [table[:, table[WEIGHT] > 0] for table in (work.items, work.users)]
-        items, users = (table[:, np.lexsort(table[:2])] for table in tables)
-        return Neighbors(items[0].astype(int), *items[1:]), Neighbors(
-            users[0].astype(int), *users[1:]
-        )
-
-    def _classic_neighbors(self, user: int, item: int) -> np.ndarray:
-        """The terms of classic Slope One: the weight is c(j), and the shift is dev(j)."""
-        users, overlap = np.array([user], np.int32), new_sums(len(self.ratings.items))
-        rows = self.matrix.users.rows, self.matrix.items.rows, self.matrix.users.queried
-        slope_one(*rows, users, np.array([item], np.int32), overlap, np.zeros((1, 2)))
-        _, codes, stars = select_rows(rows[0], users)
-        is_used = overlap[codes, SHARED] > 0
-        codes, stars, sums = codes[is_used], stars[is_used], overlap[codes[is_used]].T
-        shared, deviations = sums[SHARED], (sums[X] - sums[Y]) / sums[SHARED]
-        ones = np.ones(len(codes))
-        return np.array([codes, -shared, stars, shared, ones, deviations, 0 * ones])
+        if self.predictor == "classic":
+            return self._classic_neighbors(user, item), NOBODY
+        return self._search_for_predictor().neighbors(user, item)
 
     def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
-        rule = self.search.item_rule._replace(bipolar=False)
-        search = self.search._replace(n_items=len(self.ratings.items), item_rule=rule)
-        found = search.similar_items(np.array([-1], np.int32), np.array([item], np.int32))
-        return unpack(found.keys[0, : found.counts[0]])[1], found.weights[0, : found.counts[0]]
+        # Ask for all the similar items of an imaginary user 0, who has rated every item.
+        n_items = len(self.ratings.items)
+        row = Rows(np.array([0, n_items]), np.arange(n_items, dtype=np.uint32), np.ones(n_items))
+        rule = self.search.item_rule._replace(n_neighbors=n_items, bipolar=False)
+        search = self.search._replace(item_rule=rule)
+        similar = search.similar_items(row, np.array([0], np.int32), np.array([item], np.int32))
+        found = similar.rows[0, : similar.counts[0]]
+        return found["code"], found["weight"]
 
-    def _outputs(
-        self, users: np.ndarray, items: np.ndarray, workers: Workers, search: Search
-    ) -> np.ndarray:
-        outputs = np.zeros((len(users), len(OUTPUTS)))
-        outputs[:, :ITEM_WEIGHT] = self.matrix.fallback(users, items)[:, None]
-        search.improve((users, items, outputs), workers)
-        np.clip(outputs[:, :ITEM_WEIGHT], 1, 5, out=outputs[:, :ITEM_WEIGHT])
-        return outputs
+    def _answer_classic(self, chunk: Batch, sums: np.ndarray | None = None) -> np.ndarray:
+        """Classic Slope One and its total weight. Any `sums` get the last query's overlaps."""
+        if sums is None:
+            sums = new_sums(len(self.ratings.items))
+        users, items = self.matrix.users, self.matrix.items
+        answers = chunk.answers.copy()
+        slope_one(users.rows, items.rows, users.queried, chunk.users, chunk.items, sums, answers)
+        return answers
 
-    def _classic(self, batch: Batch) -> np.ndarray:
-        users, items, stars = batch[0], batch[1], np.array(batch[2])
-        overlap = new_sums(len(self.ratings.items))
-        rows = self.matrix.users.rows, self.matrix.items.rows, self.matrix.users.queried
-        slope_one(*rows, users, items, overlap, stars)
-        return stars
+    def _classic_neighbors(self, user: int, item: int) -> Neighbors:
+        """The user's items that share raters with this one, weighted by the number of those."""
+        query = Batch(np.array([user], np.int32), np.array([item], np.int32), np.zeros((1, 2)))
+        sums = new_sums(len(self.ratings.items))
+        self._answer_classic(query, sums)
+        _, codes, stars = select_rows(self.matrix.users.rows, query.users)
+        n_shared = sums[codes, SHARED]
+        used = np.argsort(-n_shared, kind="stable")[: np.count_nonzero(n_shared)]
+        codes, stars, n_shared = codes[used], stars[used], n_shared[used]
+        return Neighbors(
+            code=codes,
+            rating=stars,
+            weight=n_shared,
+            gain=np.ones(len(codes)),
+            shift=(sums[codes, X] - sums[codes, Y]) / n_shared,
+            slope=np.zeros(len(codes)),
+        )
 
 
-def _units(rows: Rows, summaries: np.ndarray, is_by_user: bool) -> Rows:
-    """Each user's centred ratings, as integers whose norm is UNIT."""
-    norms, means = summaries["norm"], summaries["mean"].copy()
-    factors = np.divide(UNIT, norms, np.zeros(len(norms)), where=norms > _ZERO_NORM)
-    units = np.empty(len(rows.values), np.int32)
-    for part in blocks_of_rows(rows.starts):
-        own = part if is_by_user else slice(None)
-        scale_by_user(slice_rows(rows, part), is_by_user, means[own], factors[own], units)
-    return rows._replace(values=units)
+def _unit_vectors(rows: Rows, user_summaries: np.ndarray, is_by_user: bool) -> Rows:
+    """The matrix with each user's ratings centred, and scaled to integers whose norm is UNIT."""
+    norms = user_summaries["norm"]
+    has_spread = norms > 1e-9  # Anything smaller is rounding error.
+    factors = np.divide(UNIT, norms, out=np.zeros(len(norms)), where=has_spread)
+    scaled = np.empty(len(rows.values), np.int32)
+    scale_by_user(rows, is_by_user, user_summaries["mean"], factors, scaled)
+    return rows._replace(values=scaled)

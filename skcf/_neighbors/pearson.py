@@ -1,5 +1,7 @@
 """Pearson nearest neighbours."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from skcf._data.sparse import select_rows
@@ -7,7 +9,7 @@ from skcf._data.training import TrainingSet
 from skcf._input.columns import Column
 from skcf._kernels.classic import correlations, pearson
 from skcf._kernels.overlap import new_sums
-from skcf._neighbors.base import Estimates, NeighborModel, Neighbors, resolve_baseline_weight
+from skcf._neighbors.base import NOBODY, Estimate, NeighborModel, Neighbors, resolve_baseline_weight
 from skcf._neighbors.explanation import ExplainedEstimator
 from skcf._neighbors.star_matrix import Axis, Batch, StarMatrix, answer_in_chunks, plan_by_item
 from skcf._utils.checks import check_count, check_number, check_option
@@ -15,10 +17,14 @@ from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
 _KINDS = "user", "item"
-_BASELINE_WEIGHT = 8.0
+_BASELINE_WEIGHT = 8.0  # what "auto" means on ordinary star ratings, against Σ |sim|
+
+T = TypeVar("T")
 
 
 class PearsonModel(NeighborModel):
+    """The kernel compares items over their shared users. To compare users, the two swap roles."""
+
     n_neighbors: int
     kind: str
     shrinkage: float
@@ -36,54 +42,57 @@ class PearsonModel(NeighborModel):
     def predictor(self) -> str:
         return f"{self.kind}s"
 
-    @property
-    def axes(self) -> tuple[Axis, Axis]:
-        """The kernel compares items. To compare users, the two swap roles."""
-        users, items = self.matrix.users, self.matrix.items
-        return (users, items) if self.kind == "item" else (items, users)
+    def _by_role(self, of_users: T, of_items: T) -> tuple[T, T]:
+        """First that of the side which is shared, then that of the side which is compared."""
+        return (of_users, of_items) if self.kind == "item" else (of_items, of_users)
 
-    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> Estimates:
-        codes = (users, items) if self.kind == "item" else (items, users)
-        queries = (*codes, self.matrix.blank_answers(users, items))
-        plan = plan_by_item(self.axes, *codes)
-        found = answer_in_chunks(PearsonModel._predict_batch, self, queries, plan, workers)
-        return {self.predictor: (found[:, 0], found[:, 1])}
+    def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> list[Estimate]:
+        shared, compared = self._by_role(self.matrix.users, self.matrix.items)
+        batch = Batch(*self._by_role(users, items), self.matrix.blank_answers(users, items))
+        plan = plan_by_item(shared, compared, batch)
+        answers = answer_in_chunks(PearsonModel._answer_chunk, self, batch, plan, workers)
+        return [Estimate(self.predictor, stars=answers[:, 0], weight=answers[:, 1])]
+
+    def _answer_chunk(self, chunk: Batch) -> np.ndarray:
+        shared, compared = self._by_role(self.matrix.users, self.matrix.items)
+        rows = shared.rows, compared.queried, shared.queried
+        means = compared.sums / compared.counts
+        work = new_sums(len(means)), np.empty(len(means), np.int64)
+        answers = chunk.answers.copy()
+        settings = self.n_neighbors, self.shrinkage
+        pearson(*rows, means, *settings, chunk.users, chunk.items, *work, answers)
+        return answers
 
     def neighbors(self, user: int, item: int) -> tuple[Neighbors, Neighbors]:
-        nobody = Neighbors(np.zeros(0, int), *np.zeros((6, 0)))
-        if min(user, item) < 0:
-            return nobody, nobody
-        (shared, compared), (row, query) = (
-            self.axes,
-            (user, item) if self.kind == "item" else (item, user),
-        )
+        shared, compared = self._by_role(self.matrix.users, self.matrix.items)
+        row, query = self._by_role(user, item)
         _, codes, stars = select_rows(shared.rows, np.array([row]))
         similarities = self._correlations(shared, compared, query)[codes]
-        best = np.flatnonzero(similarities)
-        # As in the kernel, differences that float32 cannot hold are ties.
-        ranks = (1 / np.abs(similarities[best]) + 1e-6).astype(np.float32)
-        best = best[np.argsort(ranks, kind="stable")[: self.n_neighbors]]
-        means, signs = compared.sums / compared.counts, np.sign(similarities[best])
-        shifts, weights = means[query] - signs * means[codes[best]], np.abs(similarities[best])
-        found = Neighbors(codes[best], -weights, stars[best], weights, signs, shifts, 0 * signs)
-        return (found, nobody) if self.kind == "item" else (nobody, found)
+        candidates = np.flatnonzero(similarities)
+        # As in the kernel's `ranking_key`, differences that float32 cannot hold are ties.
+        distances = (1 / np.abs(similarities[candidates]) + 1e-6).astype(np.float32)
+        best = candidates[np.argsort(distances, kind="stable")[: self.n_neighbors]]
+        means = compared.sums / compared.counts
+        signs = np.sign(similarities[best])
+        found = Neighbors(
+            code=codes[best],
+            rating=stars[best],
+            weight=np.abs(similarities[best]),
+            gain=signs,
+            shift=means[query] - signs * means[codes[best]],
+            slope=np.zeros(len(best)),
+        )
+        return (found, NOBODY) if self.kind == "item" else (NOBODY, found)
 
     def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
         similarities = self._correlations(self.matrix.users, self.matrix.items, item)
         return np.flatnonzero(similarities > 0), similarities[similarities > 0]
 
     def _correlations(self, shared: Axis, compared: Axis, code: int) -> np.ndarray:
+        """The shrunk correlation of one row of `compared` with each of the others."""
         out = np.empty(len(compared.counts))
         correlations(shared.rows, compared.rows, code, self.shrinkage, new_sums(len(out)), out)
         return out
-
-    def _predict_batch(self, batch: Batch) -> np.ndarray:
-        (shared, compared), (users, items, fallbacks) = self.axes, batch
-        stars, size = np.array(fallbacks), len(compared.counts)
-        data = shared.rows, compared.queried, shared.queried, compared.sums / compared.counts
-        work = new_sums(size), np.empty(size, np.int64)
-        pearson(*data, self.n_neighbors, self.shrinkage, users, items, *work, stars)
-        return stars
 
 
 @with_shared_docs
@@ -147,8 +156,8 @@ class PearsonCF(ExplainedEstimator[PearsonModel]):
         usual = _BASELINE_WEIGHT if shrinkage else 0.0
         return PearsonModel(
             data.ratings,
-            check_count("n_neighbors", self.n_neighbors),
-            check_option("kind", self.kind, _KINDS),
-            shrinkage,
+            n_neighbors=check_count("n_neighbors", self.n_neighbors),
+            kind=check_option("kind", self.kind, _KINDS),
+            shrinkage=shrinkage,
             baseline_weight=resolve_baseline_weight(self.baseline_weight, usual, data.ratings),
         )

@@ -7,24 +7,25 @@ import pandas as pd
 
 from skcf._utils.extras import import_extra
 
-_LONGEST_LABEL = 32
-_AS_TYPED = {"parse_math": False, "usetex": False}
+_LONGEST_LABEL = 32  # characters, so that long titles leave room for the matrix
+_AS_TYPED = {"parse_math": False, "usetex": False}  # Ids and titles may hold $ or \.
 
 
 def plot_local_matrix(
     local: pd.DataFrame,
-    weights: tuple[pd.Series, pd.Series],
+    user_weights: pd.Series,
+    item_weights: pd.Series,
     prediction: float,
     rating_range: tuple[float, float],
     ax: Any,
 ) -> Any:
-    """`local` is labelled as it should be shown. `weights` are of its rows and its columns."""
+    """Draw `local` as a heat map with its own labels, and the prediction in the query's corner."""
     pyplot = import_extra("matplotlib.pyplot", "plot")
     cells = local.to_numpy(copy=True)
     cells[0, 0] = prediction
     if ax is None:
-        size = 4.5 + 0.5 * cells.shape[1], 3.6 + 0.34 * cells.shape[0]
-        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+        inches = 4.5 + 0.5 * cells.shape[1], 3.6 + 0.34 * cells.shape[0]  # margins, then cells
+        _, ax = pyplot.subplots(figsize=inches, layout="constrained")
     ax.set_facecolor("0.85")
     low, high = rating_range
     image = ax.imshow(cells, cmap="YlGnBu", aspect="auto", vmin=low, vmax=high)
@@ -37,11 +38,12 @@ def plot_local_matrix(
     ax.set_yticks(range(len(local)), [_shorten(user) for user in local.index], **_AS_TYPED)
     items = [_shorten(item) for item in local.columns]
     ax.set_xticks(range(len(items)), items, rotation=40, ha="right", **_AS_TYPED)
-    margins = ax.secondary_yaxis("right"), ax.secondary_xaxis("top")
-    for margin, values, size in zip(margins, weights, cells.shape, strict=True):
-        margin.set_ticks(range(1, size), [f"{value:.2g}" for value in values[: size - 1]], size=8)
-    margins[0].set_ylabel("weight")
-    margins[1].set_xlabel("weight")
+    right, top = ax.secondary_yaxis("right"), ax.secondary_xaxis("top")
+    for margin, weights in (right, user_weights), (top, item_weights):
+        labels = [f"{weight:.2g}" for weight in weights]
+        margin.set_ticks(range(1, len(labels) + 1), labels, size=8)
+    right.set_ylabel("weight")
+    top.set_xlabel("weight")
     ax.set(
         xlabel="the item, then similar items",
         ylabel="the user, then similar users",

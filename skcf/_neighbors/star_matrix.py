@@ -12,34 +12,33 @@ from skcf._input.ids import take
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import Workers
 
-ITEM_SHRINKAGE, USER_SHRINKAGE = 12.5, 25
-
-SECONDS_PER_CELL = 2e-9
-_CELLS_PER_CANDIDATE = 4
-
-Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
+ITEM_SHRINKAGE, USER_SHRINKAGE = 12.5, 25  # Bloom's C for the two kinds of mean
 
 
 class Axis:
-    """The ratings in rows, one for each user or each item.
+    """The ratings in rows, one for each user or each item, and their shrunk means.
 
     Queries read their own rows from `queried`, so a visitor's need not be among the `rows`.
     """
 
-    def __init__(self, rows: Rows, other: Rows, global_mean: float, shrinkage: float) -> None:
+    def __init__(self, rows: Rows, transposed: Rows, global_mean: float, shrinkage: float) -> None:
         self.rows = self.queried = rows
         self.shrinkage = shrinkage
         self.counts = np.diff(rows.starts)
-        zeros, other_counts = np.zeros(len(self.counts)), np.diff(other.starts).astype(np.float64)
-        self.sums = residuals_by_row(rows, zeros, np.zeros_like(other_counts))[0]
+        column_counts = np.diff(transposed.starts).astype(np.float64)
+        no_offsets = np.zeros(len(self.counts))
+        self.sums, _ = residuals_by_row(rows, no_offsets, np.zeros_like(column_counts))
         self.means = (self.sums + shrinkage * global_mean) / (self.counts + shrinkage)
-        # The cells visited in comparing a row with all the others.
-        self.walks = residuals_by_row(rows, zeros, -other_counts)[0] - self.sums
+        # A *walk* compares a row with all others, and visits every cell of each of its columns.
+        sums_with_counts, _ = residuals_by_row(rows, no_offsets, -column_counts)
+        self.walk_cells = sums_with_counts - self.sums
         # The length of the row that a rating picked at random is in.
         self.typical_count = float(np.square(self.counts).sum() / len(rows.values))
 
 
 class StarMatrix:
+    """The ratings on the scale of 1 to 5, by user and by item."""
+
     def __init__(
         self,
         ratings: Ratings,
@@ -52,22 +51,26 @@ class StarMatrix:
         self.items = Axis(by_item, by_user, self.mean, item_shrinkage)
 
     def with_visitor(self, row: Rows) -> "StarMatrix":
-        """The visitor has the code after the last user's, and is nobody's neighbour."""
-        matrix, users = copy.copy(self), copy.copy(self.users)
+        """A copy for one more user, who has the next code and is nobody's neighbour."""
         count, total = len(row.columns), row.values.sum()
-        users.queried = row._replace(starts=np.append(np.zeros_like(users.rows.starts), count))
-        users.counts, users.sums = np.append(users.counts, count), np.append(users.sums, total)
+        users = copy.copy(self.users)
+        empty_rows = np.zeros_like(users.rows.starts)
+        users.queried = row._replace(starts=np.append(empty_rows, count))
+        users.counts = np.append(users.counts, count)
+        users.sums = np.append(users.sums, total)
         mean = (total + users.shrinkage * self.mean) / (count + users.shrinkage)
         users.means = np.append(users.means, mean)
-        users.walks = np.append(users.walks, self.items.counts[row.columns].sum())
+        users.walk_cells = np.append(users.walk_cells, self.items.counts[row.columns].sum())
+        matrix = copy.copy(self)
         matrix.users = users
         return matrix
 
     def means(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The queries' user means and item means. An unknown id has the global mean."""
         return take(self.users.means, users, self.mean), take(self.items.means, items, self.mean)
 
     def fallback(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """a(i) + b(u) − g: the answer where there are no neighbours."""
+        """The answer where there are no neighbours: item mean + user mean − global mean."""
         user_means, item_means = self.means(users, items)
         return item_means + user_means - self.mean
 
@@ -76,33 +79,47 @@ class StarMatrix:
         return np.column_stack([self.fallback(users, items), np.zeros(len(users))])
 
 
+class Batch(NamedTuple):
+    users: np.ndarray
+    items: np.ndarray
+    answers: np.ndarray  # a row for each query, which stands if no neighbour is found
+
+
 class Plan(NamedTuple):
-    order: np.ndarray  # the queries whose ids are both known, as a kernel wants them
-    seconds: np.ndarray  # a rough cost for each
+    """The order of work, and its rough cost. Costs shape chunks and routes, never results."""
+
+    order: np.ndarray  # the positions of the queries whose ids are both known
+    cells: np.ndarray  # the cost of each, in ratings visited
 
 
-def plan_by_item(axes: tuple[Axis, Axis], users: np.ndarray, items: np.ndarray) -> Plan:
-    """One walk over an item's raters serves all of its queries."""
-    known = np.flatnonzero((users >= 0) & (items >= 0))
-    order = known[stable_order(items[known])]
-    items = items[order]
-    cells = axes[1].walks[items]
-    cells[1:] *= items[1:] != items[:-1]
-    cells += _CELLS_PER_CANDIDATE * axes[0].counts[users[order]]
-    return Plan(order, cells * SECONDS_PER_CELL)
+SECONDS_PER_CELL = 2e-9  # roughly, for a table that outgrows the processor's caches
+
+
+def plan_by_item(user_axis: Axis, item_axis: Axis, batch: Batch) -> Plan:
+    """Sort the queries by item, as one walk over an item's raters serves all of its queries."""
+    known = np.flatnonzero((batch.users >= 0) & (batch.items >= 0))
+    order = known[stable_order(batch.items[known])]
+    users, items = batch.users[order], batch.items[order]
+    walks = item_axis.walk_cells[items]
+    walks[1:][items[1:] == items[:-1]] = 0
+    # Ranking one of the user's items costs about as much as four cells of a walk.
+    return Plan(order, walks + 4 * user_axis.counts[users])
 
 
 def answer_in_chunks(
     function: Callable[[Any, Batch], np.ndarray],
     model: object,
-    queries: Batch,
+    batch: Batch,
     plan: Plan,
     workers: Workers,
 ) -> np.ndarray:
-    """Improve on the fallbacks, in place, by `function(model, (users, items, fallbacks))`."""
-    users, items, answers = queries
-    chunks = [plan.order[chunk] for chunk in workers.split(plan.seconds)]
-    batches = [(users[chunk], items[chunk], answers.take(chunk, 0)) for chunk in chunks]
-    for chunk, result in zip(chunks, workers.map(function, model, batches, "predict"), strict=True):
-        answers[chunk] = result
+    """Overwrite the answers to the planned queries with `function(model, chunk)`; return all.
+
+    On a cluster a chunk may be read-only, so `function` must return an array of its own.
+    """
+    users, items, answers = batch
+    parts = [plan.order[part] for part in workers.split(plan.cells * SECONDS_PER_CELL)]
+    chunks = [Batch(users[part], items[part], answers.take(part, axis=0)) for part in parts]
+    for part, found in zip(parts, workers.map(function, model, chunks, "predict"), strict=True):
+        answers[part] = found
     return answers

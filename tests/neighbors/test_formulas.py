@@ -83,7 +83,7 @@ def test_components_match_the_reference(seed):
 def test_a_full_pool_of_columns_changes_nothing(ratings, queries, monkeypatch):
     model = SlopeOneCF(n_item_neighbors=5).fit(*ratings)
     expected = model.predict_components(queries)
-    monkeypatch.setattr("skcf._kernels.neighborhood._POOL_CELLS", 0)
+    monkeypatch.setattr("skcf._neighbors.search._POOL_CELLS", 0)
     pd.testing.assert_frame_equal(model.predict_components(queries), expected, check_exact=True)
 
 

@@ -23,15 +23,15 @@ def test_routes_agree_exactly(settings, route, options, step, monkeypatch):
     model = SlopeOneCF(**options).fit(*make_ratings(80, 50, 1500, step=step, random_state=0))
     pairs = np.random.default_rng(0).integers(0, 82, (3000, 2))
     pairs[:, 1] %= 51
-    routes, answer = [], search._answer
+    routes, answer = [], search.Search._answer_chunk
 
-    def watched(task, batch):
-        _, is_by_user, cosines = task
-        kind = "triangle" if cosines.is_triangle else "rows" if len(cosines.table) else "plain"
-        routes.append("by user" if is_by_user else kind)
-        return answer(task, batch)
+    def watched(self, chunk):
+        table = self.cosines.table
+        kind = "triangle" if table.is_triangle else "rows" if len(table.values) else "plain"
+        routes.append("by user" if self.is_by_user else kind)
+        return answer(self, chunk)
 
-    monkeypatch.setattr(search, "_answer", watched)
+    monkeypatch.setattr(search.Search, "_answer_chunk", watched)
     monkeypatch.setattr(search, "_LEAST_SAVING", np.inf)
     expected = model.predict_components(pairs)
     for name, value in (settings | {"_LEAST_SAVING": 0}).items():
