@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from skcf._data.choice import Choice
-from skcf._data.products import holds
-from skcf._data.sparse import pair_keys, row_codes, select_rows
+from skcf._data.products import as_rows
+from skcf._data.sparse import holds_entries, pair_keys, row_codes, select_rows
 from skcf._kernels.rows import Rows
 from skcf._kernels.scoring import NEW_ITEM, NOTHING, OWN_ITEM, Scored
 from skcf._recommend.hold_outs import HoldOut, hold_outs
@@ -87,7 +87,8 @@ def _batch(scorer: Scorer, hold_out: HoldOut, first: int, kinds: list[int]) -> E
 
 def _held_visits(scored: Scored, held: Rows) -> np.ndarray:
     """Each scored item's value in its list's row of `held`, or 0."""
-    rows, places = np.nonzero(holds(held, scored.items) & (scored.kinds != NOTHING))
+    is_held = holds_entries(held, as_rows(scored.items)).reshape(scored.items.shape)
+    rows, places = np.nonzero(is_held & (scored.kinds != NOTHING))
     keys, entries = np.unique(pair_keys(row_codes(held.starts), held.columns), return_index=True)
     found = keys.searchsorted(pair_keys(rows, scored.items[rows, places]))
     visits = np.zeros(scored.items.shape, np.float32)
