@@ -211,7 +211,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             weights = read_weights(sample_weight, table.n_rows)
             time_col = getattr(self, "time_col", None)
             layout = Layout.find(table, self.user_col, self.item_col, time_col)
-            reader = Reader(layout, rating_range_of(self), splits_in_order(self), workers)
+            reader = Reader(layout, rating_range_of(self), splits_in_order(self))
             data = reader.training_set(table, y, weights, feature_settings(self))
             data = data._replace(rows=None)  # They would take as much memory as the matrix.
             self._fit(data, workers)
@@ -228,7 +228,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             table = Table(X)
             ids = state.layout.ids(table, self)
             weights = read_weights(sample_weight, table.n_rows)
-            reader = Reader(state.layout, rating_range_of(self), splits_in_order(self), workers)
+            reader = Reader(state.layout, rating_range_of(self), splits_in_order(self))
             update = reader.update(state.model, table, ids, y, weights)
             self._apply(update._replace(rows=None), workers)
         return self

@@ -12,9 +12,10 @@ from skcf._data.ratings import Ratings
 from skcf._data.training import ErasedIds, Removal, Update
 from skcf._features.forgetting import table_without
 from skcf._features.reading import names_columns
-from skcf._features.table import ROLES, Features, SideFeatures
+from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._input.layout import Layout
+from skcf._input.names import ITEM, ROLES, USER
 from skcf._input.table import Table
 from skcf._utils.memory import clear_memory
 
@@ -46,7 +47,7 @@ def read_removal(estimator: Any, state: Fitted[Any], users: Any, items: Any, pai
     erased_items = named_items.vocabulary
     # An item leaves with its last rating only if its features came with the ratings, as columns
     # of X. In a catalogue, it stays.
-    item_features = features[1]
+    item_features = features[ITEM]
     if item_features is not None and item_features.in_x:
         erased_items = np.union1d(erased_items, _emptied(losing_items, ratings.item_counts))
     removal = Removal(pairs=(losing_users, losing_items), erased=(erased_users, erased_items))
@@ -112,7 +113,7 @@ def clear_memories(estimator: Any) -> None:
 
 def features_without(features: SideFeatures, erased: ErasedIds) -> SideFeatures:
     """The users' and the items' features without the erased ids. An emptied side is None."""
-    return _without(features[0], erased[0]), _without(features[1], erased[1])
+    return _without(features[USER], erased[USER]), _without(features[ITEM], erased[ITEM])
 
 
 def _without(features: Features | None, ids: np.ndarray) -> Features | None:

@@ -12,7 +12,6 @@ from skcf._input.ids import Ids, refuse_guests
 from skcf._input.layout import Layout
 from skcf._input.table import Table
 from skcf._input.target import read_target
-from skcf._utils.parallel import Workers
 
 
 class Reader(NamedTuple):
@@ -21,7 +20,6 @@ class Reader(NamedTuple):
     layout: Layout
     rating_range: tuple[float, float] | None
     keeps_order: bool  # whether rows without times are numbered, for a splitter that needs that
-    workers: Workers
     refuses_typos: bool = True  # whether a rating far outside the others' scale is an error
 
     def training_set(
@@ -99,6 +97,5 @@ class Reader(NamedTuple):
             rows.values,
             rating_range=self.rating_range,
             times=times,
-            workers=self.workers,
             weights=rows.weights,
         )

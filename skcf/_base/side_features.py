@@ -7,7 +7,8 @@ from skcf._base.estimator import RatingEstimator
 from skcf._base.model import AnyModel, Fitted
 from skcf._base.settings import FEATURE_SETTINGS
 from skcf._features.reading import names_columns, read_table
-from skcf._features.table import ROLES, Features
+from skcf._features.table import Features
+from skcf._input.names import ITEM, ROLES, USER
 
 
 class SideFeatureEstimator(RatingEstimator[AnyModel]):
@@ -32,8 +33,8 @@ class SideFeatureEstimator(RatingEstimator[AnyModel]):
         """
         with self._writing():
             state = self._state
-            user_features = self._with_table(state, side=0, table=users)
-            item_features = self._with_table(state, side=1, table=items)
+            user_features = self._with_table(state, side=USER, table=users)
+            item_features = self._with_table(state, side=ITEM, table=items)
             self._fitted = state.holding((user_features, item_features))
         return self
 
@@ -47,7 +48,7 @@ class SideFeatureEstimator(RatingEstimator[AnyModel]):
         return params
 
     def _with_table(self, state: Fitted[AnyModel], side: int, table: Any) -> Features | None:
-        """The features of the users (0) or the items (1), with the rows of any further table."""
+        """The features of the users or the items, with the rows of any further table."""
         held, role = state.model.features[side], ROLES[side]
         if table is None:
             return held

@@ -20,7 +20,7 @@ from skcf._data.queries import Answers, Queries
 from skcf._data.training import TrainingSet, Update
 from skcf._data.weights import weights_at
 from skcf._factorization.bayesian.estimator import BayesianFactorization, auto_sweeps
-from skcf._factorization.factors import ITEM, USER
+from skcf._input.names import ITEM, USER
 from skcf._utils.checks import is_auto
 from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
@@ -154,7 +154,7 @@ class MemberFitter(Record):
     def _answer_as_if_new(
         self, member: Member, estimator: Any, pairs: Queries, side: int
     ) -> Answers | None:
-        """Its answers with the users (0) or items (1) hidden, or None if it cannot give them."""
+        """Its answers with the users or items hidden, or None if it cannot give them."""
         # Inside another library's estimator a hidden id goes by an alias, which has no features.
         parts = [part for _, part in settings_in(estimator) if is_estimator(part)]
         if any(self._has_features(part, side) for part in parts if not is_native(part)):
@@ -167,7 +167,7 @@ class MemberFitter(Record):
             return None  # Another library's regressor may refuse new ids, with any error.
 
     def _has_features(self, estimator: Any, side: int) -> bool:
-        """Whether it will have features of users (0) or items (1): its own, or the blend's."""
+        """Whether it will have features of users or items: its own, or the blend's."""
         return any(
             name == FEATURE_SETTINGS[side] and (value is not None or self.data.features[side])
             for name, value in settings_in(estimator)

@@ -19,8 +19,8 @@ from skcf._data.training import Update
 from skcf._data.visitor import Visitor
 from skcf._factorization.bayesian.estimator import BayesianFactorization
 from skcf._factorization.bayesian.posterior import Posterior
-from skcf._factorization.factors import ITEM, USER
 from skcf._factorization.spectrum import product
+from skcf._input.names import ITEM, USER
 from skcf._kernels.process import MOST_RATINGS, new_work, predict_residuals, solve_duals
 from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
 from skcf._kernels.simd import aligned_zeros

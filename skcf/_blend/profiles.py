@@ -9,7 +9,7 @@ from skcf._data.ratings import Ratings
 from skcf._data.scale import RatingScale
 from skcf._data.sparse import row_codes
 from skcf._data.visitor import Visitor
-from skcf._factorization.factors import USER
+from skcf._input.names import USER
 from skcf._kernels.profiles import FIRST_LEVEL, MIDDLE, N_SUMS, N_TRAITS, add_profile_sums
 from skcf._kernels.rows import Rows
 from skcf._kernels.sessions import N_FEATURES, session_features

@@ -17,6 +17,7 @@ from skcf._data.visitor import Answerer, Visitor
 from skcf._features.sides import read_table_setting
 from skcf._features.table import either
 from skcf._input.layout import Layout
+from skcf._input.names import ITEM, USER
 from skcf._utils.checks import require
 from skcf._utils.parallel import ONE_THREAD, Workers
 from skcf._utils.records import Record
@@ -45,8 +46,8 @@ class NativeMember(Record):
         layout = _layout_for(estimator, data.layout)
         user_setting, item_setting = feature_settings(estimator)
         own_features = (
-            read_table_setting(user_setting, 0, layout, ratings.users),
-            read_table_setting(item_setting, 1, layout, ratings.items),
+            read_table_setting(user_setting, USER, layout, ratings.users),
+            read_table_setting(item_setting, ITEM, layout, ratings.items),
         )
         features = either(own_features, data.features)
         data = data._replace(ratings=ratings, layout=layout, rows=None, features=features)

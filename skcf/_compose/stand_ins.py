@@ -8,6 +8,7 @@ from skcf._data.queries import Answers, Detail, Queries
 from skcf._data.sparse import row_codes
 from skcf._data.visitor import Answerer, Visitor
 from skcf._input.ids import Ids
+from skcf._input.names import USER
 
 _N_STAND_INS = 10  # Each costs a prediction of every item.
 _PRIOR_ITEMS = 2  # Agreement on one item is often a fluke.
@@ -40,7 +41,7 @@ def _stand_ins(visitor: Visitor) -> np.ndarray:
     ratings, peers = visitor.ratings, visitor.peers
     if len(peers) == 0:
         return np.unique(np.linspace(0, len(ratings.users) - 1, _N_STAND_INS).astype(np.int32))
-    starts, items, entries = ratings.rows_of(0, peers)
+    starts, items, entries = ratings.rows_of(USER, peers)
     is_shared = np.isin(items, visitor.items)
     own_stars = visitor.stars[np.searchsorted(visitor.items, items[is_shared])]
     peers_stars = ratings.stars.to_units(ratings.values[entries[is_shared]])

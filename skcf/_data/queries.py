@@ -8,6 +8,7 @@ import numpy as np
 from skcf._data.ratings import Ratings
 from skcf._features.table import NO_FEATURES, SideFeatures
 from skcf._input.ids import Ids
+from skcf._input.names import USER
 
 # How much to answer. Each level includes those before it.
 Detail = Literal["mean", "spread", "components"]
@@ -36,9 +37,9 @@ class Queries(NamedTuple):
         return bool(min(self.users.min(initial=0), self.items.min(initial=0)) < 0)
 
     def hiding(self, side: int) -> "Queries":
-        """These pairs as if their users (0) or items (1) were new. The raw ids stay."""
+        """These pairs as if their users or items were new. The raw ids stay."""
         unknown = np.full_like(self.users, -1)
-        return self._replace(items=unknown) if side else self._replace(users=unknown)
+        return self._replace(users=unknown) if side == USER else self._replace(items=unknown)
 
     def under_aliases(self) -> "Queries":
         """These pairs with an unused raw id for each that `hiding` hid, for readers of raw ids."""

@@ -21,9 +21,9 @@ from skcf._data.sparse import (
 )
 from skcf._data.weights import relative_weights, typical_weight, weighted
 from skcf._input.ids import Ids, look_up, require_vocabulary
+from skcf._input.names import USER
 from skcf._kernels.rows import Rows, append_columns
 from skcf._utils.checks import require, require_array
-from skcf._utils.parallel import ONE_THREAD, Workers
 from skcf._utils.records import Record
 
 MOST_RATINGS = 2**31 - 1  # Some positions are held as int32.
@@ -34,7 +34,7 @@ class Ratings(Record):
     """Ratings as compressed rows, in order of user code, then item code.
 
     An *entry* is a rating's position in that order. *Stars* are ratings mapped from their range
-    onto 1 to 5. A *side* is 0 for the users and 1 for the items.
+    onto 1 to 5. A *side* is `USER` or `ITEM`.
     """
 
     users: np.ndarray  # sorted raw ids, whose positions are the codes
@@ -74,7 +74,6 @@ class Ratings(Record):
         values: np.ndarray,
         rating_range: tuple[float, float] | None = None,
         times: np.ndarray | None = None,
-        workers: Workers = ONE_THREAD,
         weights: np.ndarray | None = None,
     ) -> "Ratings":
         """Sort rows into a matrix. Of a repeated pair the latest wins, and then the last row."""
@@ -305,8 +304,8 @@ class Ratings(Record):
         return Rows(self.starts, self.item_codes, values)
 
     def rows_of(self, side: int, codes: np.ndarray) -> Rows:
-        """The rows of distinct users (0) or items (1), in the order given. Values are entries."""
-        if side == 0:
+        """The rows of distinct users or items, in the order given. Values are entries."""
+        if side == USER:
             starts, entries = row_entries(self.starts, codes)
             return Rows(starts, self.item_codes[entries], entries)
         places = np.full(len(self.items), -1, np.int32)
@@ -317,7 +316,7 @@ class Ratings(Record):
         append_columns(self.by_user(self.values), places, filling)
         return rows
 
-    def matrix(self, values: np.ndarray, workers: Workers = ONE_THREAD) -> tuple[Rows, Rows]:
+    def matrix(self, values: np.ndarray) -> tuple[Rows, Rows]:
         """A matrix with these values in place of the ratings, by user and by item."""
         by_user = self.by_user(values)
         return by_user, transposed(by_user, len(self.items))

@@ -10,6 +10,7 @@ from skcf._features.feature_map import FeatureMap
 from skcf._features.table import NO_FEATURES, SideFeatures
 from skcf._input.ids import Ids, look_up
 from skcf._input.layout import Layout
+from skcf._input.names import USER
 
 # A row of this many ratings hardly moves if no more than this share of its weight changes, so it
 # takes a short step and is not solved again. On MovieLens 1M, that makes adding a user to a
@@ -82,13 +83,13 @@ class Update(NamedTuple):
         return self.removal.pairs
 
     def scrubbed(self, feature_map: FeatureMap, side: int) -> FeatureMap:
-        """A map of the users' (0) or items' (1) features, less the values of erased ids."""
+        """A map of the users' or items' features, less the values of erased ids."""
         if self.removal is None or len(self.removal.erased[side]) == 0:
             return feature_map
         return feature_map.limited_to(self.features[side])
 
     def sources(self, side: int) -> np.ndarray:
-        """For each user (0) or item (1) in `merged`, its code before, or −1."""
+        """For each user or item in `merged`, its code before, or −1."""
         return look_up(self.before.vocabularies[side], self.merged.vocabularies[side])
 
     def touched(self, side: int) -> np.ndarray:
@@ -97,7 +98,7 @@ class Update(NamedTuple):
         return np.unique(codes[codes >= 0])
 
     def is_slight(self, side: int, codes: np.ndarray) -> np.ndarray:
-        """Which of these users (0) or items (1) in `merged` change so little that a step will do.
+        """Which of these users or items in `merged` change so little that a step will do.
 
         Both before and after, the row must be long, and `pairs` a slight share of its weight.
         """
@@ -105,7 +106,7 @@ class Update(NamedTuple):
         is_slight = np.ones(len(codes), bool)
         for ratings in self.before, self.merged:
             entries = ratings.entries_of(*self.pairs)
-            owners = ratings.item_codes[entries] if side else ratings.user_codes(entries)
+            owners = ratings.user_codes(entries) if side == USER else ratings.item_codes[entries]
             weights = weights_at(ratings.relative_weights, entries)
             changed = np.bincount(owners, weights, minlength=ratings.shape[side])
             rows = look_up(ratings.vocabularies[side], ids)

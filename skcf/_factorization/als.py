@@ -11,9 +11,7 @@ from skcf._data.sparse import slice_rows
 from skcf._data.training import Update
 from skcf._data.weights import row_totals
 from skcf._factorization.factors import (
-    ITEM,
     MOST_FACTORS,
-    USER,
     Scale,
     blank_rows,
     free_coordinates,
@@ -22,6 +20,7 @@ from skcf._factorization.factors import (
     row_width,
 )
 from skcf._input.ids import take
+from skcf._input.names import ITEM, USER
 from skcf._kernels.als import TILE, Ridge, cholesky, conjugate_gradient, gradient_step
 from skcf._kernels.rows import Rows
 from skcf._kernels.simd import aligned_zeros
@@ -198,7 +197,7 @@ def alternate(
 ) -> UVModel:
     """Starting from `item_factors`, solve all users and then all items, until the items settle."""
     n_factors = objective.n_factors
-    matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
+    matrix, weights = scale.matrix(ratings), scale.weights(ratings)
     rows = [blank_rows(ratings.shape[side] + 1, n_factors, side) for side in (USER, ITEM)]
     known = [side_rows[:-1] for side_rows in rows]  # without the row for unknown ids
     factors = known[ITEM][:, :n_factors]

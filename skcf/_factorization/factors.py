@@ -9,13 +9,13 @@ import numpy as np
 from skcf._data.ratings import Ratings
 from skcf._data.scale import RatingScale
 from skcf._data.weights import relative_weights, weighted
+from skcf._input.names import ITEM, USER
 from skcf._kernels.als import pair_products
 from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
 from skcf._kernels.simd import aligned_zeros, padded
 from skcf._utils.checks import require
 from skcf._utils.parallel import Workers, blocks
 
-USER, ITEM = 0, 1
 MOST_FACTORS = 4096  # Far more than is ever useful; a larger number is a mistake.
 _SECONDS_PER_COORDINATE = 5e-10  # of one prediction; a rough cost, to cut the work into chunks
 
@@ -73,9 +73,9 @@ class Scale(RatingScale):
             np.clip(standardized, -self.limit, self.limit, out=standardized)
         return standardized
 
-    def matrix(self, ratings: Ratings, workers: Workers) -> tuple[Rows, Rows]:
+    def matrix(self, ratings: Ratings) -> tuple[Rows, Rows]:
         """The standardized ratings, by user and by item."""
-        return ratings.matrix(self.to_units(ratings.values), workers)
+        return ratings.matrix(self.to_units(ratings.values))
 
     def rows(self, ratings: Ratings, side: int, codes: np.ndarray) -> tuple[Rows, np.ndarray]:
         """A few users' or items' standardized ratings, and the weights of those."""
@@ -88,11 +88,11 @@ class Scale(RatingScale):
         given = None if ratings.weights is None else ratings.weights[entries]
         return relative_weights(given, self.typical_weight)
 
-    def weights(self, ratings: Ratings, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    def weights(self, ratings: Ratings) -> tuple[np.ndarray, np.ndarray]:
         """The relative weights of the values in `matrix`, by user and by item; empty if all 1."""
         if not len(weights := relative_weights(ratings.weights, self.typical_weight)):
             return EQUAL_WEIGHTS, EQUAL_WEIGHTS
-        return weights, ratings.matrix(weights, workers)[ITEM].values
+        return weights, ratings.matrix(weights)[ITEM].values
 
     def totals(self, ratings: Ratings, side: int) -> np.ndarray:
         """How many ratings each user's or item's weights add up to, at most a million each."""

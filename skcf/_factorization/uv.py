@@ -12,8 +12,9 @@ from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet, Update
 from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.als import COUNT_OFFSET, SOLVERS, Objective, UVModel, alternate
-from skcf._factorization.factors import ITEM, MOST_FACTORS, USER, Scale
+from skcf._factorization.factors import MOST_FACTORS, Scale
 from skcf._input.columns import Column
+from skcf._input.names import ITEM, USER
 from skcf._kernels.rows import EQUAL_WEIGHTS
 from skcf._utils.checks import (
     check_count,

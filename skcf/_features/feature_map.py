@@ -144,10 +144,11 @@ def _ard_slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float
     width = len(groups)
     products = gram[:width, :width]
     moments = gram[:width, width:][:, kind]
-    total = gram.diagonal()[width:][kind].sum()  # the targets' sum of squares
+    target_squares = gram.diagonal()[width:][kind]
+    total = target_squares.sum()
     if width == 0 or total <= 0:
         return np.zeros_like(moments)
-    n_targets = moments.shape[1]
+    n_targets = total**2 / np.square(target_squares).sum()  # in effect: weak ones hardly count
     # Among many useless features some fit by chance, so each must beat chance by a margin.
     margin = 1 + _MARGIN / np.sqrt(n_targets * np.bincount(groups)[groups])
     pull = _GROUP_PULL / n_targets
@@ -177,4 +178,7 @@ def _trust(answers: np.ndarray, targets: np.ndarray, importance: np.ndarray) -> 
     moments = np.einsum("pik,ik->p", answers, targets * importance[:, None])
     jitter = 1e-6 * products.trace() + 1e-30  # A part may answer only zeros.
     root = np.linalg.cholesky(products + jitter * np.eye(len(products)))
-    return nnls(root.T, np.linalg.solve(root, moments))[0]
+    trust, _ = nnls(root.T, np.linalg.solve(root, moments))
+    # Dense slopes are already shrunk as the data ask, but rare tags' shrinkage is only a guess.
+    most_trust = [1] + [3] * (len(trust) - 1)
+    return np.minimum(trust, most_trust)

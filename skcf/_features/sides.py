@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from skcf._features.reading import find_in_x, names_columns, read_from_x, read_table
-from skcf._features.table import ROLES, Features, SideFeatures
+from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
+from skcf._input.names import ITEM, ROLES, USER
 from skcf._input.table import Table
 
 
@@ -27,13 +28,13 @@ def read_features(
                 raise ValueError(f"{role}_features includes the id column {label!r}.")
         return read_from_x(table, table.labels, wanted, ids[side])
 
-    return read(0), read(1)
+    return read(USER), read(ITEM)
 
 
 def read_table_setting(
     setting: Any, side: int, layout: Layout, rated: np.ndarray
 ) -> Features | None:
-    """The features of the users (0) or the items (1), from a setting that needs no X."""
+    """The features of the users or the items, from a setting that needs no X."""
     if setting is None or isinstance(setting, Features):
         return setting
     if not names_columns(setting):
@@ -56,7 +57,7 @@ def with_columns_of(
         new = _from_later_table(table, layout, ids[side], own)
         return own.updated(new, ROLES[side]) if own and new else own
 
-    return updated(0), updated(1)
+    return updated(USER), updated(ITEM)
 
 
 def features_of_unknown(
@@ -75,7 +76,7 @@ def features_of_unknown(
         unknown_rows = np.flatnonzero(codes[side] < 0)
         return _from_later_table(table, layout, ids[side], own, unknown_rows) or own
 
-    return described(0), described(1)
+    return described(USER), described(ITEM)
 
 
 def _from_later_table(

@@ -55,7 +55,6 @@ class Features(Record):
 # The users' features and the items'.
 SideFeatures = tuple[Features | None, Features | None]
 NO_FEATURES: SideFeatures = None, None
-ROLES = "user", "item"
 
 
 def either(first: SideFeatures, second: SideFeatures) -> SideFeatures:

@@ -12,7 +12,7 @@ from typing import Literal, cast
 import numpy as np
 
 from skcf._input.dates import DATE
-from skcf._input.names import ID_ROLES, Role, is_id_name, usual_columns
+from skcf._input.names import ROLES, Role, is_id_name, usual_columns
 from skcf._input.samples import ColumnSample, FirstValues, sample_columns
 from skcf._input.time_column import date_column, time_candidates
 
@@ -155,7 +155,7 @@ class _Search:
 
     @property
     def missing_ids(self) -> list[Role]:
-        return [role for role in ID_ROLES if self.lacks(role)]
+        return [role for role in ROLES if self.lacks(role)]
 
     @property
     def spare(self) -> list[ColumnSample]:

@@ -7,7 +7,9 @@ from typing import Literal
 
 # A "date" is the day of a "time" that holds only clock times.
 Role = Literal["user", "item", "rating", "time", "date", "count"]
-ID_ROLES: tuple[Role, ...] = ("user", "item")
+# The two *sides* are positions: in `ROLES`, and in any other pair with a part for each.
+USER, ITEM = 0, 1
+ROLES: tuple[Role, ...] = ("user", "item")
 
 _USERS = "user customer cust reviewer rater member person viewer reader client"
 _VISITORS = "visitor buyer shopper listener"

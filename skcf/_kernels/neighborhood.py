@@ -38,9 +38,8 @@ from skcf._kernels.similar_users import (
 
 # A query's outputs are the PREDICTORS, then Σ W and Σ V.
 PREDICTORS = ("one_item", "one_user", "items", "users", "item_slope", "user_slope", "off_axis")
-OUTPUTS = ONE_ITEM, ONE_USER, ITEMS, USERS, ITEM_SLOPE, USER_SLOPE, OFF_AXIS, SUM_W, SUM_V = range(
-    9
-)
+OUTPUTS = range(len(PREDICTORS) + 2)
+ONE_ITEM, ONE_USER, ITEMS, USERS, ITEM_SLOPE, USER_SLOPE, OFF_AXIS, SUM_W, SUM_V = OUTPUTS
 
 # The rows of a table with a column for each neighbour. RATING is r(u,j) or r(v,i), and
 # GAIN·r + SHIFT puts a neighbour's rating r in the query's terms. By default GAIN is 1 and SHIFT is

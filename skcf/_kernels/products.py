@@ -87,19 +87,6 @@ def sum_vectors(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
                 place += LANES
 
 
-@kernel(writes="out")
-def dot_products(
-    vectors: np.ndarray, firsts: np.ndarray, seconds: np.ndarray, out: np.ndarray
-) -> None:
-    """For each pair, `vectors[first] @ vectors[second]`."""
-    for pair in range(len(out)):
-        first, second = vectors[firsts[pair]], vectors[seconds[pair]]
-        product = np.float32(0)
-        for k in range(len(first)):
-            product += first[k] * second[k]
-        out[pair] = product
-
-
 @kernel(writes="fitted weights")
 def regress_in_turn(
     by_item: Rows, neighbors: np.ndarray, ridge: float, fitted: np.ndarray, weights: np.ndarray

@@ -18,10 +18,10 @@ from skcf._data.ratings import Ratings
 from skcf._data.sparse import kept, lengths, row_codes
 from skcf._data.svd import sparse_singular_vectors
 from skcf._data.training import Update
-from skcf._factorization.factors import ITEM, USER
 from skcf._features.feature_map import Described, FeatureMap
 from skcf._features.table import Features, SideFeatures
 from skcf._input.ids import Ids, look_up
+from skcf._input.names import ITEM, USER
 from skcf._kernels.rows import Rows
 from skcf._kernels.select import NO_KEY, descending_keys, unpack_descending
 from skcf._recommend.rules import Rules

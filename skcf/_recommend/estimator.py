@@ -28,12 +28,11 @@ from skcf._data.ratings import Ratings
 from skcf._data.steering import Steering
 from skcf._data.training import GivenRows, TrainingSet, Update
 from skcf._factorization.bayesian.estimator import BayesianFactorization
-from skcf._factorization.factors import ITEM
 from skcf._features.reading import find_in_x, names_columns
 from skcf._features.sides import with_columns_of
-from skcf._features.table import ROLES
 from skcf._input.columns import Column, require_time_column
 from skcf._input.layout import Layout, usual_time_column
+from skcf._input.names import ITEM, ROLES
 from skcf._input.table import Table
 from skcf._input.target import read_weights, refuse_returns
 from skcf._recommend.cold_start import Affinity
@@ -167,7 +166,7 @@ class Recommender(
         with self._writing() as workers:
             table = Table(X)
             weights = _read_weights(table, y, sample_weight)
-            reader = self._reader(self._find_layout(table), workers)
+            reader = self._reader(self._find_layout(table))
             are_rated = y is not None or self.estimator is not None
             values = y if are_rated else np.ones(table.n_rows)
             data = reader.training_set(table, values, weights, self._feature_settings())
@@ -192,8 +191,8 @@ class Recommender(
             ids = layout.ids(table, self)
             latest = self._default_time(model.ratings)
             weights = _read_weights(table, y, sample_weight)
-            reader = self._reader(layout, workers)
-            self._apply(reader.update(model, table, ids, values, weights, latest), workers)
+            update = self._reader(layout).update(model, table, ids, values, weights, latest)
+            self._apply(update, workers)
         return self
 
     @available_if(_has_ratings)
@@ -518,10 +517,10 @@ class Recommender(
         """The `rating_range` of the rating model, if it is one of skcf's own."""
         return rating_range_of(self.estimator) if is_native(self.estimator) else None
 
-    def _reader(self, layout: Layout, workers: Workers) -> Reader:
+    def _reader(self, layout: Layout) -> Reader:
         # Another library's regressor has no rating_range to admit unusual ratings.
         refuses_typos = isinstance(self.estimator, RatingEstimator | None)
-        return Reader(layout, self._rating_range(), splits_in_order(self), workers, refuses_typos)
+        return Reader(layout, self._rating_range(), splits_in_order(self), refuses_typos)
 
     def _default_time(self, held: Ratings) -> float | None:
         """The time of rows that come without one; None if the rating model needs true ones."""

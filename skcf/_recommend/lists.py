@@ -13,8 +13,8 @@ from scipy.special import ndtr
 from skcf._compose.native import NativeMember
 from skcf._data.queries import Queries
 from skcf._data.sparse import lengths
-from skcf._factorization.factors import USER
 from skcf._input.ids import Ids
+from skcf._input.names import USER
 from skcf._kernels.scoring import N_SAFE, SHORTLIST
 from skcf._recommend.cold_start import best_cold_items, lift
 from skcf._recommend.model import RankingModel

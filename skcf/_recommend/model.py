@@ -10,6 +10,7 @@ from skcf._compose.members import Member
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
+from skcf._input.names import ITEM
 from skcf._kernels.scoring import Cases
 from skcf._recommend.cold_start import Affinity, NewItems
 from skcf._recommend.interest import Interest, is_liked
@@ -51,7 +52,7 @@ class RankingModel(Model):
     @cached_property
     def new_items(self) -> NewItems:
         """The items that have features but no events."""
-        return NewItems.of(self.affinity, self.ratings.items, self.features[1])
+        return NewItems.of(self.affinity, self.ratings.items, self.features[ITEM])
 
     @cached_property
     def catalogue(self) -> np.ndarray:

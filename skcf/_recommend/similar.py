@@ -11,7 +11,7 @@ from skcf._data.products import positive_rows, stacked
 from skcf._data.sparse import row_codes, select_rows
 from skcf._data.svd import normalize_rows
 from skcf._input.ids import Ids
-from skcf._kernels.products import dot_products
+from skcf._kernels.als import pair_products
 from skcf._kernels.rows import Rows
 from skcf._kernels.select import descending_keys, unpack_descending
 from skcf._recommend.log import EventLog
@@ -76,8 +76,9 @@ def _by_users(model: RankingModel, items: np.ndarray, n: int, is_allowed: np.nda
         places = model.interest.scorer.model.tables.places  # each item's row, if it has one
         have_vectors = (places[items, None] < len(vectors)) & (places[others] < len(vectors))
         rows, columns = np.nonzero(have_vectors & (similarities > 0))
-        cosines = np.empty(len(rows), np.float32)
-        dot_products(vectors, places[items[rows]], places[others[rows, columns]], cosines)
+        places = places.view(np.int32)
+        cosines = np.empty(len(rows))
+        pair_products(vectors, vectors, places[items[rows]], places[others[rows, columns]], cosines)
         similarities[rows, columns] = (similarities[rows, columns] + cosines.clip(0, 1)) / 2
     return _best(log, others, similarities, n)
 

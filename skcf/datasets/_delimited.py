@@ -18,7 +18,7 @@ import pandas as pd
 from joblib import cpu_count
 
 from skcf._input.cells import LITERAL_QUOTE, is_number
-from skcf._input.names import ID_ROLES, Role
+from skcf._input.names import ROLES, Role
 
 _BLOCK_BYTES = 2**21  # The scan of a block makes several arrays of its size.
 _MAX_THREADS = 4  # Parts of the work hold the GIL.
@@ -155,7 +155,7 @@ def _parse(numbered: tuple[memoryview, int], grid: Grid, as_text: set[Role]) -> 
         block = text[np.repeat(is_kept, np.diff(row_starts))].tobytes()
 
     dtypes = {grid.columns[role]: str for role in as_text}
-    for position in (grid.columns[role] for role in ID_ROLES if role in grid.columns):
+    for position in (grid.columns[role] for role in ROLES if role in grid.columns):
         # pandas would read 007, +7 and -0 as integers, and so merge ids.
         first, second = _first_bytes(text, borders[first_fields[:-1][is_kept] + position] + 1)
         is_padded = (first == ord("0")) & _is_digit(second)

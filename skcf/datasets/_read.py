@@ -17,7 +17,7 @@ import pandas as pd
 from skcf._input.cells import refuse
 from skcf._input.columns import Column, Given
 from skcf._input.dates import parse_clocks
-from skcf._input.names import ID_ROLES, Role
+from skcf._input.names import ROLES, Role
 from skcf._input.time_column import is_event_time
 from skcf._input.times import EARLIEST_STAMP
 from skcf._utils.checks import check_count, check_option
@@ -217,7 +217,7 @@ class _Reader:
             if measure not in raw:
                 raise ValueError("unrated needs a column of ratings. Set rating_col.")
             raw = raw[~is_unrated(raw[measure], self.unrated)]
-        for role in ID_ROLES:
+        for role in ROLES:
             if not raw.empty:
                 ids = to_ids(raw[role], self.id_dtype, self.drop_missing)
                 if len(ids) < len(raw):
@@ -278,7 +278,7 @@ def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
         return tables[0]
     if len({tuple(table) for table in tables}) > 1:
         raise ValueError("The files do not all have the same columns. Name one with member.")
-    for role in ID_ROLES:
+    for role in ROLES:
         if len({table[role].dtype.kind for table in tables}) > 1:
             tables = [table.astype({role: str}) for table in tables]
     return pd.concat(tables, ignore_index=True)

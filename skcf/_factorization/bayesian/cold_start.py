@@ -21,8 +21,9 @@ from skcf._data.training import Update
 from skcf._data.visitor import Visitor
 from skcf._data.weights import weighted_mean, weights_at
 from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
-from skcf._factorization.factors import USER, Scale
+from skcf._factorization.factors import Scale
 from skcf._factorization.spectrum import product
+from skcf._input.names import USER
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 

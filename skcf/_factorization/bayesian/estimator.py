@@ -16,10 +16,10 @@ from skcf._factorization.bayesian.noise import guard_noise
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.bayesian.side_features import prior_columns, with_feature_regressions
 from skcf._factorization.bayesian.visitor import answer_for
-from skcf._factorization.factors import ITEM, MOST_FACTORS, USER
+from skcf._factorization.factors import MOST_FACTORS
 from skcf._features.feature_map import Described
-from skcf._features.table import ROLES
 from skcf._input.columns import Column
+from skcf._input.names import ITEM, ROLES, USER
 from skcf._utils.checks import check_count, draw_seed, is_auto
 from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers

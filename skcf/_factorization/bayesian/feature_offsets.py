@@ -14,11 +14,11 @@ from scipy import sparse
 from skcf._data.ratings import Ratings
 from skcf._data.training import Update
 from skcf._data.weights import weights_at
-from skcf._factorization.factors import USER
 from skcf._factorization.spectrum import product
 from skcf._features.feature_map import Described, FeatureMap
-from skcf._features.table import ROLES, Features
+from skcf._features.table import Features
 from skcf._input.ids import Ids, look_up
+from skcf._input.names import ROLES, USER
 from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 

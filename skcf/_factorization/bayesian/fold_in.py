@@ -11,8 +11,8 @@ from skcf._data.training import Update
 from skcf._data.weights import weighted
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.bayesian.row_fitting import RowFitter
-from skcf._factorization.factors import ITEM, USER
 from skcf._input.ids import Ids
+from skcf._input.names import ITEM, USER
 from skcf._utils.parallel import ONE_THREAD, Run, Workers
 
 _MOST_ROUNDS = 12  # in case the rows never settle

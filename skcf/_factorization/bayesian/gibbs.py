@@ -12,7 +12,8 @@ from skcf._factorization.bayesian.noise import NOISE_SHAPE, NoiseGuards, error_c
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.bayesian.prior import Prior
 from skcf._factorization.bayesian.sampling import RELAXATION, Normals, RowSampler
-from skcf._factorization.factors import ITEM, USER, blank_rows, free_coordinates, row_width
+from skcf._factorization.factors import blank_rows, free_coordinates, row_width
+from skcf._input.names import ITEM, USER
 from skcf._kernels.gibbs import Conditional, Design
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import Run, Workers
@@ -108,7 +109,7 @@ def sample_posterior(
 ) -> Posterior:
     """Run the sampler. `columns` are the users' and the items' side features, for their priors."""
     scale = guards.scale
-    matrix, weights = scale.matrix(ratings, workers), scale.weights(ratings, workers)
+    matrix, weights = scale.matrix(ratings), scale.weights(ratings)
     kept = np.arange(int(_BURN_IN_SHARE * n_sweeps), n_sweeps)
     blocks = np.array_split(kept, min(_N_BLOCKS, len(kept)))
     block_ending_at = {int(sweeps[-1]): block for block, sweeps in enumerate(blocks)}

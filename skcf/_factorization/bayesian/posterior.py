@@ -17,16 +17,9 @@ from skcf._factorization.bayesian.cold_start import (
 )
 from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
 from skcf._factorization.bayesian.noise import NORMAL_EVIDENCE
-from skcf._factorization.factors import (
-    ITEM,
-    MOST_FACTORS,
-    USER,
-    Scale,
-    moved_rows,
-    predict_products,
-    row_width,
-)
+from skcf._factorization.factors import MOST_FACTORS, Scale, moved_rows, predict_products, row_width
 from skcf._input.ids import take
+from skcf._input.names import ITEM, USER
 from skcf._kernels.simd import aligned_zeros
 from skcf._utils.checks import check_count, require, require_array
 from skcf._utils.parallel import Workers, blocks

@@ -6,8 +6,9 @@ from skcf._factorization.bayesian.noise import NOISE_SHAPE, error_counts
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.bayesian.prior import effect_variances, set_weights, trend_features
 from skcf._factorization.bayesian.sampling import RowSampler
-from skcf._factorization.factors import USER, row_width
+from skcf._factorization.factors import row_width
 from skcf._factorization.spectrum import sum_over_rated
+from skcf._input.names import USER
 from skcf._kernels.gibbs import Conditional, Design
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import Run

@@ -9,8 +9,8 @@ from skcf._data.ratings import Ratings
 from skcf._factorization.bayesian.cold_start import ColdStartRegression
 from skcf._factorization.bayesian.feature_offsets import FeatureOffsets
 from skcf._factorization.bayesian.posterior import Posterior
-from skcf._factorization.factors import ITEM, USER
 from skcf._features.feature_map import Described
+from skcf._input.names import ITEM, USER
 
 # Each column adds to the cost of every sweep, and a useless one adds noise.
 _MOST_COLUMNS, _MOST_BENDS = 40, 8

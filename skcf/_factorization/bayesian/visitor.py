@@ -7,8 +7,8 @@ from skcf._data.visitor import Answerer, Visitor
 from skcf._factorization.bayesian.cold_start import ColdStartPredictor, KnownRows, answer_new_pairs
 from skcf._factorization.bayesian.posterior import Posterior
 from skcf._factorization.bayesian.row_fitting import solve_user
-from skcf._factorization.factors import ITEM, USER
 from skcf._input.ids import take
+from skcf._input.names import ITEM, USER
 from skcf._kernels.rows import EQUAL_WEIGHTS
 from skcf._utils.parallel import run_in_turn
 
