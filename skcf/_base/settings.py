@@ -21,8 +21,8 @@ def rating_range_of(estimator: Any) -> tuple[float, float] | None:
 
 
 def splits_in_order(estimator: Any) -> bool:
-    """Whether a splitter inside it takes later rows for later times."""
-    return any(isinstance(value, TimeSeriesSplit) for value in estimator.get_params().values())
+    """Whether it holds a `TimeSeriesSplit`, for which the rows must keep their given order."""
+    return any(isinstance(value, TimeSeriesSplit) for _, value in settings_in(estimator))
 
 
 def is_estimator(value: Any) -> bool:
@@ -30,9 +30,10 @@ def is_estimator(value: Any) -> bool:
 
 
 def settings_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each parameter's name and value, at any depth, and each value that a search would try.
+    """Walk an estimator, to find settings wherever a Pipeline, a blend or a search may hold them.
 
-    The estimator itself comes first. A grid's key such as `bayes__alpha` gives the name `alpha`.
+    Yields (name, value) for the estimator itself, for each parameter at any depth, and for each
+    value in a search's grid. A grid's key such as `bayes__alpha` gives the name `alpha`.
     """
     if type(value) in (list, tuple):
         for entry in value:

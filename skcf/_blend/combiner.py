@@ -1,4 +1,7 @@
-"""How a blend combines its members' answers, and how it learns that from held-out ratings."""
+"""How a blend combines its members' answers, and how it learns that from held-out ratings.
+
+All sums are in *stars*: ratings of any scale, mapped to the range from 1 to 5.
+"""
 
 from typing import Any
 
@@ -8,7 +11,7 @@ from scipy.special import ndtri
 
 from skcf._blend.boosting import Trees, boost_if_it_helps
 from skcf._blend.folds import FEWEST_HELD_OUT
-from skcf._blend.inputs import PROCESS, HeldOut, Inputs
+from skcf._blend.inputs import GAUSSIAN_PROCESS, HeldOut, Inputs
 from skcf._data.queries import Detail
 from skcf._data.ratings import Ratings
 from skcf._data.scale import RatingScale
@@ -19,7 +22,9 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Workers
 from skcf._utils.records import Record
 
-_WEIGHT_DEVIATION = 0.3  # The prior that keeps nearly collinear columns from taking wild weights.
+# The prior that keeps nearly collinear columns from taking wild weights. The weights add up to
+# about 1, so this is the share of one among a few good columns.
+_WEIGHT_DEVIATION = 0.3
 _LEVELS = np.linspace(0, 1, 1001)  # Error quantiles are kept for each thousandth of coverage.
 _USUAL_COVERAGE = 0.9  # the default of `predict_interval`
 
@@ -85,9 +90,9 @@ class Combiner(Record):
 
     def weights(self) -> pd.Series:
         """The weights by name, then the intercept in rating units."""
-        # The intercept is the prediction when every member says 0, and there is no correction.
+        # In rating units, the intercept is the prediction when every member predicts a rating of 0.
         zeros = self.stars.to_units(np.zeros((1, len(self.names))))
-        zeros[:, np.array(self.names) == PROCESS] = 0
+        zeros[:, np.array(self.names) == GAUSSIAN_PROCESS] = 0  # It is a correction, not a rating.
         intercept = self.stars.to_ratings(self.linear.predict(zeros))
         values = np.append(self.linear.weights, intercept)
         return pd.Series(values, [*self.names, "intercept"], name="weight")
@@ -174,6 +179,7 @@ def learn_combiner(
             left = residuals[rows] - by_session.predict(sessions[:, :N_RESIDUALS])
             time_trees = trees_for(np.hstack([features[rows], sessions]), left, weights[rows])
 
+    # The same quantiles serve with and without times, so they leave out the correction by time.
     predicted = blend + trees.predict(features) if trees else blend
     quantiles = _error_quantiles(held_out, predicted, _LEVELS)
     new_users, new_items = (
@@ -207,11 +213,13 @@ def _blend_for_new_ids(
     names, columns = np.array(hidden.inputs.names), hidden.inputs.columns
     # The other id may be new too, and then only a member with features can say much.
     has_features = np.isin(names, with_features)
-    candidates = np.flatnonzero(has_features if has_features.any() else names != PROCESS)
+    is_member = names != GAUSSIAN_PROCESS  # That column is a correction, not a rating.
+    candidates = np.flatnonzero(has_features if has_features.any() else is_member)
     squared_errors = np.square(columns[:, candidates] - hidden.stars[:, None])
     best = candidates[np.average(squared_errors, axis=0, weights=hidden.weights).argmin()]
 
-    # The fewer ids hold most of the ratings, the less sure a quantile is.
+    # Errors of one id go together, so a quantile from few ids is unsure. To be safe, aim for a
+    # coverage that is higher by a margin, which shrinks like a standard error.
     margin = (1 - _USUAL_COVERAGE) / np.sqrt(effective_ids(counts))
     own = _error_quantiles(hidden, columns[:, best], _USUAL_COVERAGE + margin)
     usual = np.interp(_USUAL_COVERAGE, _LEVELS, usual_quantiles)
@@ -220,7 +228,7 @@ def _blend_for_new_ids(
 
 
 def _error_quantiles(held_out: HeldOut, predicted: np.ndarray, levels: Any) -> Any:
-    """Quantiles of |error| / spread, for predictions that are clipped to the range of stars."""
+    """Quantiles of |error| / spread, for predictions that are clipped to 1 to 5 stars."""
     errors = np.abs(held_out.stars - np.clip(predicted, 1, 5))
     return weighted_quantile(errors / held_out.inputs.spreads, levels, held_out.weights)
 

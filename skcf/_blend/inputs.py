@@ -11,7 +11,7 @@ import numpy as np
 from skcf._blend.profiles import DEVIATION, MEAN, RatingProfiles
 from skcf._data.queries import Answers
 
-PROCESS = "gaussian_process"  # the name of the column that holds its correction
+GAUSSIAN_PROCESS = "gaussian_process"  # the name of the column that holds its correction
 _LEAST_SPREAD = 1e-6  # Errors are divided by spreads.
 
 
@@ -48,7 +48,7 @@ class Inputs(NamedTuple):
         columns = profiles.stars.to_units(np.column_stack(list(predictions.values())))
         star_size = profiles.stars.unit or 1
         if correction is not None:
-            names = (PROCESS, *names)
+            names = (GAUSSIAN_PROCESS, *names)
             columns = np.column_stack([correction / star_size, columns])
 
         evidence = [answer.evidence for answer in answers.values() if answer.evidence is not None]

@@ -49,7 +49,7 @@ class RatingProfiles:
         self.items = _profiles(item_sums, ratings.item_counts, item_biases, item_prior)
 
     def of_visitor(self, visitor: Visitor) -> "RatingProfiles":
-        """A copy in which the visitor is the only user, with the code 0."""
+        """A copy in which the visitor is the only user, with the code 0. No user is unknown."""
         count = len(visitor.items)
         # The items are numbered afresh, as the kernel also fills in sums for each.
         row = visitor.row(self.stars.to_units(visitor.values))
@@ -65,7 +65,11 @@ class RatingProfiles:
         return profiles
 
     def sessions(self, queries: Queries, workers: Workers, ticks_per_second: int = 1) -> np.ndarray:
-        """A row of `session_features` for each query, from its user's residuals from the biases."""
+        """For each query, how its user rated at about that time, as a row of `session_features`.
+
+        People's moods drift, so nearby residuals from the biases foretell this one. Times are in
+        seconds, but a blend from a file of format 1 learnt on `ticks_per_second` times as many.
+        """
         ratings = self.ratings
         is_known = queries.users >= 0
         users = np.unique(queries.users[is_known])

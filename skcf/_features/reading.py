@@ -202,8 +202,9 @@ def _differ(column: pd.Series, rows: np.ndarray, others: np.ndarray) -> np.ndarr
     """Whether the cell in each of `rows` differs from that in the matching one of `others`."""
     if column.dtype.kind == "f":  # An earlier step may round equal rows differently.
         values = column.to_numpy(np.float64, na_value=np.nan)
-        size = np.abs(values[np.isfinite(values)])
-        slack = 1e-6 * (np.ptp(size) if len(size) else 0)
+        finite = values[np.isfinite(values)]
+        # Allow float32's rounding against the column's range, and float64's against each value.
+        slack = np.ptp(1e-6 * finite) if len(finite) else 0
         return ~np.isclose(values[rows], values[others], rtol=1e-12, atol=slack)
     if column.dtype != object and column.dtype.type is not list:  # Its cells can be hashed.
         codes = pd.factorize(column)[0]

@@ -20,7 +20,7 @@ from skcf._input.time_column import date_column, is_event_time, time_candidates
 from skcf._input.times import labelled, read_times
 from skcf._utils.checks import require
 
-_IGNORE_TIME = "A Recommender ignores time with time_col=False."
+_IGNORE_TIME = "To ignore time, give a Recommender time_col=False, or a BlendedCF time_col=None."
 
 
 @dataclass(frozen=True)

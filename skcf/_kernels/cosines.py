@@ -39,9 +39,10 @@ def find_cosines(
     dense: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Set `out[place]` to the user's cosine with `raters[place]`, for the place in each key.
+    """Find the user's cosines with some of an item's `raters`: from the table, or as dot products.
 
-    `dense` has a 0 for each item, before and after.
+    Each of the sort `keys` holds a place among the raters, and the cosine goes to `out[place]`.
+    `dense` is room for the user's ratings by item. It is all zeros before and after.
     """
     vectors, queried, table = cosines
     if table.starts[user] >= 0:
@@ -56,7 +57,7 @@ def find_cosines(
     for n in range(len(own_items)):
         dense[own_items[n]] = own_values[n]
     for k in range(len(keys)):
-        # The rows lie far apart, so start to fetch a later one.
+        # The rows lie far apart, so fetch the next but one while this is summed.
         later = raters[position_of(keys[min(k + 2, len(keys) - 1)])]
         prefetch(vectors.columns, vectors.starts[later])
         prefetch(vectors.values, vectors.starts[later])

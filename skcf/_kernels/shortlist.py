@@ -1,7 +1,13 @@
 """The middle of the pass that makes a list: from sums to the items that are worth scoring.
 
-Signals and a chart of trending items give *votes* to the slots of `signals.Work`. The items with
-the most are the shortlist. A filter or a long list also needs some *further* items.
+Each item that a user's history touches has a *slot*: its place in the arrays of `Work`. Signals and
+a chart of trending items give *votes* to the slots, and the items with the most are the shortlist.
+A filter or a long list also needs some *further* items. To choose the best, each item gets a *key*,
+an integer that sorts by falling votes and holds the item.
+
+The user's *own* items are those in their history. `Work.own_number` counts them from 1, and is 0
+for other items. The first `n_past` came before the moment that the list is for, and the rest later.
+That moment is a *tick* of the log's clock, and an item's *debut* is the tick of its first event.
 """
 
 from typing import NamedTuple
@@ -17,14 +23,15 @@ from skcf._kernels.trends import Timeline, latest_entry
 
 NO_GROUP = 0
 _CANDIDATE, _EXCLUDED = 1, 2  # in `Work.marks`
-RANK_OFFSET = 20  # The vote of a chart has halved by this rank.
+RANK_OFFSET = 20  # A chart votes as in reciprocal rank fusion, with half the weight at this rank.
 _FILLING_VOTE = 1e-3  # of the chart of allowed items, which only fills up a list
 _LEAST_VOTE = 1e-30  # for an item that may be listed, but that nothing speaks for
 # Beyond the shortlist, interest goes with an item's votes plus this. On validation rows, anything
 # from 0.03 to 0.3 did about as well.
 _BASE_VOTE = 0.1
-# Of the people that a steady rate would have brought an item by a past moment. On validation rows,
-# a half removed all gain from unforeseeable deals, and cost real logs under 1% of their NDCG.
+# An item's rush is still to come if it has under this share of the people that a steady rate would
+# have brought it so far. On validation rows, a half removed all gain from unforeseeable deals, and
+# cost real logs under 1% of their NDCG.
 _LEAST_EARLY_SHARE = 0.5
 
 
@@ -76,7 +83,10 @@ def _largest(sums: np.ndarray, n_slots: int) -> float:
 
 @step
 def forget_later_rushes(timeline: Timeline, tick: int, work: Work, n_slots: int) -> None:
-    """Cancel the votes of items whose rush came after the tick, which the tables would leak."""
+    """For a list at a past tick, cancel the votes of items that only became popular later.
+
+    The item tables are learnt from the whole log, so those votes would leak the future.
+    """
     for slot in range(n_slots):
         if work.votes[slot] > 0 and work.own_number[slot] == 0:
             item = work.item_of[slot]
@@ -112,11 +122,11 @@ def key_new_items(debuts: np.ndarray, tick: int, work: Work, n_slots: int) -> in
 
 @step
 def key_own_items(history: HistorySummary, debuts: np.ndarray, tick: int, work: Work) -> int:
-    """Fill `keys` with the user's own items that existed by the tick. Returns how many."""
+    """Fill `keys` with the own items that existed by the tick, as repeats. Returns how many."""
     n_keys = 0
     for own in range(history.n_own):
         item = work.own_items[own]
-        # What they had by their moment existed, even if the clock had not yet counted it.
+        # A tick counts only events strictly before the moment, so it can miss a past item's debut.
         if own < history.n_past or debuts[item] <= tick:
             work.keys[n_keys] = descending_key(work.votes[work.slot_of[item]], item)
             n_keys += 1
@@ -165,7 +175,10 @@ def key_further_items(
     work: Work,
     n_slots: int,
 ) -> int:
-    """Fill `keys` with the items that are not yet taken and may be listed. Returns how many."""
+    """Fill `keys` with the items beyond the shortlist that may be listed. Returns how many.
+
+    They are ranked by their votes, times any factors by which the caller steers the list.
+    """
     n_keys = 0
     for slot in range(n_slots):
         item, own_number, vote = work.item_of[slot], work.own_number[slot], work.votes[slot]
@@ -211,7 +224,10 @@ def _keep_best_of_each_group(reach: Reach, n_keys: int, work: Work) -> int:
 
 @inlined_step
 def support_of(slot: int, work: Work) -> float:
-    """How much speaks for the item in a slot. Votes that only fill up a list play no part."""
+    """A rough measure of interest in the item in a slot, by which further items are compared.
+
+    The tiny votes that only fill up a list say nothing of interest, so all of those count alike.
+    """
     return max(work.votes[slot], _FILLING_VOTE) + _BASE_VOTE
 
 

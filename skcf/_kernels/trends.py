@@ -41,9 +41,11 @@ def latest_entry(timeline: Timeline, item: int, tick: int) -> int:
 def count_people(
     starts: np.ndarray, users: np.ndarray, weights: np.ndarray, held: np.ndarray, sums: np.ndarray
 ) -> None:
-    """For each item's entries, the running sum of each user's latest weight that is not 0.
+    """Fill `sums` with each item's weighted count of people, as it stands after each entry.
 
-    `held` is zeroed work space, by user.
+    An item's entries are its visits, in order of time. A user counts once, by their latest visit
+    with a weight above 0, so that one account cannot make a trend. `held` has what each user adds
+    to the present item's count. It is all zeros before and after.
     """
     for item in range(len(starts) - 1):
         running = 0.0

@@ -57,29 +57,38 @@ def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
     """A node of version 2, as one of version 3."""
     name, fields = node.get("record"), node.get("with", {})
     if name == "fitted":
-        model = fields["model"]["with"]
-        if "features" in fields:
-            model["features"] = fields.pop("features")
-        if "members" in model:  # a blend
-            del model["layout"]
-            for pair in model["members"]["tuple"]:
-                pair["tuple"][1] = _as_member(pair["tuple"][1])
-        if "estimator" in model:  # a Recommender
-            rating_model = model.pop("estimator")
-            model["member"] = rating_model and _as_member(rating_model)
-            if rating_model:  # Only that one kept this count.
-                fields["n_learnt"] = rating_model["fitted"]["with"]["n_learnt"]
-        # Changes were not counted, so the net change since the last full fit stands in for them.
-        n_ratings = len(read_part(model["ratings"]["with"]["values"]["array"]))
-        fields["n_changed"] = abs(n_ratings - fields["n_learnt"])
+        _migrate_state(fields, read_part)
     elif name == "stars":
-        fields["level"] = 1.0
-    elif name == "described id rule":
+        fields["level"] = 1.0  # the value that changes nothing
+    elif name == "described id rule":  # It only wrapped a rule for new ids, to add these offsets.
         fields["rule"]["with"]["offsets"] = fields["shifts"]
         return fields["rule"]
     elif name == "interest":  # It had other signals, so a new one is learnt from its events.
         return {"interest from": fields["events"], "threshold": fields["threshold"]}
     return node
+
+
+def _migrate_state(state: Node, read_part: Callable[[str], np.ndarray]) -> None:
+    """Change in place the fitted state of an estimator of version 2.
+
+    Version 3 keeps side features in the model. It holds an inner estimator as a `member`, which
+    shares its owner's layout of columns and count of changes.
+    """
+    model = state["model"]["with"]
+    if "features" in state:
+        model["features"] = state.pop("features")
+    if "members" in model:  # a blend
+        del model["layout"]
+        for pair in model["members"]["tuple"]:
+            pair["tuple"][1] = _as_member(pair["tuple"][1])
+    if "estimator" in model:  # a Recommender
+        rating_model = model.pop("estimator")
+        model["member"] = rating_model and _as_member(rating_model)
+        if rating_model:  # Only it knew the number of ratings at the last full fit.
+            state["n_learnt"] = rating_model["fitted"]["with"]["n_learnt"]
+    # Changes were not counted, so the net change since the last full fit stands in for them.
+    n_ratings = len(read_part(model["ratings"]["with"]["values"]["array"]))
+    state["n_changed"] = abs(n_ratings - state["n_learnt"])
 
 
 def _as_member(fitted: Node) -> Node:

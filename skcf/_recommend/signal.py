@@ -51,7 +51,6 @@ class SparseTable:
     `learn(log)` gives a function from item codes to their rows, whose weights are positive.
     """
 
-    name: str
     learn: Callable[[EventLog], Callable[[np.ndarray], Rows]]
     longest: int  # Each item speaks for at most so many.
 
@@ -60,7 +59,6 @@ class SparseTable:
 class DenseTable:
     """What each item of `log.head` (a row) says for each (a column), summed over the user's."""
 
-    name: str
     learn: Callable[[EventLog], np.ndarray]
 
 
@@ -68,7 +66,6 @@ class DenseTable:
 class Vectors:
     """A row for each of `log.common_items`. The signal is its product with the user's sum."""
 
-    name: str
     learn: Callable[[EventLog, Run], np.ndarray]
 
 

@@ -76,7 +76,7 @@ def _by_users(model: RankingModel, items: np.ndarray, n: int, is_allowed: np.nda
         places = model.interest.scorer.model.tables.places  # each item's row, if it has one
         have_vectors = (places[items, None] < len(vectors)) & (places[others] < len(vectors))
         rows, columns = np.nonzero(have_vectors & (similarities > 0))
-        places = places.view(np.int32)
+        places = places.view(np.int32)  # the type that the kernel is compiled for
         cosines = np.empty(len(rows))
         pair_products(vectors, vectors, places[items[rows]], places[others[rows, columns]], cosines)
         similarities[rows, columns] = (similarities[rows, columns] + cosines.clip(0, 1)) / 2

@@ -119,6 +119,7 @@ def priority_sample(
 
     Given uniform `draws` above 0, a place is kept with a chance in proportion to its size, and
     stands for 1 over that chance. A place of size 0 only fills up a row, and stands for none.
+    The rows must be longer than `width`, as the best place that is dropped sets the chances.
     """
     priorities = sizes / draws
     order = np.argpartition(-priorities, width, axis=1)

@@ -142,7 +142,8 @@ def _parse(numbered: tuple[memoryview, int], grid: Grid, as_text: set[Role]) -> 
 
     # Only a row that may be empty, has the wrong width or spans lines needs a closer look.
     first, _ = _first_bytes(text, row_starts[:-1])
-    may_be_empty = (first <= _QUOTE) | (first == sep) | (first == 0xC2)  # a no-break space
+    # White space sorts before the quote, but for the no-break space, whose first byte is 0xC2.
+    may_be_empty = (first <= _QUOTE) | (first == sep) | (first == 0xC2)
     is_unusual = may_be_empty | (np.diff(first_fields) != len(grid.labels))
     is_unusual |= np.diff(lines_above) > 1
     is_kept = np.ones(len(is_unusual), bool)

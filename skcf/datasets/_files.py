@@ -57,7 +57,8 @@ def _choose(names: Sequence[str], member: str | None) -> list[str]:
     def matching(pattern: re.Pattern[str], among: list[str]) -> list[str]:
         return [name for name in among if pattern.fullmatch(Path(name).name)]
 
-    files = sorted(name for name in names if not _CLUTTER.fullmatch(Path(name).name))
+    names = sorted(set(names))  # A zip may hold a name twice, and then the last one counts.
+    files = [name for name in names if not _CLUTTER.fullmatch(Path(name).name)]
     if member is not None:
         chosen = [name for name in names if member in (name, Path(name).name)]
         chosen = chosen or [name for name in files if name.startswith(member.rstrip("/") + "/")]

@@ -23,7 +23,8 @@ from skcf.datasets._delimited import (
 # In order of preference: a semicolon file may hold decimal commas, and any file may hold spaces.
 _SEPARATORS = ["::", "\t", ";", ",", "|", " "]
 _SAMPLE_BYTES = 2**17  # enough for the first rows, even with long reviews
-_ROLES: tuple[Role, ...] = ("user", "item", "rating", "time", "count")
+_MAIN_ROLES: tuple[Role, ...] = ("user", "item", "rating")
+_ROLES: tuple[Role, ...] = (*_MAIN_ROLES, "time", "count")
 
 
 class _Row(NamedTuple):
@@ -62,7 +63,8 @@ def guess_grid(
             names = ["", *names]
         labels = names
     fewest_fields = filled_width(names)
-    table = [row.cells + [""] * len(names) for row in body if len(row.cells) >= fewest_fields]
+    blanks = [""] * len(names)  # A row may leave off its last cells, if those columns have no name.
+    table = [row.cells + blanks for row in body if len(row.cells) >= fewest_fields]
     try:
         columns = find_columns(labels, given, lambda position: [row[position] for row in table])
     except ValueError as error:
@@ -183,7 +185,7 @@ def _is_header(top: list[str], below: list[list[str]], width: int) -> bool | Non
         return None
     if any(is_number(cell) or DATE.match(cell) for cell in top):
         return False
-    if any(usual_columns(top, role) for role in _ROLES[:3]):  # the user, item or rating
+    if any(usual_columns(top, role) for role in _MAIN_ROLES):
         return True
     if below and (sum(map(is_number, below[0])) > 1 or any(map(DATE.match, below[0]))):
         return True

@@ -222,7 +222,7 @@ class _Reader:
                 ids = to_ids(raw[role], self.id_dtype, self.drop_missing)
                 if len(ids) < len(raw):
                     raw = raw.loc[ids.index]
-                raw = pd.DataFrame({**raw, role: ids}, copy=False)
+                raw = pd.DataFrame({**raw, role: ids}, copy=False)  # Unlike `assign`, no copy.
         if raw.empty:
             return raw
         # A time that was asked for, or that has its usual place among unnamed columns, is trusted.
@@ -254,7 +254,7 @@ class _Reader:
                 "is too large for a rating. If that is the right column, name it in rating_col. "
                 "For a log without ratings, set rating_col=False.",
             )
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(columns)  # It copies, as pandas' views of columns are read-only.
 
 
 @contextmanager

@@ -66,6 +66,21 @@ def test_a_time_series_split_never_trains_on_the_future(wrap, time_col, ratings)
         assert getattr(model, "estimator_", model).weights_["intercept"] != 0  # Folds were used.
 
 
+def test_a_time_series_split_in_a_grid_gets_the_rows_in_order(ratings):
+    X, y = ratings[0], np.arange(1500)
+    inner = GridSearchCV(Clock(), {}, cv=2, error_score="raise")  # `Clock.score` checks the order.
+    grid = {"cv": [TimeSeriesSplit(2)]}
+    search = GridSearchCV(inner, grid, cv=[(y[:900], y[900:])], error_score="raise")
+    assert Recommender(search).fit(X, y).estimator_.best_score_ == 0
+
+
+def test_the_advice_for_unreadable_times_works_for_a_blend(ratings):
+    X = ratings[0].assign(time="soon")
+    with pytest.raises(ValueError, match="BlendedCF time_col=None"):
+        timed_blend().fit(X, ratings[1])
+    assert timed_blend().set_params(time_col=None).fit(X, ratings[1]).score(X, ratings[1]) > 0
+
+
 @pytest.mark.parametrize("make", [timed_blend, lambda: Recommender(BaselineCF())])
 def test_plain_pairs_suit_a_model_that_was_fitted_with_times(make, ratings):
     X, y = ratings

@@ -72,6 +72,26 @@ def test_two_candidates_need_member(tmp_path, make):
         read_ratings(path, member="a/test.csv")
 
 
+@pytest.mark.parametrize("name", ["ratings.csv", "mv_1.txt"])
+def test_of_a_name_that_a_zip_holds_twice_the_last_is_read(tmp_path, name):
+    content = TEXT if name == "ratings.csv" else b"1:\n7,4,2005-01-01\n"
+    path = make_zip(tmp_path, {name: content.replace(b"4", b"2")})
+    with zipfile.ZipFile(path, "a") as archive, pytest.warns(UserWarning, match="Duplicate"):
+        archive.writestr(name, content)
+    assert read_ratings(path).equals(read_ratings(write(tmp_path / name, content)))
+
+
+def test_every_column_that_is_read_can_be_changed(tmp_path):
+    text = b"user,item,rating,time,count\n1,a,4.5,1700000000,2.5\n2,b,3.0,1700000009,1.5\n"
+    frame = read_ratings(write(tmp_path / "ratings.csv", text))
+    frame.to_parquet(tmp_path / "ratings.parquet")
+    for name in "ratings.csv", "ratings.parquet":
+        table = read_ratings(tmp_path / name)
+        for column in frame:
+            table.loc[0, column] = table.loc[1, column]
+        assert table.duplicated().tolist() == [False, True]
+
+
 def test_cut_archives(tmp_path):
     for content in gzip.compress(TEXT), make_zip(tmp_path, {"r.csv": TEXT}).read_bytes():
         with pytest.raises(ValueError, match="damaged or cut short"):

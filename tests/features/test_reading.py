@@ -160,3 +160,10 @@ def test_the_ids_are_found(table):
 def test_bad_tables_are_refused(table, message):
     with pytest.raises(ValueError, match=message):
         read(pd.DataFrame(table))
+
+
+@pytest.mark.parametrize("other", [-1.0, 0.0])
+def test_rows_that_differ_only_by_rounding_agree(other):
+    table = pd.DataFrame({"x": [other, 1, 1 + 1e-7], "item": [9, 4, 4]})
+    features = read_table(table, "item", "item", rated=np.array([4, 9]))
+    assert features.columns[0].values.ravel() == pytest.approx([1, other])

@@ -41,7 +41,7 @@ def test_long_work_is_cut_into_short_chunks_that_cover_it(n_jobs):
 
 
 @pytest.mark.parametrize("name", [int, "id {}".format])
-def test_blocks_and_threads_build_the_same_matrix(name, ratings, monkeypatch):
+def test_small_blocks_and_threads_give_the_same_model(name, ratings, monkeypatch):
     X, y = ratings[0].to_numpy(), ratings[1].to_numpy()
     X, y = [tuple(map(name, pair)) for pair in [*X, *X[::3]]], [*y, *(6 - y[::3])]
     expected = MAKERS["uv"]().fit(X, y).predict(X)

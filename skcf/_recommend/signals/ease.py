@@ -24,7 +24,7 @@ def _weights(log: EventLog) -> np.ndarray:
     return weights
 
 
-TABLE = DenseTable("ease", _weights)
+TABLE = DenseTable(_weights)
 SIGNALS = [
     Signal("ease", TABLE, prior=0.4, votes=0.5),
     Signal("ease, disliked", TABLE, DISLIKED, prior=-0.1),

@@ -110,8 +110,8 @@ def _next_item_weights(log: EventLog) -> np.ndarray:
     return lapack.spotrs(factor, sums(shares).T, overwrite_b=True)[0]
 
 
-TRANSITIONS = SparseTable("transitions", _transitions, longest=128)
-NEXT_ITEM = DenseTable("next item", _next_item_weights)
+TRANSITIONS = SparseTable(_transitions, longest=128)
+NEXT_ITEM = DenseTable(_next_item_weights)
 SIGNALS = [
     Signal("transitions, latest", TRANSITIONS, LATEST),
     Signal("transitions, last", TRANSITIONS, LAST, prior=0.3, votes=1),

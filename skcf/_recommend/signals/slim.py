@@ -64,7 +64,7 @@ def _unit_rows(by_item: Rows, discounts: np.ndarray) -> tuple[Rows, np.ndarray]:
     return scaled(by_item, scales, discounts), scales
 
 
-TABLE = SparseTable("slim", _regressions, longest=512)
+TABLE = SparseTable(_regressions, longest=512)
 SIGNALS = [
     Signal("slim", TABLE, prior=0.8, votes=1),
     Signal("slim, rare", TABLE, RARE),

@@ -23,7 +23,7 @@ def _directions(log: EventLog, run: Run) -> np.ndarray:
     return normalize_rows(sparse_singular_vectors(matrix, len(items), rank, _N_ROUNDS, run))
 
 
-TABLE = Vectors("svd", _directions)
+TABLE = Vectors(_directions)
 SIGNALS = [
     Signal("svd", TABLE, prior=0.1),
     Signal("svd, last", TABLE, LAST, needs=has_order),
