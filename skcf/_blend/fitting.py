@@ -66,6 +66,7 @@ class MemberFitter(Record):
             answered = [result.as_if_new[side] for result in results if result.as_if_new[side]]
             as_if_new.append(concatenated(answered) if answered else None)
         held_out = concatenated([result.held_out for result in results])
+        # Members are finished only in a fold that holds out enough on its own, so the only one.
         return FoldResult(held_out, as_if_new, results[0].finished)
 
     def fit_all(
@@ -188,7 +189,8 @@ class MemberFitter(Record):
         if self.memory is None:
             return fit()
         has_process = name == self.process_member
-        key = joblib.hash([__version__, self._data_hash, self.estimators[name], has_process, fold])
+        member = name, self.estimators[name], has_process
+        key = joblib.hash([__version__, self._data_hash, member, fold])
         return self.memory.cache(_call, ignore=["function"])(key, fit)
 
     @cached_property

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit
 
+from skcf._data.ratings import Ratings
 from skcf._data.training import TrainingSet
 
 ENOUGH_HELD_OUT = 100_000  # Ample for a dozen weights and small trees, and each fold costs a fit.
 FEWEST_HELD_OUT = 200  # With fewer, a dozen weights would mostly fit noise.
 _SMALL_SHARE = 0.02  # of the ratings: few enough to add to a model as by `partial_fit`
+_MOST_READS_PER_USER = 10**7  # in a fold. With times, that is about a tenth of a second.
 
 
 class Fold(NamedTuple):
@@ -40,12 +42,24 @@ def make_folds(data: TrainingSet, cv: Any, random: np.random.Generator) -> list[
         # A rating that was held out twice would let the trees be checked on what they learnt.
         held_out = np.sort(test[~is_used[test]][:ENOUGH_HELD_OUT])
         if is_seen.any() and len(held_out):
-            folds.append(Fold(is_seen, held_out))
+            folds.append(Fold(is_seen, _without_costly_queries(data.ratings, held_out)))
             is_used[held_out] = True
             n_held_out += len(held_out)
         if n_held_out >= ENOUGH_HELD_OUT:
             break
-    return folds if n_held_out >= FEWEST_HELD_OUT else []
+    n_asked = sum(len(fold.held_out) for fold in folds)
+    return folds if n_asked >= FEWEST_HELD_OUT else []
+
+
+def _without_costly_queries(ratings: Ratings, held_out: np.ndarray) -> np.ndarray:
+    """These rising positions, evenly thinned for any user with many thousands of ratings.
+
+    Each query reads its user's whole row, so such a user's cost would grow with their square.
+    """
+    users = ratings.user_codes(held_out)
+    n_reads = np.bincount(users)[users] * ratings.user_counts[users]
+    steps = 1 + n_reads // _MOST_READS_PER_USER
+    return held_out[np.arange(len(held_out)) % steps == 0]
 
 
 def _k_fold(

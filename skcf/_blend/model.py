@@ -85,7 +85,11 @@ class BlendModel(Model):
         if process is not None:
             process = process.updated(update, posterior_of(members[self.process_member]), workers)
         model = replace(
-            self, ratings=update.merged, members=tuple(members.items()), process=process
+            self,
+            ratings=update.merged,
+            members=tuple(members.items()),
+            process=process,
+            features=update.features,  # To set them later would make a copy, without the profiles.
         )
         return model.knowing(profiles=profiles)
 

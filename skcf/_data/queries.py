@@ -59,9 +59,7 @@ class Queries(NamedTuple):
 
 def _aliased(ids: Ids, codes: np.ndarray, known: np.ndarray) -> Ids:
     """The ids, with an unused one in place of each that is `known` and yet has the code −1."""
-    if (
-        codes.min(initial=0) >= 0
-    ):  # The usual case, in which a large catalogue need not be searched.
+    if codes.min(initial=0) >= 0:  # As usual, so a large catalogue need not be searched.
         return ids
     is_hidden = (codes < 0) & (ids.codes_in(known) >= 0)
     if not is_hidden.any():

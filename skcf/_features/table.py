@@ -33,7 +33,7 @@ class Features(Record):
 
     def updated(self, new: "Features", role: str) -> "Features":
         """With the `new` rows in place of any for the same ids."""
-        Ids.each(self.ids[:1], role).check_type(new.ids)
+        Ids.each(new.ids[:1], role).check_type(self.ids)
         # Of equal ids, `unique` points to the first, which is the new one.
         ids, rows = np.unique(np.concatenate([new.ids, self.ids]), return_index=True)
         pairs = zip(self.columns, new.columns, strict=True)

@@ -108,7 +108,8 @@ def kind_of_name(name: object) -> str | None:
 
 def is_id_name(name: object) -> bool:
     """Whether a name ends in "id", other than as "paid" and "valid" do."""
-    return _has(r"(?<!pa)(?<!val)id$", name)
+    has_the_word = re.search(r"[\W_](?i:id)$|[a-z]I[dD]$", str(name))  # as in `festival_id`
+    return bool(has_the_word) or _has(r"(?<!pa)(?<!val)id$", name)
 
 
 def hints_at_time(name: object) -> bool:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 from skcf._input.names import usual_columns
 from skcf._input.table import Table, without_arrow_dictionary
 
-_NET_RETURNS = 'Take any returns off their orders, as "Netting returns" in the manual shows.'
+_NET_RETURNS = 'Take any returns off their orders, as docs/shop.md shows under "Netting returns".'
 
 
 def read_target(

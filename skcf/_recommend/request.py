@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skcf._base.cold_start import ColdStartWarning
+from skcf._base.cold_start import SIZEABLE_BATCH, ColdStartWarning
 from skcf._data.choice import Choice, Filters
 from skcf._data.moments import is_last_event, just_after, not_before_the_log, read_at
 from skcf._data.sparse import entries_between, pair_keys, row_codes, rows_of_keys
 from skcf._data.steering import UNSTEERED, Steering
 from skcf._data.visitor import Visitor
 from skcf._input.ids import Ids
+from skcf._input.names import USER
 from skcf._kernels.rows import Rows
 from skcf._kernels.scoring import Cases
 from skcf._kernels.signals import Histories
@@ -74,8 +75,19 @@ def read_request(
     else:
         asked = Ids.each(known, "user")
     codes = asked.codes_in(known)
+    if len(codes) >= SIZEABLE_BATCH and codes.max() < 0:
+        _warn_of_strangers(model, asked)
     cases = model.cases(codes, read_moments(model, asked, codes, at))
     return make_request(model, asked, cases, filters, steering)
+
+
+def _warn_of_strangers(model: RankingModel, unrated: Ids) -> None:
+    """Warn unless some of these users have features. Their ids are likely to be misspelt."""
+    features = model.features[USER]
+    if features is None or unrated.codes_in(features.ids).max() < 0:
+        example = model.ratings.users.item(0)
+        message = f"None of these users is among the model's users, such as {example!r}."
+        warnings.warn(message, ColdStartWarning, stacklevel=4)  # the caller of `recommend`
 
 
 def make_request(

@@ -334,3 +334,10 @@ def test_a_new_user_s_new_items_get_their_features_whoever_is_best_for_new_users
     blend = fit(skcf.BlendedCF(members, cv=2, item_features=FILMS, random_state=0))
     pairs = NEW["both"][IDS][:40]
     np.testing.assert_allclose(blend.predict(pairs), blend.named_estimators_.hasty.predict(pairs))
+
+
+def test_an_error_says_which_type_of_id_the_features_were_fitted_on():
+    X = pd.DataFrame({"user": [1, 2, 1], "item": [1, 2, 2], "year": [1990, 2000, 2000]})
+    model = MAKERS["bayes"](item_features=["year"]).fit(X, [1, 3, 5])
+    with pytest.raises(ValueError, match=r"item ids that are integers.*these are strings"):
+        model.partial_fit(X.astype({"item": str}), [1, 3, 5])

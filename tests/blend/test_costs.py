@@ -1,11 +1,14 @@
 """What a blend does to keep searches and large fits cheap."""
 
 import joblib
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
-from skcf import BayesianFactorization, UVFactorization, load, save
+from skcf import BaselineCF, BayesianFactorization, BlendedCF, UVFactorization, load, save
+from skcf._blend.folds import make_folds
+from skcf._data.training import TrainingSet
 from skcf.datasets import make_ratings
 from skcf.model_selection import PerUserKFold
 from tests.estimators import quick_blend, rmse
@@ -51,6 +54,22 @@ def test_memory_tells_data_apart_and_needs_no_seed(ratings, queries, tmp_path, f
     assert len(set(map(id, held))) == 1
     save(blend, tmp_path / "blend")
     assert load(tmp_path / "blend").memory is None
+
+
+def test_memory_tells_members_with_equal_parameters_apart(ratings, tmp_path, fits):
+    members = [(name, UVFactorization(n_factors=2, random_state=0)) for name in "ab"]
+    BlendedCF(members, cv=2, memory=tmp_path).fit(*ratings)
+    assert len(fits) == 2 * 3
+
+
+def test_few_of_a_huge_row_s_ratings_are_held_out():
+    users = np.repeat([-1, *range(1000)], [50_000, *[20] * 1000])
+    X = np.column_stack([users, np.r_[:50_000, np.tile(np.arange(20), 1000)]])
+    state = BaselineCF().fit(X, users % 5)._state
+    folds = make_folds(TrainingSet(state.model.ratings, state.layout), 5, np.random.default_rng(0))
+    held_out = np.concatenate([fold.held_out for fold in folds])
+    assert (held_out >= 50_000).sum() == 20_000
+    assert 500 < (held_out < 50_000).sum() < 1500
 
 
 def test_on_very_large_data_the_held_out_ratings_are_added(fits, monkeypatch):

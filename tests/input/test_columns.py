@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skcf import BaselineCF
+from skcf._input.names import is_id_name
 
 INPUTS = Path(__file__).parent / "inputs"
 
@@ -69,6 +70,11 @@ def test_an_ambiguous_table_raises(names, params, message):
 def test_two_columns_are_user_and_item(names):
     model = BaselineCF().fit(pd.DataFrame([[0, 1]], columns=names), [3])
     assert (model.users_[0], model.items_[0]) == (0, 1)
+
+
+def test_a_name_that_ends_in_the_word_id_is_an_id():
+    assert all(map(is_id_name, ["festival_id", "spaId", "Approval ID", "shopid"]))
+    assert not any(map(is_id_name, ["paid", "is_valid", "PAID"]))
 
 
 def test_fractions_and_dates_are_no_rivals_for_ids():

@@ -1,3 +1,4 @@
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -120,6 +121,17 @@ def test_candidates_and_empty_requests(head_size, ratings):
         model.recommend([3])
     with pytest.raises(ValueError, match="n must be"):
         model.recommend(n=0)
+
+
+def test_a_batch_of_misspelt_users_gets_a_warning(ratings):
+    model = Recommender().fit(ratings[0].astype({"user": str}))
+    misspelt = [f"{number}.0" for number in range(60)]
+    with pytest.warns(ColdStartWarning, match="None of these users.*such as '0'") as warned:
+        model.recommend(misspelt)
+    assert warned[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        model.recommend([*misspelt, "0"])
+        model.recommend(misspelt[:3])
 
 
 def test_the_default_like_suits_any_scale(ratings):

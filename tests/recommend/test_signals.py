@@ -13,7 +13,7 @@ from skcf._kernels import signals as kernel
 from skcf._kernels.scoring import CONTEXTS, NEW_ITEM, NOTHING, OWN_ITEM
 from skcf._recommend import signal as kinds
 from skcf._recommend.ranker import Block, Examples, Ranker
-from skcf._recommend.signals import named
+from skcf._recommend.signals import ease, named, sequence, slim
 from skcf._recommend.tables import sources_of
 from skcf._recommend.training import priority_sample
 from skcf._utils.parallel import run_in_turn
@@ -44,28 +44,29 @@ def has(log):
     return pd.crosstab(log["user"], log["item"]).clip(upper=1).to_numpy(float)
 
 
-def table_of(model, name):
+def table_of(model, wanted):
     """A dense matrix, whose row i is what item i says for each other."""
     signals, tables = model.interest.ranker.signals, model.interest.tables
     size, places = model.interest.log.n_items, np.argsort(tables.common_items)
     for source, table in zip(sources_of(signals, kinds.SparseTable), tables.sparse, strict=True):
-        if source.name == name:
+        if source == wanted:
             matrix = sparse.csr_array((table.weights, table.items, table.starts), (size, size))
             return matrix.toarray().T
     for source, table in zip(sources_of(signals, kinds.DenseTable), tables.dense, strict=True):
-        if source.name == name:
+        if source == wanted:
             return table[np.ix_(places, places)]
     return tables.vectors[0][places] @ tables.vectors[0][places].T
 
 
 def test_ease_is_a_ridge_regression_for_each_item(model, has):
-    assert_allclose(has @ table_of(model, "ease"), reference.ease(has, has.sum() ** 0.5), atol=1e-5)
+    expected = reference.ease(has, has.sum() ** 0.5)
+    assert_allclose(has @ table_of(model, ease.TABLE), expected, atol=1e-5)
 
 
 def test_slim_is_one_pass_of_ridge_regression(model, has):
     columns, counts = has * has.sum(axis=1, keepdims=True) ** -0.05, has.sum(axis=0)
     columns /= np.linalg.norm(columns, axis=0)
-    cosines, found = columns.T @ columns, table_of(model, "slim")
+    cosines, found = columns.T @ columns, table_of(model, slim.TABLE)
     for item in np.flatnonzero(counts >= 4):
         closeness = (cosines[item] * counts**0.25).round(5)
         weights = np.zeros(len(cosines))
@@ -89,7 +90,7 @@ def test_transitions_are_discounted_counts_within_a_window(model, log, has):
     histories, items, shares = faded_histories(log, 0.75 ** np.arange(8))
     expected = (histories * shares).T @ items / np.sqrt(np.outer(has.sum(axis=0), has.sum(axis=0)))
     np.fill_diagonal(expected, 0)
-    assert_allclose(table_of(model, "transitions"), expected, atol=1e-6)
+    assert_allclose(table_of(model, sequence.TRANSITIONS), expected, atol=1e-6)
 
 
 def test_the_next_item_is_a_ridge_regression_on_the_faded_history(model, log):
@@ -97,7 +98,8 @@ def test_the_next_item_is_a_ridge_regression_on_the_faded_history(model, log):
     gram = (histories * shares).T @ histories
     gram += np.diag(gram.diagonal() + 0.3 * gram.diagonal().mean())
     expected = np.linalg.solve(gram, (histories * shares).T @ items)
-    assert_allclose(table_of(model, "next item"), expected, atol=0.004)  # Its window is cut short.
+    found = table_of(model, sequence.NEXT_ITEM)
+    assert_allclose(found, expected, atol=0.004)  # Its window is cut short.
 
 
 def with_visits(log):
@@ -184,7 +186,7 @@ def raw_signal(signal, user, moment, model, log, has):
         trends = model.interest.trends
         items, tick = np.arange(has.shape[1], dtype=np.uint32), int(trends.clock(np.array(moment)))
         return trends.counts(items, tick)[:, trends.sources.index(source)]
-    return weights @ table_of(model, source.name)
+    return weights @ table_of(model, source)
 
 
 @pytest.mark.parametrize(("user", "moment"), [(3, 1e5), (11, 1e5), (11, 40_000.0)])
