@@ -124,7 +124,7 @@ def main():
     ranges = {
         "item_unshared_penalty": loguniform(0.005, 1),
         "item_distance_offset": loguniform(2, 30),
-        "item_shrinkage": loguniform(5, 50),
+        "item_shrinkage": loguniform(10, 800),
         "n_item_neighbors": randint(15, 70),
         "n_user_neighbors": randint(30, 150),
         "baseline_weight": loguniform(0.1, 1.5),
