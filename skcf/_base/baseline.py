@@ -15,7 +15,7 @@ from skcf._utils.parallel import Workers
 
 
 class BaselineModel(Model):
-    """The mean and biases are in stars, the units of `ratings.stars`, not in the user's own."""
+    """The mean and biases are in *stars*: ratings rescaled so that their range is 1 to 5."""
 
     mean: float
     user_biases: np.ndarray
@@ -98,11 +98,12 @@ class BaselineCF(WeightedEstimator[BaselineModel]):
         return BaselineModel(data.ratings, *biases)
 
     def _solve_visitor(self, model: BaselineModel, visitor: Visitor) -> Answerer:
+        """A function that answers for a user who brings ratings but is not stored in the model."""
         biases = Biases(model.mean, model.user_biases, model.item_biases)
         bias = visitor.bias(biases, check_number("user_shrinkage", self.user_shrinkage))
 
         def answer(queries: Queries, detail: Detail) -> Answers:
-            stars = biases.predict(queries.users, queries.items) + bias
+            stars = biases.predict(queries.users, queries.items) + bias  # An unknown user adds 0.
             return Answers(model.ratings.clip(model.ratings.stars.to_ratings(stars)))
 
         return answer

@@ -176,7 +176,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
 
         By default it gives the answers for an unknown user, moved by the visitor's bias.
         """
-        shift = visitor.bias() * model.ratings.stars.unit
+        shift = visitor.bias() * model.ratings.stars.unit  # from a 1-5 scale to rating units
 
         def answer(queries: Queries, detail: Detail) -> Answers:
             ratings = model.predict(queries.users, queries.items, ONE_THREAD)
@@ -199,7 +199,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
             yield self._workers()
 
     def _workers(self, inherited: Workers | None = None) -> Workers:
-        """`n_jobs` and `verbose` as they are now. A member inherits those that it leaves unset."""
+        """The current `n_jobs` and `verbose`. Unset ones are those of any enclosing estimator."""
         check_execution(self.n_jobs, self.verbose)
         owner = inherited or Workers()
         return Workers(self.n_jobs or owner.n_jobs, self.verbose or owner.verbose)
@@ -239,7 +239,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator, Generic[AnyModel]):
         self._fitted = Fitted(data.layout, model, n_learnt=len(data.ratings))
 
     def _apply(self, update: Update, workers: Workers) -> None:
-        """Update the model, and store it. Staleness is counted here alone, also for any members."""
+        """Update and store the model. This decides when a full fit is due, for inner ones too."""
         state = self._state
         n_learnt = state.n_learnt
         n_changed = state.n_changed + update.n_changed

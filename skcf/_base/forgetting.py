@@ -69,7 +69,7 @@ def _entries_of(
     for side, ids in enumerate([users, items]):
         codes = np.unique(ids.codes_in(ratings.vocabularies[side]))
         if len(known := codes[codes >= 0]):
-            found.append(ratings.rows_of(side, known).values)
+            found.append(ratings.rows_of(side, known).values)  # These values are positions.
     return np.unique(np.concatenate(found))
 
 
@@ -141,6 +141,6 @@ def cleaned(value: Any, layout: Layout, erased: ErasedIds, name: str = "") -> An
     side = FEATURE_SETTINGS.index(setting)
     if isinstance(value, Features):
         return _without(value, erased[side])
-    if not hasattr(value, "shape") or names_columns(value):
+    if not hasattr(value, "shape") or names_columns(value):  # It is no table, so it has no ids.
         return value
     return table_without(value, ROLES[side], layout.id_names[side], erased[side])

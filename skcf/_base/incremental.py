@@ -7,7 +7,7 @@ from skcf._utils.parallel import Workers
 
 
 class IncrementalEstimator(WeightedEstimator[AnyModel]):
-    """It folds changes into its model until that is stale, and then learns again."""
+    """It folds changes into its model, until so many have added up that a full fit is due."""
 
     def _fold_in(self, model: AnyModel, update: Update, workers: Workers) -> AnyModel:
         """The model for `update.merged`, changed only where the update touches it."""

@@ -15,10 +15,10 @@ from skcf._utils.records import Record
 
 
 class Model(Record):
-    """Works on the codes of its ratings. Subclasses give `predict`, or all of `answer`."""
+    """Works on codes: positions in the sorted ids. Subclasses give `predict` or `answer`."""
 
     ratings: Ratings
-    # Those that its own estimator was given. An owner's come with each query or update instead.
+    # Those given to its own estimator. An enclosing one sends its own with each query or update.
     features: SideFeatures = field(default=NO_FEATURES, kw_only=True)
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:

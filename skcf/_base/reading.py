@@ -83,6 +83,7 @@ class Reader(NamedTuple):
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             rows, table = rows.select(kept), table.select(kept)
+        # A user id such as "NULL" marks a missing id, and must not pool several people's rows.
         refuse_guests(rows.users, None if held is None else held.users)
         return rows, table
 

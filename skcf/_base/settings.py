@@ -1,4 +1,4 @@
-"""Parameters that the template reads from any estimator that has them."""
+"""Parameters that the base estimator reads from any estimator that has them."""
 
 from collections.abc import Iterator
 from typing import Any

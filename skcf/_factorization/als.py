@@ -98,7 +98,7 @@ def _solve_exactly(rows: Rows, other: np.ndarray, ridge: Ridge, own: np.ndarray)
 
 
 class UVModel(Model):
-    """Both sides' factor rows, laid out as in `factors`, with a last row for unknown ids."""
+    """A user's row is [factors, bias, 1], an item's [factors, 1, bias]. Unknown ids come last."""
 
     scale: Scale
     objective: Objective
@@ -131,14 +131,14 @@ class UVModel(Model):
         return self.scale.to_ratings(products)
 
     def updated(self, update: Update, workers: Workers) -> "UVModel":
-        """Solve the rows of the users and items that it touches, and leave all others.
+        """A new model, in which only the rows of the update's users and items are solved again.
 
         A fit stops a little short of each row's exact solution. A row whose ratings only
         change keeps that gap, so that undoing the change undoes its effect. A long row that
         gains or loses few ratings takes conjugate-gradient steps, which are quicker.
         """
         merged = update.merged
-        sources = update.sources(USER), update.sources(ITEM)
+        sources = update.sources(USER), update.sources(ITEM)  # each id's code before; −1 if new
         rows = [moved_rows(self.rows[side], sources[side]) for side in (USER, ITEM)]
         # Rows that move shift each other's solutions. But more rounds than these would fit old
         # rows that gain ratings more closely than their peers.
@@ -158,8 +158,9 @@ class UVModel(Model):
                 gaps = np.zeros_like(rows[side][touched])
                 if keeps_gap.any():
                     gaps[keeps_gap] = self._gaps(side, old[keeps_gap], run)
-                is_long = update.is_slight(side, touched) & ~keeps_gap
-                for solver, chosen in ("cholesky", ~is_long), ("cg", is_long):
+                is_slight = update.is_slight(side, touched)  # long rows in which few ratings change
+                takes_steps = is_slight & ~keeps_gap
+                for solver, chosen in ("cholesky", ~takes_steps), ("cg", takes_steps):
                     if len(codes := touched[chosen]):
                         rated = self.scale.rows(merged, side, codes)
                         groups.append((side, codes, rated, solver, gaps[chosen]))

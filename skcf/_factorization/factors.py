@@ -56,7 +56,7 @@ class Scale(RatingScale):
     def of(cls, ratings: Ratings) -> "Scale":
         if ratings.are_all_equal:
             return cls(float(ratings.values[0]), 1.0, typical_weight=ratings.typical_weight)
-        stars = ratings.stars  # Squares of the ratings themselves could overflow.
+        stars = ratings.stars  # a scale of 1 to 5, as squares of the raw ratings could overflow
         values, weights = ratings.values, ratings.relative_weights
         total = ratings.totals[USER].sum()
         mean = ratings.sums[USER].sum() / total
@@ -95,7 +95,8 @@ class Scale(RatingScale):
         return weights, ratings.matrix(weights)[ITEM].values
 
     def totals(self, ratings: Ratings, side: int) -> np.ndarray:
-        """How many ratings each user's or item's weights add up to, at most a million each."""
+        """Each user's or item's total weight, in ratings of the typical weight at `fit`."""
+        # The cap is the largest relative weight that one rating may have.
         return ratings.totals[side] * min(ratings.typical_weight / self.typical_weight, 1e6)
 
 

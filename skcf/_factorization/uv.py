@@ -193,6 +193,7 @@ class UVFactorization(FactorEstimator[UVModel]):
         return model.updated(update, workers)
 
     def _solve_visitor(self, model: UVModel, visitor: Visitor) -> Answerer:
+        """A function that answers for a user who brings ratings but is not stored in the model."""
         scale = model.scale
         row = model.solve_user(visitor.row(scale.to_units(visitor.values)), EQUAL_WEIGHTS)
 
@@ -233,7 +234,7 @@ class UVFactorization(FactorEstimator[UVModel]):
 
 
 def _auto_alpha(ratings: Ratings, bias_alpha: float, power: float) -> float:
-    """The penalty, in stars, that is about as strong as a factor fitted to pure noise."""
+    """The penalty about as strong as a factor fitted to pure noise, for ratings of 1 to 5 stars."""
     biases = ratings.fit_biases(bias_alpha, bias_alpha, rounds=2)
     # Noise in a rating pulls on its factors in proportion to its weight, so that is squared.
     squares = biases.squared_errors(ratings.in_stars(), ratings.relative_weights**2)

@@ -3,9 +3,11 @@
 The factors cannot say. The rarest items are not like new ones, which may yet be hits, and people
 rate what they expect to like, not the average item. So this is a regression on the known user's
 (or item's) other ratings. Leaving one rating out of those holds its item (or user) out whole.
-If the new id has features, the regression is on what its `FeatureOffsets` leave unexplained.
 
-Everything here is in standardized ratings.
+Side features give an id an *offset* from the mean factor row: first its *level*, the change in its
+mean rating, and then directions of taste. The regression is then on what offsets leave unexplained.
+
+Everything here is in standardized ratings; `stars.per(scale)` converts from the biases' 1-5 scale.
 """
 
 from collections.abc import Sequence
@@ -28,7 +30,7 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.records import Record
 
 _MOST_EXAMPLES = 200_000  # ample for six weights
-_PLAIN_BIAS = np.array([0.0, 0, 0, 0, 1, 0])  # the weights that give the row's own bias
+_PLAIN_BIAS = np.array([0.0, 0, 0, 0, 1, 0])  # weights of `_regressors` that give the row's bias
 _PRIOR_EXAMPLES = 300  # Fewer ratings than this keep the weights near those.
 _PRIOR_IDS = 100  # And so do fewer ids than this.
 _SHRINKAGES = SHRINKAGE, 20  # Between two means, the regression finds its own shrinkage.
@@ -57,6 +59,7 @@ class KnownRows(NamedTuple):
 
     @classmethod
     def of_visitor(cls, visitor: Visitor, scale: Scale, noise: float) -> "KnownRows":
+        """One row, for a user who brings ratings but is not stored in the model."""
         ratings = visitor.ratings
         centred = (visitor.values - scale.anchor).sum() / scale.unit
         unbiased = visitor.residuals(ratings.biases).sum() * ratings.stars.per(scale)
@@ -84,7 +87,8 @@ class ColdStartPredictor(NamedTuple):
         loadings = None
         variance = 1.0  # that of all standardized ratings
         if self.offsets is not None and self.loadings is not None:
-            loadings = np.vstack([self.loadings, np.eye(1, self.loadings.shape[1])])
+            level_only = np.eye(1, self.loadings.shape[1])
+            loadings = np.vstack([self.loadings, level_only])
             levels = self.offsets.held_out[:, 0]
             explained = np.average(levels**2, weights=ratings.totals[self.new_side])
             variance = max(1 - explained, self.variances.mean())
@@ -124,7 +128,7 @@ class ColdStartRegression(Record):
         own_terms = np.array([np.ones(len(rows)), targets, unbiased])  # its part of the totals
         if offsets is not None and known.loadings is not None:
             own_terms -= _explained(known.loadings[rows], offsets.held_out[as_new])
-            targets = own_terms[1]
+            targets = own_terms[1]  # the ratings, less what features explain
         shares = weights_at(ratings.relative_weights, entries)
         table = _regressors(known.totals[:, rows] - shares * own_terms)
 

@@ -46,7 +46,10 @@ class FeatureOffsets(Record):
     def learn(
         cls, ratings: Ratings, side: int, described: Described, rows: np.ndarray, others: np.ndarray
     ) -> "FeatureOffsets":
-        """Learn from this side's factor `rows` and the other side's, as `Posterior.flat_rows`."""
+        """Learn from the `described` ids, which are those with both ratings and features.
+
+        `rows` and `others` are the two sides' factors, scaled so that a dot product predicts.
+        """
         codes = described.codes
         importance = ratings.totals[side][codes] ** _COUNT_POWER
         centre, covariance = _moments(rows[codes], importance)
@@ -55,6 +58,7 @@ class FeatureOffsets(Record):
         variances, axes = np.linalg.eigh(other_covariance)
         root = axes * np.sqrt(variances.clip(0))
         strongest_first = np.linalg.eigh(root.T @ covariance @ root)[1][:, ::-1]
+        # A row's product with the other side's mean row is its level.
         to_offset = np.column_stack([other_mean, root @ strongest_first[:, :_N_DIRECTIONS]])
         # The way back is a regression of rows on their offsets.
         cross = to_offset.T @ covariance
@@ -89,7 +93,7 @@ class FeatureOffsets(Record):
         shares = (_FEATURE_RATINGS / (_FEATURE_RATINGS + counts))[:, None, None]
         offsets = np.broadcast_to(offsets, (len(means), len(self.basis)))
         rows = (self.centre + product(offsets, self.basis)).reshape(means.shape)
-        rows *= means.shape[1] ** 0.5  # This undoes the scaling of `Posterior.flat_rows`.
+        rows *= means.shape[1] ** 0.5  # The rows were learnt divided by √blocks.
         return means + shares * (rows - means)
 
     def sums_over_rated(self, ratings: Ratings, side: int) -> np.ndarray:
@@ -108,6 +112,7 @@ class FeatureOffsets(Record):
             ids = Ids(new, np.arange(len(new)), ROLES[side])
             offsets = self.of(ids, update.before.vocabularies[side], update.features[side])
             held_out[codes < 0] = np.nan_to_num(offsets)
+        # After `forget`, the map must not keep feature values that only the erased ids had.
         return replace(self, map=update.scrubbed(self.map, side), held_out=held_out)
 
 

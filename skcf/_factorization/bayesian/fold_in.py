@@ -24,9 +24,9 @@ Fit = Callable[[], tuple[np.ndarray, np.ndarray]]  # gives some rows' factors an
 
 
 def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
-    """Move the rows of the users and items that it touches, and leave all others as they are."""
+    """A new posterior, in which only the factor rows of the update's users and items have moved."""
     pairs = update.pairs
-    sources = update.sources(USER), update.sources(ITEM)
+    sources = update.sources(USER), update.sources(ITEM)  # each id's code before; −1 if it is new
     # A copy for the new set of ids, whose rows are overwritten below.
     draft = replace(
         before,
@@ -35,21 +35,24 @@ def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
         items=before.items.moved(sources[ITEM], sources[USER]),
         described_users=before.described_users and before.described_users.updated(update, USER),
         described_items=before.described_items and before.described_items.updated(update, ITEM),
-    ).knowing(short_counts=before.short_counts)
+    )
+    # The prior of short rows depends on this cached quantile of the row lengths. Preset it to its
+    # old value, so that the fits before and after the update treat them alike.
+    draft = draft.knowing(short_counts=before.short_counts)
 
     with workers.threads() as run:
         new_rows, movers = [], []
         for side, summary in enumerate(draft.sides):
             touched = update.touched(side)
             is_new = sources[side][touched] < 0
-            is_long = update.is_slight(side, touched)
+            is_slight = update.is_slight(side, touched)  # long rows in which few ratings change
             if len(codes := touched[is_new]):
                 new_rows.append((summary, codes, _fitter(draft, side, codes, run)))
-            if len(codes := touched[~is_new & ~is_long]):
+            if len(codes := touched[~is_new & ~is_slight]):
                 old_fit = _fitter(before, side, sources[side][codes], run).fit
                 new_fit = _fitter(draft, side, codes, run).fit
                 movers.append(_Mover(summary, codes, old_fit, new_fit))
-            if len(codes := touched[is_long]):
+            if len(codes := touched[is_slight]):
                 old_fit = partial(_gradient_step, before, side, sources[side][codes], pairs)
                 new_fit = partial(_gradient_step, draft, side, codes, pairs)
                 movers.append(_Mover(summary, codes, old_fit, new_fit))
@@ -59,12 +62,12 @@ def fold_in(before: Posterior, update: Update, workers: Workers) -> Posterior:
             summary.factors[codes], summary.noise[codes] = fitter.fit(summary.noise[codes])
         # A changed rating moves its user and its item, and each move shifts the other's best fit.
         n_pairs = len(pairs[USER].codes)
-        has_changes = abs(len(update.merged) - len(before.ratings)) < n_pairs
-        for _ in range(_MOST_ROUNDS if has_changes else 1):
+        replaces_ratings = abs(len(update.merged) - len(before.ratings)) < n_pairs
+        for _ in range(_MOST_ROUNDS if replaces_ratings else 1):
             moves = [mover.move() for mover in movers]
             if max(moves, default=0) < _SETTLED * n_pairs:
                 break
-    return replace(draft)  # A new record checks the finished rows.
+    return replace(draft)  # Building it anew validates the rewritten rows, and drops its caches.
 
 
 class _Mover:
@@ -94,14 +97,14 @@ def _fitter(model: Posterior, side: int, codes: np.ndarray, run: Run) -> RowFitt
     """A fitter of some of the model's own rows."""
     rows, weights = model.scale.rows(model.ratings, side, codes)
     features = model.feature_offsets(side)
-    offsets = features.held_out[codes] if features else 0.0
+    offsets = features.held_out[codes] if features else 0.0  # what side features say of each row
     return RowFitter(model, side, rows, weights, run, offsets)
 
 
 def _gradient_step(
     model: Posterior, side: int, codes: np.ndarray, pairs: tuple[Ids, Ids]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How far the ratings of `pairs` alone pull some long rows, and a noise that never changes.
+    """How far the ratings of `pairs` alone pull some long rows, and a relative noise of 1.
 
     The pull is their gradient times the rows' mean-field variances. Its change stands in for that
     of the best fit, without reading the rows' many other ratings.

@@ -1,4 +1,7 @@
-"""The Gibbs sampler of BayesianFactorization. docs/algorithms.md has the model."""
+"""The Gibbs sampler of BayesianFactorization. docs/algorithms.md has the model.
+
+After the burn-in, the sweeps are cut into consecutive *blocks*, and each block's means are kept.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -60,7 +63,8 @@ class Chain:
         `evidence` is what each error adds to the Gamma shape of its row's noise precision.
         """
         roots = np.sqrt(other.noise_precision)
-        design = Design(other.factors, roots, self.n_factors + 2, self.root_weights)
+        n_used = self.n_factors + 2  # with the bias, and a 1 for the other side's bias
+        design = Design(other.factors, roots, n_used, self.root_weights)
         given = Conditional(
             prior_mean=self.prior.mean,
             prior_precision=self.prior.precision * self.prior.is_free,
@@ -114,7 +118,7 @@ def sample_posterior(
     blocks = np.array_split(kept, min(_N_BLOCKS, len(kept)))
     block_ending_at = {int(sweeps[-1]): block for block, sweeps in enumerate(blocks)}
     summaries = [Summary.blank(ratings, side, len(blocks), n_factors) for side in (USER, ITEM)]
-    streams = np.random.Generator(np.random.SFC64(seed)).spawn(3)
+    streams = np.random.Generator(np.random.SFC64(seed)).spawn(3)  # users, items, normals
     normals = Normals(max(ratings.shape) * row_width(n_factors), streams[-1])
     precision = 1.0  # the current draw for the global noise
     noise = 0.0  # the mean of its inverse over the kept sweeps

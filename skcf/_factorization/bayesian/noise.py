@@ -54,7 +54,7 @@ def guard_noise(ratings: Ratings, pilot: Pilot) -> NoiseGuards:
     expected = ratings.biases.predict(ratings.user_codes(entries), ratings.item_codes[entries])
     # The ratings' own `tail_weight` would not do. Where most users always say yes or always no,
     # the ratings have light tails and the residuals heavy ones.
-    residuals = ratings.stars.to_units(ratings.values[entries]) - expected
+    residuals = ratings.stars.to_units(ratings.values[entries]) - expected  # on a scale of 1 to 5
     tails = kurtosis(residuals, 0, weights_at(ratings.relative_weights, entries))
     if tails <= _ORDINARY_KURTOSIS:
         return NoiseGuards(scale)
@@ -62,11 +62,12 @@ def guard_noise(ratings: Ratings, pilot: Pilot) -> NoiseGuards:
     sizes = np.abs(scale.to_units(ratings.values[entries]))
     if (sizes > _FAR_OUT).any():  # The median leaves the rare one of two values as it is.
         scale = replace(scale, limit=float(np.median(sizes[sizes > _FAR_OUT])))
-    bias_variance = float(ratings.user_deviations[-1] * ratings.stars.per(scale)) ** 2
-    guards = NoiseGuards(scale, evidence, floor=bias_variance)
+    overall_deviation = ratings.user_deviations[-1]  # of the residuals; the last is for any user
+    residual_variance = float(overall_deviation * ratings.stars.per(scale)) ** 2
+    guards = NoiseGuards(scale, evidence, floor=residual_variance)
     if len(ratings) < _FEWEST_FOR_PILOT:
         return guards
-    return guards._replace(floor=bias_variance * _unexplained_share(ratings, guards, pilot))
+    return guards._replace(floor=residual_variance * _unexplained_share(ratings, guards, pilot))
 
 
 def _unexplained_share(ratings: Ratings, guards: NoiseGuards, pilot: Pilot) -> float:

@@ -1,4 +1,8 @@
-"""What BayesianFactorization keeps of its samples."""
+"""What BayesianFactorization keeps of its samples.
+
+Factors drift during Gibbs sampling, so they are averaged only within *blocks* of nearby sweeps.
+A row's *coordinates* are its factors, its bias, a 1 for the other side's bias, and padding.
+"""
 
 from dataclasses import replace
 from functools import cached_property
@@ -34,8 +38,8 @@ class Summary(Record):
     noise: np.ndarray  # each row's noise variance, relative to the global one
     power: np.ndarray  # the factors' mean square over all ratings: blocks × coordinates
     precision: np.ndarray  # of the prior: blocks × coordinates; 0 for those that are fixed
-    trend: np.ndarray  # of the prior: 2 × blocks × coordinates
-    effects: np.ndarray  # of the prior: the other side's rows × blocks × coordinates
+    trend: np.ndarray  # of the prior: slopes on 1 and on the log count × blocks × coordinates
+    effects: np.ndarray  # of the prior, as in SVD++: the other side's rows × blocks × coordinates
 
     @classmethod
     def blank(cls, ratings: Ratings, side: int, n_blocks: int, n_factors: int) -> "Summary":
@@ -76,8 +80,8 @@ class Posterior(Model):
     # Files of format 1 lack these two, and an unknown id then gets its side's last row.
     new_items: ColdStartRegression | None = None
     new_users: ColdStartRegression | None = None
-    noise_evidence: float = NORMAL_EVIDENCE  # see `NoiseGuards.evidence`
-    # For the new ids that have features.
+    noise_evidence: float = NORMAL_EVIDENCE  # what a rating adds to its row's Gamma noise shape
+    # These override `new_users` and `new_items` for new ids that have side features.
     described_users: ColdStartRegression | None = None
     described_items: ColdStartRegression | None = None
 
@@ -130,7 +134,7 @@ class Posterior(Model):
 
     @cached_property
     def short_counts(self) -> list[float]:
-        """For each side, a length of row below which the prior has seen few examples."""
+        """For each side, a row length below which the prior saw few examples: a fifth of all."""
         return [float(np.quantile(counts, 0.2)) for counts in self.ratings.counts]
 
     def item_factors(self, codes: np.ndarray | slice) -> np.ndarray:
@@ -205,7 +209,7 @@ class Posterior(Model):
     def noise_share(self) -> float:
         """What turns `noise` into the weighted mean of the squared errors; 1 without weights.
 
-        The sampler divides their weighted sum by `error_counts`, not by the sum of the weights.
+        The sampler divides their weighted sum by Σ min(weight, 1), not by the sum of the weights.
         """
         weights = self.ratings.relative_weights
         return float(np.minimum(weights, 1).sum() / weights.sum()) if len(weights) else 1.0

@@ -81,6 +81,7 @@ class Prior:
         variances = effect_variances(np.diff(sets.starts))
         self.weights = read_only(set_weights(rows, variances, run))
         self.effect_scale = read_only((1 / variances).astype(np.float32))
+        # A term's scale multiplies its prior precision. Its leverage is Σ regressor² over the rows.
         self.effect_leverage = read_only(
             sum_over_rated(sets, self.weights[:, None] ** 2, run)[:, 0]
         )
@@ -138,7 +139,7 @@ class Prior:
         lanes, random = slice(group * LANES, (group + 1) * LANES), self.streams[group]
         gaps, effects, slopes = self.gaps[group], self.effects[group], self.slopes[group]
         precision, effect_precision = self.precision[lanes], self.effect_precision[lanes]
-        subtract_lanes(factors, lanes.start, self.mean, lanes.start, gaps, 0)
+        subtract_lanes(factors, lanes.start, self.mean, lanes.start, gaps, 0)  # factors − mean
 
         normal = random.standard_normal(slopes.shape, np.float32)
         terms = Terms(precision, precision, self.slope_scale, self.slope_leverage, normal, 1.0)
@@ -148,6 +149,7 @@ class Prior:
             scale, leverage = self.effect_scale[part], self.effect_leverage[part]
             terms = Terms(precision, effect_precision, scale, leverage, normal[part], RELAXATION)
             sample_effects(sets, self.weights, terms, gaps, effects[part])
+        # The draws kept the gaps up to date, so the new mean is factors − gaps.
         subtract_lanes(factors, lanes.start, gaps, 0, self.mean, lanes.start)
 
         gamma = random.standard_gamma(_PRECISION_SHAPE + len(gaps) / 2, LANES, np.float32)

@@ -1,4 +1,7 @@
-"""The most likely factors of some users or items, with the other side held at its means."""
+"""The most likely factors of some users or items, with the other side held at its means.
+
+The model keeps a posterior mean for each *block* of Gibbs sweeps, so a row is fitted once for each.
+"""
 
 import numpy as np
 
@@ -19,7 +22,7 @@ _PASSES = 6  # of coordinate descent, from the prior mean
 class RowFitter:
     """Fits rows from their own standardized ratings alone, so they need not be in the model.
 
-    `offsets` say how their side features move them from the mean row; see `FeatureOffsets`.
+    `offsets` say how their side features move them from the mean row; 0 means not at all.
     """
 
     def __init__(
@@ -40,7 +43,7 @@ class RowFitter:
         self.sampler = RowSampler(rows, row_width(model.n_factors), _PASSES, run)
         self.prior_means = _prior_means(model, side, rows, self.rated, run)
         if features := model.feature_offsets(side):
-            unpadded = self.prior_means[..., : model.n_factors + 2]
+            unpadded = self.prior_means[..., : model.n_factors + 2]  # with the bias and a 1
             unpadded[:] = features.moved_means(unpadded, offsets, np.diff(rows.starts))
 
     def fit(self, noise: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
@@ -71,6 +74,7 @@ def _prior_means(
 ) -> np.ndarray:
     """Rows × blocks × coordinates, from what each row rated. Its columns are places in `rated`.
 
+    A prior mean is a trend in the log count plus, as in SVD++, a sum of the rated ids' effects.
     The learnt prior holds only for rows as long as those that it was learnt on. So a shorter row
     is repeated up to that length, and then moves from the mean row only in proportion.
     """
@@ -90,6 +94,6 @@ def solve_user(
 ) -> tuple[np.ndarray, float]:
     """The factors and noise that `fold_in` would give one new user who rated known items."""
     fitter = RowFitter(model, USER, rated, weights, run)
-    _, first_noise = fitter.fit()
+    _, first_noise = fitter.fit()  # The factors depend on the noise, so a first fit estimates it.
     factors, noise = fitter.fit(first_noise)
     return factors[0], float(noise[0])

@@ -13,18 +13,22 @@ from skcf._features.feature_map import Described
 from skcf._input.names import ITEM, USER
 
 # Each column adds to the cost of every sweep, and a useless one adds noise.
-_MOST_COLUMNS, _MOST_BENDS = 40, 8
+_MOST_COLUMNS = 40
+_MOST_BENDS = 8  # A bend is a column for a numeric feature's polynomial term of degree 2 or more.
 _CLEAR_BEND = 3  # standard errors, which chance seldom reaches
 
 
 def prior_columns(
     ratings: Ratings, side: int, described: Described | None, pilot: Callable[[], Posterior]
 ) -> np.ndarray | None:
-    """The encoded features; or if they are many, what they say about the factors of a short fit."""
+    """A side's centred features, as regressors for its prior mean; None if no id has features.
+
+    If they are many, their out-of-fold predictions of a short `pilot` fit's factors stand in.
+    """
     if described is None:
         return None
-    dense, _, rare = described.encoded
-    bends = described.encoding.bends()  # the columns of polynomials beyond the straight line
+    dense, _, rare = described.encoded  # `rare` has sparse matrices of the rare tags.
+    bends = described.encoding.bends()
     if dense.shape[1] - len(bends) + sum(tags.shape[1] for tags in rare) > _MOST_COLUMNS:
         return _offsets(pilot(), side, described).held_out
     if len(bends) > _MOST_BENDS:  # Keep only the best of those that plain biases clearly follow.
@@ -52,6 +56,7 @@ def with_feature_regressions(model: Posterior, described: list[Described | None]
 
 
 def _offsets(model: Posterior, side: int, described: Described) -> FeatureOffsets:
+    """A regression from the features of the `described` ids to their factors in `model`."""
     rows, other_rows = model.flat_rows(side), model.flat_rows(1 - side)
     return FeatureOffsets.learn(model.ratings, side, described, rows, other_rows)
 

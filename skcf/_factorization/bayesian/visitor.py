@@ -1,4 +1,7 @@
-"""A posterior's answers for a visitor, whose row is solved as `fold_in` solves a new user's."""
+"""Predictions for a *visitor*: a user who brings ratings of known items but is not stored.
+
+The model keeps one set of factors for each *block* of Gibbs sweeps, and averages their predictions.
+"""
 
 import numpy as np
 
@@ -14,17 +17,18 @@ from skcf._utils.parallel import run_in_turn
 
 
 def answer_for(model: Posterior, visitor: Visitor) -> Answerer:
-    """Solve the visitor's row once, and return a function that answers queries with it."""
+    """Fit the visitor's factors once, and return a function from queries to means and spreads."""
     rated = visitor.row(model.scale.to_units(visitor.values))
-    factors, noise = solve_user(model, rated, EQUAL_WEIGHTS, run_in_turn)
-    own_variance = model.row_variances(USER, np.array([len(visitor.items) / noise]))
-    own_noise = model.noise * model.noise_share * noise
+    factors, relative_noise = solve_user(model, rated, EQUAL_WEIGHTS, run_in_turn)
+    own_uncertainty = model.row_variances(USER, np.array([len(visitor.items) / relative_noise]))
+    usual_noise = model.noise * model.noise_share  # a variance; the share corrects for weights
+    own_noise = usual_noise * relative_noise
 
     def answer(queries: Queries, detail: Detail) -> Answers:
-        items = queries.items
+        items = queries.items  # A new item's −1 reads a spare last row; see the `if` below.
         means = np.einsum("ibk,bk->i", model.items.factors[items], factors, dtype=np.float64)
         means /= model.n_blocks
-        variances = own_noise * take(model.items.noise, items, 1) + own_variance
+        variances = own_noise * take(model.items.noise, items, unknown=1) + own_uncertainty
         variances += model.posterior_variances[ITEM][items]
         if items.min(initial=0) < 0:
             predictors = _for_new_items(model, visitor, factors, own_noise)
@@ -39,14 +43,21 @@ def answer_for(model: Posterior, visitor: Visitor) -> Answerer:
 def _for_new_items(
     model: Posterior, visitor: Visitor, factors: np.ndarray, noise: float
 ) -> list[ColdStartPredictor]:
-    """The model's regressions for new items, with the visitor as the only known row."""
+    """Predictors of the visitor's rating of an item that nobody has rated, given their `noise`.
+
+    `new_items` is a regression for any such item. `described_items` overrides it for those with
+    side features, from which it predicts an *offset*: how the item differs from the mean item.
+    """
     plain = KnownRows.of_visitor(visitor, model.scale, noise)
     predictors = []
     for regression in filter(None, [model.new_items, model.described_items]):
         known = plain
         if (offsets := regression.offsets) is not None:
-            flat_row = factors[:, : model.n_factors + 2].reshape(1, -1) / model.n_blocks**0.5
-            sums = offsets.held_out[visitor.items].sum(axis=0, keepdims=True)
-            known = plain.with_features(offsets, flat_row, sums)
+            unpadded = factors[:, : model.n_factors + 2]  # the factors, the bias and a constant 1
+            # Item rows are scaled alike, so that a dot product is the mean over the blocks.
+            flat_row = unpadded.reshape(1, -1) / model.n_blocks**0.5
+            # The rated items' offsets are out-of-fold predictions, as if they too were new.
+            offset_sums = offsets.held_out[visitor.items].sum(axis=0, keepdims=True)
+            known = plain.with_features(offsets, flat_row, offset_sums)
         predictors.append(regression.predictor(ITEM, known))
     return predictors
