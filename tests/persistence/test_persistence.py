@@ -32,6 +32,7 @@ from tests.saved_models import answers, sample_log
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "format_1"
 VERSION_2 = VERSION_1.with_name("format_2")
+VERSION_3 = VERSION_1.with_name("format_3")
 
 
 def test_a_fresh_process_gives_the_same_bits(ratings, queries, tmp_path):
@@ -86,6 +87,22 @@ def test_format_version_2_still_loads(path):
     assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), rating).users_
 
 
+@pytest.mark.parametrize("path", sorted(VERSION_3.glob("*.skcf")), ids=lambda path: path.stem)
+def test_format_version_3_still_loads(path):
+    expected = json.loads((VERSION_3 / "expected.json").read_text())
+    model, pairs = load(path), pd.DataFrame(expected["queries"])
+    assert_allclose(answers(model, pairs), expected[path.stem], rtol=1e-3)
+    rating = [3] if hasattr(model, "predict") else None
+    assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), rating).users_
+
+
+def test_the_version_3_samples_hold_every_estimator_and_record():
+    paths = list(VERSION_3.glob("*.skcf"))
+    text = "".join(members_of(path)["manifest.json"].decode() for path in paths)
+    assert set(re.findall(r'"record": "(.+)"', text)) == set(FORMS)
+    assert {path.stem for path in paths} > {cls.__name__ for cls in MODEL_OF}
+
+
 def test_a_version_2_list_model_is_learnt_again_from_its_events():
     X, _ = sample_log()
     is_kept = X["user"] != "u29"
@@ -95,14 +112,10 @@ def test_a_version_2_list_model_is_learnt_again_from_its_events():
         assert loaded.recommend(**options).equals(fresh.recommend(**options))
 
 
-def test_the_version_2_samples_become_every_estimator_and_record(tmp_path):
-    text = ""
+def test_the_version_2_samples_can_be_saved_again(tmp_path):
     for path in VERSION_2.glob("*.skcf"):
         save(load(path), tmp_path / "model")
-        text += members_of(tmp_path / "model")["manifest.json"].decode()
         assert answers(load(tmp_path / "model"), QUERIES) == answers(load(path), QUERIES)
-    assert set(re.findall(r'"record": "(.+)"', text)) == set(FORMS)
-    assert {path.stem for path in VERSION_2.glob("*.skcf")} > {cls.__name__ for cls in MODEL_OF}
 
 
 @pytest.mark.parametrize(
