@@ -31,6 +31,8 @@ _SECONDS_PER_CELL = 1e-9  # a rough cost, which only sizes the chunks
 
 
 class Trees(Record):
+    """Each level of a tree asks if a feature exceeds a threshold. The answers number the leaf."""
+
     n_features: int
     features: np.ndarray  # trees × depth
     thresholds: np.ndarray  # trees × depth
@@ -47,7 +49,8 @@ class Trees(Record):
     def predict(self, table: np.ndarray) -> np.ndarray:
         require(table.shape[1] == self.n_features, f"{self.n_features} features for the trees")
         sums = np.zeros(len(table))
-        for block in blocks(len(table), cost=len(self.features) // 16):  # keeps Ctrl-C prompt
+        # Slices of rows keep Ctrl-C prompt. The cost is rough: 16 trees count as one array entry.
+        for block in blocks(len(table), cost=len(self.features) // 16):
             sum_trees(table[block], self.features, self.thresholds, self.values, sums[block])
         return sums
 
@@ -123,6 +126,7 @@ class _Grower:
         for level in range(_DEPTH):
             tried = self.random.permutation(len(self.bins))[: self.n_tried]
             gains = np.zeros((self.n_tried, _N_BINS - 1))
+            # Work space for each chunk. A complex cell holds two sums: of errors and of weights.
             histograms = np.empty((len(self.chunks), 2**level, _N_BINS), np.complex128)
             self.run(
                 partial(split_gains, *rows, _LEAF_SHRINKAGE, tried[chunk], histogram, gains[chunk])

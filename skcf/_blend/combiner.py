@@ -70,7 +70,8 @@ class Combiner(Record):
     linear: Linear
     error_quantiles: np.ndarray  # of |error| / spread, at evenly spaced levels
     trees: Trees | None = None
-    sessions: Linear | None = None  # With times, these two correct `linear` in place of `trees`.
+    # With times, these two correct `linear` in place of `trees`, by how the user rated around then.
+    sessions: Linear | None = None
     time_trees: Trees | None = None
     new_users: NewIdBlend | None = None
     new_items: NewIdBlend | None = None
@@ -138,7 +139,7 @@ def average_of(names: tuple[str, ...], stars: RatingScale) -> Combiner:
     """The combiner for too few ratings to learn from: equal weights, and normal errors."""
     linear = Linear(np.full(len(names), 1 / len(names)), intercept=0.0)
     levels = np.minimum(_LEVELS, 1 - 1e-6)  # The quantile at 1 is infinite.
-    quantiles = ndtri(0.5 + levels / 2)
+    quantiles = ndtri(0.5 + levels / 2)  # of the absolute value of a standard normal
     return Combiner(stars, names, by_component=False, linear=linear, error_quantiles=quantiles)
 
 
@@ -224,7 +225,8 @@ def _blend_for_new_ids(
     own = _error_quantiles(hidden, columns[:, best], _USUAL_COVERAGE + margin)
     usual = np.interp(_USUAL_COVERAGE, _LEVELS, usual_quantiles)
     stretch = float(own / usual) if min(own, usual) > 0 else 1.0
-    return NewIdBlend(Linear(np.eye(len(names))[best], intercept=0.0), stretch)
+    one_hot = np.eye(len(names))[best]
+    return NewIdBlend(Linear(one_hot, intercept=0.0), stretch)
 
 
 def _error_quantiles(held_out: HeldOut, predicted: np.ndarray, levels: Any) -> Any:

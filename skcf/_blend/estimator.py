@@ -192,6 +192,7 @@ class BlendedCF(SideFeatureEstimator[BlendModel], IncrementalEstimator[BlendMode
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
         state = self._state
         quantiles = state.model.combiner.error_quantiles
+        # The half-width in spreads, from quantiles of |error| / spread at evenly spaced levels.
         reach = np.interp(coverage, np.linspace(0, 1, len(quantiles)), quantiles)
         answers = self._ask(state, X, "spread")
         assert answers.spread is not None

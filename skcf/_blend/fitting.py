@@ -27,20 +27,22 @@ from skcf._utils.records import Record
 from skcf._utils.version import __version__
 
 _FOLD_SWEEP_SHARE = 1 / 3  # Weights need far less precision than the final predictions do.
+# Each held-out pair is asked about in three cases: as it is, with its user hidden, and with its
+# item hidden. A hidden id looks like a new one, at no cost in training rows.
+_HIDDEN_SIDES = None, USER, ITEM
 
 
 class FoldResult(NamedTuple):
     """What all the members give in a fold, or in several together."""
 
     held_out: HeldOut
-    # The same ratings with their users hidden, and with their items. Hiding an id makes it a new
-    # one at no cost in training rows. None if some member cannot be asked that way.
+    # The same ratings by hidden side: USER, then ITEM. None if some member cannot answer that way.
     as_if_new: list[HeldOut | None]
     finished: dict[str, Member]  # those that need no further fit
 
 
 class _MemberResult(NamedTuple):
-    """What one member gives in one fold. The lists follow `_cases`."""
+    """What one member gives in one fold. The lists follow `_HIDDEN_SIDES`."""
 
     answers: list[Answers | None]
     corrections: list[np.ndarray]  # by the Gaussian process, if this is its member
@@ -66,7 +68,7 @@ class MemberFitter(Record):
             answered = [result.as_if_new[side] for result in results if result.as_if_new[side]]
             as_if_new.append(concatenated(answered) if answered else None)
         held_out = concatenated([result.held_out for result in results])
-        # Members are finished only in a fold that holds out enough on its own, so the only one.
+        # Only a fold that holds out enough on its own finishes members, and no other follows it.
         return FoldResult(held_out, as_if_new, results[0].finished)
 
     def fit_all(
@@ -101,26 +103,27 @@ class MemberFitter(Record):
         }
 
         profiles = RatingProfiles(seen, ratings.stars)
-        stars = ratings.stars.to_units(test.values)
+        stars = ratings.stars.to_units(test.values)  # on a scale from 1 to 5
         weights = weights_at(ratings.relative_weights, fold.held_out)
-        cases: list[Any] = []
-        for case, asked in enumerate(_cases(pairs)):
+        by_hidden_side: dict[int | None, Any] = dict.fromkeys(_HIDDEN_SIDES)
+        for case, side in enumerate(_HIDDEN_SIDES):
             answers: dict[str, Any] = {name: own.answers[case] for name, own in results.items()}
             if any(answer is None for answer in answers.values()):
-                cases.append(None)
                 continue
             correction = None
             if self.process_member is not None:
                 correction = results[self.process_member].corrections[case]
+            asked = _hiding(pairs, side)
             inputs = Inputs.gather(answers, correction, profiles, asked.users, asked.items)
-            if asked is pairs and self.data.layout.time is not None:
+            if side is None and self.data.layout.time is not None:
                 inputs = inputs._replace(sessions=profiles.sessions(pairs, self.workers))
-            cases.append(HeldOut(inputs, stars, weights))
+            by_hidden_side[side] = HeldOut(inputs, stars, weights)
         finished = {name: own.finished for name, own in results.items() if own.finished}
-        return FoldResult(held_out=cases[0], as_if_new=cases[1:], finished=finished)
+        as_if_new = [by_hidden_side[USER], by_hidden_side[ITEM]]
+        return FoldResult(held_out=by_hidden_side[None], as_if_new=as_if_new, finished=finished)
 
     def _fit_in_fold(self, name: str, fold: Fold, pairs: Queries) -> _MemberResult:
-        """Fit one member on `pairs.ratings`, and ask it about each of the pairs' `_cases`."""
+        """Fit one member on `pairs.ratings`, and ask it about the pairs in each of the cases."""
         estimator, seen, workers = self.estimators[name], pairs.ratings, self.workers
         # On very large data, a factorization is fitted just once, and the held-out ratings are
         # then added to it. That saves about a fifth of the time. Other members are quick to fit
@@ -133,17 +136,14 @@ class MemberFitter(Record):
             estimator = clone(estimator).set_params(max_iter=n_sweeps)
         member = fit_member(estimator, self.data._replace(ratings=seen), workers)
 
-        answers = [
-            member.answer(pairs, workers, "components"),
-            self._answer_as_if_new(member, estimator, pairs, USER),
-            self._answer_as_if_new(member, estimator, pairs, ITEM),
-        ]
+        answers = [self._answer(member, estimator, pairs, side) for side in _HIDDEN_SIDES]
         corrections = []
         if name == self.process_member:
             posterior = posterior_of(member)
             asked_users = np.unique(pairs.users[pairs.users >= 0])
             process = FactorProcess.learn(posterior, asked_users, workers)
-            corrections = [process.predict(posterior, asked, workers) for asked in _cases(pairs)]
+            for side in _HIDDEN_SIDES:
+                corrections.append(process.predict(posterior, _hiding(pairs, side), workers))
         finished = None
         if is_only_fit:
             ratings, layout = self.data.ratings, self.data.layout
@@ -152,10 +152,12 @@ class MemberFitter(Record):
             finished = member.updated(update, workers)
         return _MemberResult(answers, corrections, finished)
 
-    def _answer_as_if_new(
-        self, member: Member, estimator: Any, pairs: Queries, side: int
+    def _answer(
+        self, member: Member, estimator: Any, pairs: Queries, side: int | None
     ) -> Answers | None:
-        """Its answers with the users or items hidden, or None if it cannot give them."""
+        """The member's answers with the ids of any `side` hidden, or None if it has none then."""
+        if side is None:
+            return member.answer(pairs, self.workers, "components")
         # Inside another library's estimator a hidden id goes by an alias, which has no features.
         parts = [part for _, part in settings_in(estimator) if is_estimator(part)]
         if any(self._has_features(part, side) for part in parts if not is_native(part)):
@@ -163,7 +165,7 @@ class MemberFitter(Record):
         try:
             return member.answer(pairs.hiding(side), self.workers, "components")
         except Exception:
-            if isinstance(member, NativeMember):
+            if isinstance(member, NativeMember):  # skcf's own estimators accept any id.
                 raise
             return None  # Another library's regressor may refuse new ids, with any error.
 
@@ -198,9 +200,9 @@ class MemberFitter(Record):
         return joblib.hash(self.data)
 
 
-def _cases(pairs: Queries) -> list[Queries]:
-    """The pairs as they are, as if their users were new, and as if their items were new."""
-    return [pairs, pairs.hiding(USER), pairs.hiding(ITEM)]
+def _hiding(pairs: Queries, side: int | None) -> Queries:
+    """The pairs as if their users or their items were new; as they are if `side` is None."""
+    return pairs if side is None else pairs.hiding(side)
 
 
 def _call(key: str, function: Callable[[], Any]) -> Any:

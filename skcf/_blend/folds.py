@@ -58,7 +58,7 @@ def _without_costly_queries(ratings: Ratings, held_out: np.ndarray) -> np.ndarra
     """
     users = ratings.user_codes(held_out)
     n_reads = np.bincount(users)[users] * ratings.user_counts[users]
-    steps = 1 + n_reads // _MOST_READS_PER_USER
+    steps = 1 + n_reads // _MOST_READS_PER_USER  # Of a user's positions, one in so many stays.
     return held_out[np.arange(len(held_out)) % steps == 0]
 
 

@@ -46,7 +46,7 @@ class Inputs(NamedTuple):
                 predictions[name] = answer.mean
         names = tuple(predictions)
         columns = profiles.stars.to_units(np.column_stack(list(predictions.values())))
-        star_size = profiles.stars.unit or 1
+        star_size = profiles.stars.unit or 1  # in rating units; the unit is 0 if all are equal
         if correction is not None:
             names = (GAUSSIAN_PROCESS, *names)
             columns = np.column_stack([correction / star_size, columns])
@@ -101,4 +101,5 @@ def concatenated(folds: Sequence[Any]) -> Any:
     first = folds[0]
     if isinstance(first, HeldOut | Inputs):
         return type(first)(*map(concatenated, zip(*folds, strict=True)))
+    # The other fields, which are names or None, are the same in every fold.
     return np.concatenate(folds) if isinstance(first, np.ndarray) else first

@@ -1,4 +1,7 @@
-"""A fitted blend: its members, any Gaussian process, and the combiner of their answers."""
+"""A fitted blend: its members, any Gaussian process, and the combiner of their answers.
+
+The combiner works in *stars*: ratings of any scale, mapped to the range from 1 to 5.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -51,7 +54,7 @@ class BlendModel(Model):
         return self._in_ratings(stars, spreads)
 
     def for_visitor(self, visitor: Visitor) -> Answerer:
-        """Each member solves the visitor, and the combiner takes them for a known user."""
+        """A function that answers for a user outside the model, weighed like a known one."""
         members = {name: member.for_visitor(visitor) for name, member in self.members}
         profiles = self.profiles.of_visitor(visitor)
         correct = None
@@ -91,7 +94,7 @@ class BlendModel(Model):
             process=process,
             features=update.features,  # To set them later would make a copy, without the profiles.
         )
-        return model.knowing(profiles=profiles)
+        return model.knowing(profiles=profiles)  # fills the cached property
 
     def _posterior(self) -> Posterior:
         return posterior_of(dict(self.members).get(self.process_member))

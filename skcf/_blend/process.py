@@ -2,6 +2,9 @@
 
 A factorization makes a user's taste linear in the items' factors. This learns what that leaves:
 the user's residuals on the items that lie nearest to the one asked about.
+
+The factors are those of a Gibbs sampler's `Posterior`. It keeps a mean for each *block* of
+consecutive sweeps, and an item is described here by the factors of all the blocks side by side.
 """
 
 from collections.abc import Callable
@@ -37,6 +40,7 @@ _SECONDS_PER_CELL, _SECONDS_PER_RESIDUAL, _SECONDS_PER_COVARIANCE = 3e-9, 1.2e-7
 def bayesian_member(estimators: dict[str, Any]) -> str | None:
     """The name of the first of a blend's members that a Gaussian process can be built on."""
     for name, estimator in estimators.items():
+        # A subclass with its own `fit` or `predict` is not native: it is held as a black box.
         if isinstance(estimator, BayesianFactorization) and is_native(estimator):
             return name
     return None
@@ -59,33 +63,37 @@ class FactorProcess(Record):
     def check(self, posterior: Posterior) -> None:
         """Require arrays that suit the posterior, as kernels will index with its codes."""
         ratings = posterior.ratings
-        n_factors = len(posterior.items.precision) * posterior.n_factors  # in all blocks
+        n_factors = posterior.n_blocks * posterior.n_factors
         require_array("a centre of factors", self.centre, np.float32, n_factors)
         require_array("directions", self.directions, np.float32, n_factors, None)
         require(self.directions.shape[1] <= _WIDTH, f"at most {_WIDTH} directions")
         require_array("item vectors", self.vectors, np.float32, len(ratings.items), _WIDTH)
-        require(np.abs(self.vectors).max() < 1.001, "unit vectors")
+        require(np.abs(self.vectors).max() < 1.001, "unit vectors")  # 1, with room for rounding
         require_array("duals", self.duals, np.float32, len(ratings))
 
     @classmethod
     def learn(cls, posterior: Posterior, users: np.ndarray, workers: Workers) -> "FactorProcess":
-        """Place all the items, and solve the given users. It predicts 0 for other users."""
+        """Find all items' vectors, and the given users' duals. It predicts 0 for other users."""
         ratings = posterior.ratings
-        centre = posterior.items.factors[:-1, :, : posterior.n_factors].mean(axis=0).ravel()
+        # Items × blocks × factors, less the last row (for unknown items) and the bias columns.
+        factors = posterior.items.factors[:-1, :, : posterior.n_factors]
+        centre = factors.mean(axis=0).ravel()
         popular = np.argsort(-ratings.item_counts, kind="stable")[:_MOST_ITEMS]
         sample = posterior.item_factors(popular) - centre
-        directions = dense_svd(sample, _WIDTH, n_rounds=2)[1].astype(np.float32)
+        # Two rounds of subspace iteration give only rough principal directions, but cheaply.
+        _, directions = dense_svd(sample, _WIDTH, n_rounds=2)
+        directions = directions.astype(np.float32)
         vectors = _unit_vectors(posterior.item_factors(slice(None)), centre, directions)
         duals = np.zeros(len(ratings), np.float32)
         _solve_users(posterior, users, vectors, workers, out=duals)
         return cls(centre, directions, vectors, duals)
 
     def updated(self, update: Update, posterior: Posterior, workers: Workers) -> "FactorProcess":
-        """Place again the items that the update touches, and solve again its users."""
+        """A copy with new vectors and duals for the items and users that the update touches."""
         before, after = update.before, update.merged
         users, items = update.touched(USER), update.touched(ITEM)
         vectors = aligned_zeros(len(after.items), _WIDTH)
-        vectors[:] = self.vectors[update.sources(ITEM)]
+        vectors[:] = self.vectors[update.sources(ITEM)]  # each item's code before the update
         vectors[items] = _unit_vectors(posterior.item_factors(items), self.centre, self.directions)
 
         # The other users keep their duals, which move with their ratings.
@@ -113,7 +121,8 @@ class FactorProcess(Record):
     ) -> Callable[[np.ndarray], np.ndarray]:
         """A function from item codes to a visitor's corrections, in rating units.
 
-        `expected` is what the posterior predicts for the items that the visitor has rated.
+        A visitor is a user who is not in the model. `expected` is what the posterior predicts for
+        the items that they have rated.
         """
         scale = posterior.scale
         residuals = visitor.row(scale.to_units(visitor.values) - scale.to_units(expected))
@@ -158,8 +167,10 @@ def _solve_users(
 def _duals(residuals: Rows, weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """The process's dual weight for each of some users' residuals."""
     duals = np.zeros(len(residuals.values), np.float32)
-    roots = np.sqrt(np.minimum(weights, 1))  # The factors have already met a heavy rating.
-    solve_duals(residuals, roots, vectors, new_work(residuals, _WIDTH), duals)
+    # Sample weights are capped at 1, the typical one: a larger one has already pulled the factors
+    # towards its rating.
+    root_weights = np.sqrt(np.minimum(weights, 1))
+    solve_duals(residuals, root_weights, vectors, new_work(residuals, _WIDTH), duals)
     return duals
 
 

@@ -22,7 +22,7 @@ _SECONDS_PER_RATING = 1e-8  # a rough cost, which only sizes the chunks
 
 
 class RatingProfiles:
-    """Statistics of each user's and each item's ratings, in the given `stars`.
+    """Statistics of each user's and each item's ratings, in `stars`: a scale from 1 to 5.
 
     `users`, `items` and the users' `deviations` have a row for each code. Their last row, which
     the code −1 selects, is for unknown ids.
@@ -49,7 +49,7 @@ class RatingProfiles:
         self.items = _profiles(item_sums, ratings.item_counts, item_biases, item_prior)
 
     def of_visitor(self, visitor: Visitor) -> "RatingProfiles":
-        """A copy in which the visitor is the only user, with the code 0. No user is unknown."""
+        """A copy whose only user, with the code 0, is this one from outside the ratings."""
         count = len(visitor.items)
         # The items are numbered afresh, as the kernel also fills in sums for each.
         row = visitor.row(self.stars.to_units(visitor.values))
@@ -102,7 +102,8 @@ def _profiles(
 ) -> np.ndarray:
     """A row of statistics for each id's `add_profile_sums`, then a row for unknown ids.
 
-    Means are shrunk towards `prior`. Saved trees name the columns by position.
+    Means are shrunk towards `prior`. The "others" are a user's items, or an item's raters. Saved
+    trees name the columns by position.
     """
     counts = np.append(counts, 0)
     means = np.zeros((N_SUMS, len(counts)))
@@ -110,12 +111,12 @@ def _profiles(
     means += _PRIOR_RATINGS * prior[:, None]
     means /= counts + _PRIOR_RATINGS
     mean, mean_square, mean_cube, others_bias, others_log_count = means[:FIRST_LEVEL]
-    level_shares = means[FIRST_LEVEL:]
+    level_shares = means[FIRST_LEVEL:]  # a histogram of the ratings, from the lowest up
 
     variance = np.maximum(mean_square - mean**2, _LEAST_VARIANCE)
     deviation = np.sqrt(variance)
     skew = (mean_cube - 3 * mean * mean_square + 2 * mean**2 * mean) / (variance * deviation)
-    shape = mean + MIDDLE, deviation, skew
+    shape = mean + MIDDLE, deviation, skew  # The powers were taken around MIDDLE.
     shares = level_shares[0], level_shares[-1], level_shares.max(axis=0)
     standing = np.append(biases, 0), counts, others_bias, others_log_count
     return np.column_stack([*shape, *shares, *standing])

@@ -1,4 +1,7 @@
-"""A member that is any other regressor, such as a Pipeline. It is given tables of raw ids."""
+"""A member that is any other regressor, such as a Pipeline. It is given tables of raw ids.
+
+Its *owner* is the blend or recommender that holds it, and that numbers the ids with *codes*.
+"""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -59,7 +62,7 @@ class SklearnAdapter(Record):
         # Features matter only for unknown ids.
         features = queries.features if queries.has_unknown_ids else NO_FEATURES
         estimator = self._lending(features)
-        asked = queries.under_aliases()
+        asked = queries.under_aliases()  # A known id that is to look new gets an unused raw id.
         pairs = self.layout.frame(asked.user_ids.raw, asked.item_ids.raw)
         components = None
         with _calling(workers):
@@ -69,6 +72,7 @@ class SklearnAdapter(Record):
             return Answers(self._finite(estimator.predict(pairs)), components=components)
 
     def for_visitor(self, visitor: Visitor) -> Answerer:
+        """A function that answers for a user outside the model, as a rule through similar users."""
         if (frozen := self._frozen_member) is None:
             return through_stand_ins(lambda q, detail: self.answer(q, ONE_THREAD, detail), visitor)
         solved = frozen.for_visitor(visitor)
@@ -95,7 +99,7 @@ class SklearnAdapter(Record):
 
     @LazyProperty
     def _frozen_member(self) -> NativeMember | None:
-        """A frozen skcf model is asked directly, for its spreads and its own way with visitors."""
+        """A frozen skcf model is asked directly, for its spreads and its own `for_visitor`."""
         if isinstance(self.estimator, FrozenEstimator) and is_native(self.estimator.estimator):
             return NativeMember(self.estimator.estimator, self.estimator.estimator._state.model)
         return None
@@ -115,7 +119,7 @@ def _recoded(queries: Queries, frozen: NativeMember) -> Queries:
 
 
 def _rows_of(ratings: Ratings, estimator: Any) -> GivenRows:
-    """The matrix as rows. They are shuffled, as a search may cut its folds in order."""
+    """The matrix as rows: shuffled, as folds may be cut in order; by time for time series."""
     order = ratings.shuffled(np.random.default_rng(0), splits_in_order(estimator))
     ids = ratings.user_ids(), ratings.item_ids()
     return GivenRows(*ids, ratings.values, ratings.times, weights=ratings.weights).select(order)

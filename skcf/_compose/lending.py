@@ -1,4 +1,4 @@
-"""Hand an owner's features to the skcf estimators inside a Pipeline, a search or an ensemble.
+"""Lend a blend's or a recommender's features to skcf estimators in a Pipeline, search or ensemble.
 
 They get them as their `user_features` and `item_features`. Users give tables or names there, so a
 setting that is a `Features` record is always a lent one.
@@ -44,9 +44,10 @@ def _borrowing(estimator: SideFeatureEstimator[Any], features: SideFeatures) -> 
         # One that was fitted with no features has not learnt to use any.
         borrows = isinstance(setting, Features) or (setting is None and not is_fitted)
         if borrows and (offered := features[side]):
-            lent[side] = replace(offered, in_x=())  # It never sees the owner's other columns.
+            lent[side] = replace(offered, in_x=())  # It is given no feature columns in X.
             setattr(twin, FEATURE_SETTINGS[side], lent[side])
     if is_fitted:
         state = estimator._state
-        twin._fitted = state.holding(either((lent[0], lent[1]), state.model.features))
+        lent_or_own = either((lent[0], lent[1]), state.model.features)
+        twin._fitted = state.holding(lent_or_own)
     return twin

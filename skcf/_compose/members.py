@@ -1,7 +1,8 @@
 """A fitted estimator inside a blend or a recommender, held as a value that never changes.
 
-There are two kinds, with the same methods. `fit` and `updated` give a new member, `answer` and
-`for_visitor` predict, and `as_estimator` builds an estimator that the user is free to change.
+A *native* member is one of skcf's own estimators, and shares the rating matrix of the *owner* that
+holds it. Any other goes in an adapter with the same methods: `fit` and `updated` give a new member,
+`answer` and `for_visitor` predict, and `as_estimator` builds an estimator that the user may change.
 """
 
 from dataclasses import replace
@@ -20,13 +21,13 @@ Member = NativeMember | SklearnAdapter
 
 
 def fit_member(estimator: Any, data: TrainingSet, workers: Workers) -> Member:
-    """Fit an estimator that `inner_copy` has made."""
+    """Fit an estimator whose columns `inner_copy` has set to those that members are given."""
     kind = NativeMember if is_native(estimator) else SklearnAdapter
     return kind.fit(estimator, data, workers)
 
 
 def fit_best_member(estimator: Any, data: TrainingSet, workers: Workers) -> Member:
-    """Fit an estimator that `inner_copy` has made. Of a search, keep only the best candidate."""
+    """Fit a member as `fit_member` does, but of a search keep only the best candidate."""
     is_search = {"estimator", "refit"} <= estimator.get_params(deep=False).keys()
     if not is_search:
         return fit_member(estimator, data, workers)

@@ -1,4 +1,7 @@
-"""A member that is one of skcf's own estimators, and works on its owner's matrix and codes."""
+"""A member that is one of skcf's own estimators, and works on its owner's matrix and codes.
+
+The *owner* is the blend or recommender that holds it. *Codes* are the matrix's rows and columns.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -74,6 +77,7 @@ class NativeMember(Record):
         return self.model.answer(self._with_own_features(queries), workers, detail)
 
     def for_visitor(self, visitor: Visitor) -> Answerer:
+        """A function that answers for a user outside the model, from that user's ratings."""
         visitor = visitor.in_codes_of(self.model.ratings)
         if len(visitor.items) == 0:  # They are just an unknown user.
             return lambda queries, detail: self.answer(queries, ONE_THREAD, detail)

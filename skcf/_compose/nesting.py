@@ -1,4 +1,8 @@
-"""Find and change the settings and estimators inside an estimator, at any depth."""
+"""Find and change the settings and estimators inside an estimator, at any depth.
+
+An inner estimator is given the table of `Layout.frame`: the user, the item and any time, in that
+order. Its column settings, which name columns of its owner's X, must become those positions.
+"""
 
 import copy
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""A visitor's ratings from a regressor that can only be asked about the users that it knows."""
+"""Predict for a *visitor*, a user outside the model, with a regressor that needs known users.
+
+Known users stand in. They come from the visitor's *peers*, who share most items with the visitor.
+"""
 
 from collections.abc import Callable
 

@@ -48,7 +48,8 @@ def fill_gram(vectors: np.ndarray, n: int, stride: int, work: Work) -> None:
     """Fill `work.gram`, whose rows are `stride` apart, for the first `n` of `work.items`.
 
     It takes four rows by LANES columns at a time, so that their sums stay in registers. That
-    halves the time of `solve_duals`, against a dot product for each cell.
+    halves the time of `solve_duals`, against a dot product for each cell. The last steps reach
+    past `n`, so `work` must have valid items up to `stride`.
     """
     width, tile = vectors.shape[1], work.tile
     for start in range(0, n, LANES):
@@ -77,8 +78,9 @@ def solve_duals(
 ) -> None:
     """Solve (K + RIDGE / weight)·dual = residual for each row, by conjugate gradients.
 
-    `duals` starts as zeros, one for each residual. Empty `root_weights` mean equal weights. Both
-    sides are scaled by those roots, so that light ratings do not slow the solver down.
+    `duals` starts as zeros, one for each residual. K has the covariances of the row's items.
+    `root_weights` are the square roots of the sample weights, or empty for equal ones. Both sides
+    are scaled by them, so that tiny weights do not slow the solver down.
     """
     is_weighted = len(root_weights) > 0
     for row in range(len(residuals.starts) - 1):

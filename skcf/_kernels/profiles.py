@@ -1,4 +1,8 @@
-"""The sums behind each user's and each item's profile, from one pass over the ratings."""
+"""The sums behind each user's and each item's profile, from one pass over the ratings.
+
+A profile has the mean, deviation, skew and so on of an id's ratings, as features for a blend's
+boosted trees. Ratings come in *stars*: their own range, mapped linearly to that from 1 to 5.
+"""
 
 import numpy as np
 
@@ -6,7 +10,8 @@ from skcf._kernels.compile import inlined_step, kernel
 from skcf._kernels.rows import Rows, row_of
 
 # The columns of sums: powers of the ratings, traits of the other side, and a histogram.
-N_POWERS, N_TRAITS, N_LEVELS = 3, 2, 10  # Half stars give ten distinct ratings.
+# Its levels are ten equal bins, so that each rating of a scale such as 0.5, 1, ..., 5 has its own.
+N_POWERS, N_TRAITS, N_LEVELS = 3, 2, 10
 FIRST_LEVEL = N_POWERS + N_TRAITS
 N_SUMS = FIRST_LEVEL + N_LEVELS
 MIDDLE = 3  # of 1 to 5 stars. Powers are taken around it, which keeps them small.
@@ -22,7 +27,8 @@ def add_rating(stars: float, others_traits: np.ndarray, sums: np.ndarray) -> Non
     sums[2] += x * x * x
     for trait in range(N_TRAITS):
         sums[N_POWERS + trait] += others_traits[trait]
-    above_lowest = min(max(x + 2, 0.0), 4.0)  # Updates may have widened the range.
+    # The mapping to stars is fixed at `fit`, so a later rating may lie outside 1 to 5.
+    above_lowest = min(max(x + 2, 0.0), 4.0)  # stars − 1, clipped
     sums[np.uint64(FIRST_LEVEL + int(above_lowest * _LEVELS_PER_STAR))] += 1
 
 

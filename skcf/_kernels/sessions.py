@@ -28,8 +28,8 @@ def session_features(
 ) -> None:
     """Fill a zeroed row of N_FEATURES for each query, from the user's ratings of other items.
 
-    `times` has the time of each residual. The mean residuals are less the user's overall mean,
-    and are shrunk towards 0.
+    `times` has the time of each residual. Each window's mean residual is taken relative to the
+    user's overall mean, and is shrunk towards 0. An unknown user, −1, has no other ratings.
     """
     for query in range(len(users)):
         features, user = out[query], users[query]

@@ -60,11 +60,12 @@ def write_archive(file: IO[bytes], tree: Any, parts: dict[str, np.ndarray]) -> N
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), hashlib.sha256(manifest).hexdigest())
         for name, array in parts.items():
+            # zipfile cannot tell ahead that a streamed member will pass 2 GiB, and so need ZIP64.
             with archive.open(name, "w", force_zip64=True) as member:
                 if array.dtype == object:
                     member.write(_as_json(array))
-                else:
-                    np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+                else:  # `_read_part` reads only the header of .npy version 1.0.
+                    np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
 @contextmanager
@@ -141,13 +142,17 @@ def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
         raise ValueError("It is damaged, or uses an unusual kind of compression.")
     total_size = sum(member.file_size for member in members)
     _check_size(archive.getinfo(_MANIFEST).file_size, total_size)
-    if total_size > MOST_EXPANSION * file.seek(0, os.SEEK_END) + MOST_MANIFEST_BYTES:
+    packed_size = file.seek(0, os.SEEK_END)
+    # A manifest's worth is allowed at any ratio: that is harmless, and JSON may compress very well.
+    if total_size > MOST_EXPANSION * packed_size + MOST_MANIFEST_BYTES:
         raise ValueError(f"It is too large: it unpacks to over {MOST_EXPANSION} times its size.")
     return archive
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:
-    with archive.open(name) as member:  # Asking for all would unpack past the declared size.
+    """A member's bytes. A bare `read()` would unpack a zip bomb far past its declared size."""
+    with archive.open(name) as member:
+        # With one byte more, zipfile reaches the end and checks the CRC even of an empty member.
         return member.read(archive.getinfo(name).file_size + 1)
 
 

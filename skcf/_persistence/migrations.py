@@ -59,7 +59,7 @@ def _from_version_2(node: Node, read_part: Callable[[str], np.ndarray]) -> Node:
     if name == "fitted":
         _migrate_state(fields, read_part)
     elif name == "stars":
-        fields["level"] = 1.0  # the value that changes nothing
+        fields["level"] = 1.0  # The lowest rating was always 1 star.
     elif name == "described id rule":  # It only wrapped a rule for new ids, to add these offsets.
         fields["rule"]["with"]["offsets"] = fields["shifts"]
         return fields["rule"]

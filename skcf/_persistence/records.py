@@ -63,8 +63,8 @@ class Form(NamedTuple):
 
     cls: Any
     names: str  # of the fields; `saved=attribute` where the two differ
-    padded: str = ""  # the attributes whose last axis is padded to whole vectors in memory
-    width: Callable[[Any], int] | None = None  # of those, without the padding
+    padded: str = ""  # the attributes whose last axis is padded to whole SIMD vectors in memory
+    width: Callable[[Any], int] | None = None  # that axis's saved length, given the record
 
     @property
     def attributes(self) -> dict[str, str]:

@@ -135,9 +135,9 @@ class Decoder:
             case {"class": str(name), "with": dict(nodes)} if name in PUBLIC_CLASSES:
                 return self._build_public(PUBLIC_CLASSES[name], nodes, node.get("fitted"))
             # Only migrations write these four, for values that an older file lacks.
-            case {"seconds of": stamps}:
+            case {"seconds of": stamps}:  # Unix times in any unit, as seconds
                 return self.decode(stamps) / self.decode({"ticks of": stamps})
-            case {"ticks of": stamps}:
+            case {"ticks of": stamps}:  # how many of their unit make a second
                 return PER_SECOND[unix_unit(self.decode(stamps).max())]
             case {"events of": ratings}:
                 return Events.of(self.decode(ratings))
@@ -174,7 +174,7 @@ class Decoder:
 
 
 def _pad(array: np.ndarray, width: int) -> np.ndarray:
-    """The first `width` columns, aligned and padded to whole vectors, as kernels read them."""
+    """The first `width` columns, aligned and padded to whole SIMD vectors for the kernels."""
     require(array.ndim and 0 <= width <= array.shape[-1], f"rows of {width} numbers")
     rows = aligned_zeros(*array.shape[:-1], padded(width), dtype=array.dtype)
     rows[..., :width] = array[..., :width]

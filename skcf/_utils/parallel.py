@@ -1,4 +1,4 @@
-"""Chunks, threads, clusters and progress bars. Nothing else calls joblib."""
+"""Chunks, threads, clusters and progress bars. Nothing else runs work through joblib."""
 
 import sys
 from collections import deque
@@ -75,7 +75,7 @@ def sweep_chunks(costs: np.ndarray) -> list[slice]:
     """Chunks of rows for `Workers.threads`: 1, 2, 4, 8 or 16, or more if those would be long."""
     cost = costs.sum()
     # Powers of two share out evenly on the usual machines. Very short work is not worth a thread.
-    doublings = np.searchsorted([0.0005, 0.008, 0.032, 0.128], cost)
+    doublings = np.searchsorted([0.0005, 0.008, 0.032, 0.128], cost)  # one at each, in seconds
     return _cut(costs, max(2**doublings, cost / _LONGEST_SWEEP_CHUNK))
 
 
@@ -89,7 +89,7 @@ def _has_dask_client() -> bool:
 
 def _is_dask_worker() -> bool:
     if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):
+        with suppress(ValueError):  # which Dask raises outside a worker
             return distributed.get_worker() is not None
     return False
 
