@@ -79,7 +79,7 @@ class PerUserKFold(RatingSplitter):
         for rows in _rows_of_whole_users(users.codes):
             keys = pair_keys(users.codes[rows], items.codes[rows])
             pairs, pair_of_row = np.unique(keys, return_inverse=True)
-            user_of_pair = pairs >> 32  # the first half of a key
+            user_of_pair = pairs >> 32  # A key has the user in its upper 32 bits.
             # Deal the pairs out in turn: one user after another, each in a random order.
             shuffled = np.argsort(pair_keys(user_of_pair, random.permutation(len(pairs))))
             fold_of_pair = np.empty(len(pairs), folds.dtype)
@@ -140,7 +140,7 @@ class LastNSplit(RatingSplitter):
         times = read_times(time_values(table, time_col))
         users, items = Layout.find(table, self.user_col, self.item_col, time_col).ids(table)
         is_test = np.empty(table.n_rows, bool)
-        for rows in _rows_of_whole_users(users.codes, cost=32):  # Sorts that fit in the cache.
+        for rows in _rows_of_whole_users(users.codes, cost=32):  # Small groups sort in the cache.
             rows = rows[np.lexsort((times[rows], users.codes[rows]))]
             is_test[rows] = self._is_latest(users.codes[rows], items.codes[rows], times[rows])
         if not is_test.any():
@@ -240,7 +240,7 @@ class TimeSplit(RatingSplitter):
         for period in range(self.n_splits):  # Ever shorter partitions are quicker than one sort.
             n_later = max(round(size * (self.n_splits - period)), 1)
             later = np.partition(later, -n_later)[-n_later:]
-            cutoffs[period] = later[0]
+            cutoffs[period] = later[0]  # the earliest of the `n_later` latest times
         if cutoffs[0] == times.min():  # The earliest rows are kept for training.
             cutoffs[0] = times.min(where=times > cutoffs[0], initial=np.inf)
         if not (cutoffs < np.append(cutoffs[1:], np.inf)).all():
@@ -266,7 +266,7 @@ def _rows_of_whole_users(users: np.ndarray, cost: int = 1) -> Iterator[np.ndarra
     # NumPy sorts small integer types by counting.
     numbers = np.arange(len(groups), dtype=np.min_scalar_type(len(groups)))
     group_of_user = np.repeat(numbers, [group.stop - group.start for group in groups])
-    pieces = []  # for each block of rows, those of each group
+    pieces = []  # for each slice of the table, its row numbers in each group
     for block in blocks(len(users)):
         group_of_row = group_of_user[users[block]]
         rows = block.start + np.argsort(group_of_row, kind="stable")

@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 
-_MOST_STRAYS = 0.1  # Bare numbers may have a few stray cells, such as "unknown". They become gaps.
+_MOST_STRAYS = 0.1  # the share of cells, such as "unknown", that may be gaps among bare numbers
 _MOST_UNITS = 5  # More different words after the numbers are names, such as those of streets.
 
-# Only a currency may come first, as "SKU 12" and "Season 2" are names.
+# Only a currency may come first, as "SKU 12" is a name. U+20A0 to U+20CF are currency signs.
 _AMOUNT = re.compile(
     r"""(?P<sign>[-+]?) (?P<currency>[A-Z]{0,3}[$£¥\u20a0-\u20cf]|USD|EUR|GBP|CHF|)\s?
     (?P<number>-?(?:\d+(?:(?:,\d\d)*[.,'\s]\d{3})*(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?)
@@ -64,7 +64,7 @@ def are_categories(texts: list[str], unit: str) -> bool:
 
 
 def read_amounts(name: str, texts: list[str], unit: str, has_decimals: bool) -> dict[str, float]:
-    """The value of each text of the feature `name`, less any strays; or an error with advice.
+    """The value of each text that is an amount in `unit`, or an error for the feature `name`.
 
     `has_decimals` says that an earlier table showed that its dots mark no thousands.
     """
@@ -79,7 +79,7 @@ def read_amounts(name: str, texts: list[str], unit: str, has_decimals: bool) -> 
 
 
 def _advice(name: str, texts: list[str], numbers: dict[str, str]) -> str:
-    """The conversion for each notation that fits all texts, or else a cell that spoils the best."""
+    """How to convert each notation that fits all texts, or else a misfit of the closest one."""
     misfits = {_DURATION: [text for text in texts if not _DURATION.fullmatch(text)]}
     for notation in _COMMA, _POINT:
         fitting = {text for text, number in numbers.items() if notation.fullmatch(number)}

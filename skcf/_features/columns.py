@@ -56,10 +56,10 @@ class Tags(Record):
 
     name: str
     vocabulary: np.ndarray
-    starts: np.ndarray
-    codes: np.ndarray
+    starts: np.ndarray  # CSR's `indptr`
+    codes: np.ndarray  # CSR's `indices`: positions in the vocabulary
     weights: np.ndarray
-    separator: str = BAR  # at which a later table's text is split, besides the bar
+    separator: str = BAR  # A later table's text is split at this, and always at "|".
 
     def __post_init__(self) -> None:
         require_vocabulary(self.vocabulary)
@@ -115,7 +115,7 @@ FeatureColumn = Numbers | Tags
 
 
 def read_column(name: str, cells: pd.Series, like: FeatureColumn | None = None) -> FeatureColumn:
-    """A column of the kind that its cells suggest, or of the same kind as an earlier one."""
+    """A column of the kind that its cells suggest, or of the kind of the earlier column `like`."""
     is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
     if is_categorical or pd.api.types.infer_dtype(cells) == "string":
         cells = pd.Series([parse_list(cell) for cell in cells.tolist()], cells.index, object)
@@ -173,7 +173,8 @@ def _read_numbers(name: str, filled: pd.Series, like: Numbers | None) -> np.ndar
 def _from_text(name: str, cells: pd.Series, like: Numbers | None) -> np.ndarray | None:
     """The numbers in texts that are amounts or dates, or None if they are tags or categories."""
     texts = [str(cell).strip() for cell in cells.tolist()]
-    sample = _sample(cells)  # Half of it decides the kind, which spares parsing every title.
+    # The kind is that of at least half of a sample's cells, which spares parsing every title.
+    sample = _sample(cells)
     if sum(map(is_amount, sample)) < len(sample) / 2:
         are_dates = sum(map(is_date, sample)) >= len(sample) / 2
         return read_dates(name, texts) if are_dates else None
@@ -205,7 +206,8 @@ def _is_filled(text: str) -> bool:
 def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:
     """The matrix of a column of lists, or None if they are tags. An empty list is a gap.
 
-    An embedding `is_expected` if an earlier table had one in this column.
+    Lists with fractions are embeddings. So are lists of whole numbers of one length, if they do
+    not look like tag codes or an embedding `is_expected`, as an earlier table had one here.
     """
     if not all(isinstance(cell, list | tuple | np.ndarray) for cell in filled.tolist()):
         return None
@@ -229,7 +231,7 @@ def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndar
 
 
 def _may_be_codes(lists: list[np.ndarray]) -> bool:
-    """Whether lists of whole numbers may be tags: unsigned, not flags, and with few repeats."""
+    """Whether lists of whole numbers may be tags: none negative, some over 1, few with repeats."""
     entries = set(np.concatenate(lists).tolist())
     n_with_repeats = sum(len(set(cell)) < len(cell) for cell in lists)
     return min(entries) >= 0 and max(entries) > 1 and n_with_repeats <= len(lists) / 2

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skcf._input.dates import parse_uniform_iso
 
+# The start of a date, as in 2020-03-31, 31/Mar/20 or March 31, 2020.
 _DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d|[A-Za-z]+ \d\d?,? \d{4}")
 # A date that ends with its year. `first` and `second` are the day and the month, in either order.
 _YEAR_LAST = re.compile(
@@ -31,7 +32,7 @@ def read_dates(name: str, texts: list[str]) -> np.ndarray:
     unclear = [date for date in numeric if int(date["first"]) != int(date["second"])]
     fits_month_first = all(int(date["first"]) <= 12 for date in unclear)
     fits_day_first = all(int(date["second"]) <= 12 for date in unclear)
-    if unclear and fits_month_first == fits_day_first:
+    if unclear and fits_month_first == fits_day_first:  # Both orders fit, or neither.
         raise _refusal(name, unclear[0], "do not show one order of day and month")
     if not fits_month_first:  # pandas puts the month first wherever it can.
         swapped = r"\g<second>\g<mark>\g<first>\g<mark>\g<year>"

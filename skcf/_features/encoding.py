@@ -1,7 +1,8 @@
 """Features as numbers of one size, for a regression.
 
 The encoding is kept as plain arrays, not as scikit-learn's transformers, so that it can be saved
-without pickle. Each `limited_to` serves `forget`: it drops what only the erased ids had.
+without pickle. When a model erases some ids, each `limited_to(features)` drops the values that only
+they had. Its `features` are those of the ids that remain, or None if none does.
 """
 
 from dataclasses import replace
@@ -23,7 +24,7 @@ _DEGREE = 5  # enough for an effect that rises and falls twice
 _N_QUANTILES = 64  # far finer than a curve of that degree can bend
 _FEWEST_USES = 5  # A rarer tag has too few ids to learn a variance of its own from.
 _FAR_OUT = 5  # Embeddings are clipped at so many standard deviations, to tame outliers.
-_BLIND = 1e38  # a deviation that turns any number into 0, as a gap is
+_BLIND = 1e38  # a deviation so large that any number is standardized to about 0, like a gap
 # These bound the dense columns, as the regression's time grows with the cube of their number.
 _MOST_CURVES = 64  # More columns of numbers than this are taken for one embedding.
 _MOST_COMMON_TAGS = 128
@@ -48,6 +49,7 @@ class Curve(Record):
 
     @classmethod
     def learn(cls, column: int, values: np.ndarray) -> "Curve":
+        """With knots at evenly spaced quantiles. Equal quantiles become one, at their mean rank."""
         filled = values[~np.isnan(values)].astype(np.float64)
         if len(filled) == 0:
             return cls(column, knots=np.zeros(1), ranks=np.zeros(1), has_gaps=True)
@@ -76,7 +78,7 @@ class Curve(Record):
     def limited_to(self, features: Features | None) -> "Curve":
         """With each knot moved along the curve to the nearest value in `features`.
 
-        Knots are ids' own values. Their number stays, as it sets the width of the encoding.
+        A knot may be an erased id's own value. Their number stays, as it sets the encoding's width.
         """
         values = np.empty(0) if features is None else _numbers(features, (self.column,))
         values = np.unique(values[~np.isnan(values)]).astype(np.float64)
@@ -94,7 +96,7 @@ class Embedding(Record):
     columns: tuple[int, ...]
     means: np.ndarray
     deviations: np.ndarray
-    directions: np.ndarray | None
+    directions: np.ndarray | None  # numbers × components of a truncated SVD
 
     def __post_init__(self) -> None:
         require_array("means", self.means, np.float64, None)
@@ -142,7 +144,7 @@ class Embedding(Record):
 class Vocabulary(Record):
     """The tags of a column that several ids have. Only the common ones get dense columns."""
 
-    column: int
+    column: int  # the position among the features
     tags: np.ndarray
     common: np.ndarray  # positions in `tags`
 
@@ -151,7 +153,7 @@ class Vocabulary(Record):
         require_array("common tags", self.common, np.int64, None)
 
     def encode(self, features: Features) -> tuple[np.ndarray, sparse.csr_array]:
-        """The common tags' dense columns, and the rare tags' sparse ones in rows of length 1."""
+        """The common tags' dense columns, and the rare tags' sparse ones in rows of unit norm."""
         matrix = normalize(self._matrix(features).astype(np.float64), "max")
         rare = matrix[:, self.is_rare]
         return matrix[:, self.common].toarray(), normalize(rare) if rare.shape[1] else rare
@@ -203,7 +205,7 @@ class Encoding(Record):
         )
 
     def bends(self) -> np.ndarray:
-        """The dense columns that bend a number's effect away from a straight line."""
+        """The positions of the dense columns that are polynomials of degree 2 or more."""
         degrees = [n for curve in self.curves for n in curve.degrees]
         return np.flatnonzero(np.array(degrees) > 1)
 
@@ -246,7 +248,8 @@ def _numbers(features: Features, columns: tuple[int, ...]) -> np.ndarray:
 def _vocabularies(columns: dict[int, Tags]) -> tuple[Vocabulary, ...]:
     """A vocabulary for each column of tags, by position, unless no two ids share a tag in it."""
     uses = {at: np.bincount(c.codes, minlength=len(c.vocabulary)) for at, c in columns.items()}
-    # The columns compete for the dense places. The zeros stand in if there are too few tags.
+    # A common tag must beat the most used one that misses the limit, which all columns share.
+    # The zeros stand in for that one if there are too few tags.
     ranked = np.sort(np.concatenate([np.zeros(_MOST_COMMON_TAGS + 1), *uses.values()]))
     fewest_uses = max(ranked[-_MOST_COMMON_TAGS - 1] + 1, _FEWEST_USES)
     vocabularies = []

@@ -20,11 +20,11 @@ from skcf._utils.records import Record
 
 _N_FOLDS = 5  # Each fit sees most ids, and the folds share one pass over the data.
 _ARD_ROUNDS = 8  # 30 rounds gain under 0.001 of new items' validation RMSE.
-_FIRST_VARIANCE = 0.03  # of a slope, beside the noise's: a feature starts out weak
+_FIRST_VARIANCE = 0.03  # of a slope, as a multiple of the noise's: a feature starts out weak
 _TAG_SHRINKAGE = 3  # A rare tag's effect is shrunk as if so many more ids had a residual of 0.
 # With 50 useless columns, new items' validation RMSE rises by up to 0.002 without the first of
 # these, and 0.006 without the second.
-_GROUP_PULL = 2  # A column's variance leans on its feature's, as if by so many slopes.
+_GROUP_PULL = 2  # A column's variance is shrunk to its feature's, which counts as so many slopes.
 _MARGIN = 3  # standard errors by which a feature must beat a chance fit
 
 
@@ -37,7 +37,7 @@ class Described(NamedTuple):
 
     @classmethod
     def among(cls, rated: np.ndarray, features: Features | None, role: str) -> "Described | None":
-        """None if they are too few to learn from."""
+        """Those of the `rated` raw ids that have features, or None if fewer than the folds."""
         if features is None:
             return None
         rows = features.rows_of(rated, role)
@@ -65,7 +65,8 @@ class FeatureMap(Record):
         """The map to the targets less their mean, and its held-out answers for the described ids.
 
         `targets` has a row for each of those ids, and `importance` their weights in any unit. The
-        first target is a level, such as a bias. It has its own variances; the rest share theirs.
+        first target is a level, such as a bias, with prior variances of its own. The rest, such as
+        latent factors, share theirs.
         """
         dense, groups, rare = described.encoded
         # Scale the weights to sum to Kish's effective sample size.
@@ -88,7 +89,7 @@ class FeatureMap(Record):
             slopes = np.hstack([_ard_slopes(gram, groups, kind, seen.sum()) for kind in kinds])
             fitted = dense @ slopes.astype(np.float32)
             answers[0, rows] = fitted[rows]
-            weights = [-centre @ slopes, slopes]
+            weights = [-centre @ slopes, slopes]  # The constant undoes the centring.
             residuals = seen[:, None] * (targets - fitted)
             for part, tags in enumerate(rare, 1):
                 sizes = tags.power(2).T @ seen + _TAG_SHRINKAGE * importance.mean()
@@ -148,7 +149,8 @@ def _ard_slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float
     total = target_squares.sum()
     if width == 0 or total <= 0:
         return np.zeros_like(moments)
-    n_targets = total**2 / np.square(target_squares).sum()  # in effect: weak ones hardly count
+    # The effective number of targets, in which those of low variance hardly count.
+    n_targets = total**2 / np.square(target_squares).sum()
     # Among many useless features some fit by chance, so each must beat chance by a margin.
     margin = 1 + _MARGIN / np.sqrt(n_targets * np.bincount(groups)[groups])
     pull = _GROUP_PULL / n_targets
@@ -172,11 +174,12 @@ def _ard_slopes(gram: np.ndarray, groups: np.ndarray, kind: slice, n_rows: float
 def _trust(answers: np.ndarray, targets: np.ndarray, importance: np.ndarray) -> np.ndarray:
     """A factor for each part of a map, by non-negative least squares on its held-out answers.
 
-    `answers` are parts × ids × targets.
+    `answers` are parts × ids × targets: first the dense columns', then each feature's rare tags'.
     """
     products = np.einsum("pik,qik->pq", answers * importance[:, None], answers)
     moments = np.einsum("pik,ik->p", answers, targets * importance[:, None])
     jitter = 1e-6 * products.trace() + 1e-30  # A part may answer only zeros.
+    # `nnls` takes no normal equations, but their Cholesky factor poses the same problem.
     root = np.linalg.cholesky(products + jitter * np.eye(len(products)))
     trust, _ = nnls(root.T, np.linalg.solve(root, moments))
     # Dense slopes are already shrunk as the data ask, but rare tags' shrinkage is only a guess.

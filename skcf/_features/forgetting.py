@@ -1,4 +1,4 @@
-"""A user's own table of features, without a trace of some ids."""
+"""Erasing ids from a table of features as the caller gave it, so that no trace of them stays."""
 
 from itertools import compress
 from typing import Any
@@ -16,6 +16,7 @@ def table_without(table: Any, role: str, id_name: str, erased_ids: np.ndarray) -
     """A pandas, polars or Arrow table without the rows of some sorted raw ids, as a pandas table.
 
     It is the same object if it has none of them, and None if no row or no feature is left.
+    `role` is "user" or "item", and `id_name` is the name of that id column in X.
     """
     if len(erased_ids) == 0:
         return table
@@ -50,7 +51,7 @@ def _is_emptied(frame: pd.DataFrame, is_kept: np.ndarray) -> np.ndarray:
 
 
 def _kept(values: pd.Series | pd.Index, is_kept: np.ndarray) -> pd.Series:
-    """Some values, in memory of their own. A selection would keep the labels of the others."""
+    """A copy of the kept values. A plain selection would still hold the others' categories."""
     dtype = values.dtype
     if isinstance(dtype, pd.ArrowDtype) and ("dictionary" in str(dtype) or "view" in str(dtype)):
         # At any depth, a selection from these Arrow types shares the buffer of all values.

@@ -45,7 +45,8 @@ def check_key(
     """Refuse keys that may be row numbers, or match no rated id, if a column could be the ids.
 
     Row numbers, also sorted or filtered, match integer ids by chance, and describe the wrong ones.
-    `frame` has the other columns, and `like` is what the model holds if this is a later table.
+    `keys` is the index or column that was taken for the ids, and `frame` has the other columns.
+    `rated` are the raw ids in the ratings. `like` is what the model holds, for a table after `fit`.
     """
     is_unnamed = keys.name is None or kind_of_name(keys.name) == "row number"
     may_be_row_numbers = is_unnamed and keys.name != id_name and keys.dtype.kind in "iu"
@@ -64,7 +65,8 @@ def check_key(
         may_be_new_ids = may_be_row_numbers and (is_id_name(label) or like is not None)
         if not may_be_new_ids and _count_rated(column, rated) < n_expected / 2:
             continue
-        if list(map(str, column)) == list(map(str, keys)) or not _tells_rows_apart(column, frame):
+        is_copy_of_keys = list(map(str, column)) == list(map(str, keys))
+        if is_copy_of_keys or not _tells_rows_apart(column, frame):
             continue
         is_name_taken = isinstance(keys, pd.Series) and keys.name == id_name
         table = f"table.drop(columns={id_name!r})" if is_name_taken else "table"
@@ -75,7 +77,7 @@ def check_key(
 
 
 def _tells_rows_apart(column: pd.Series, frame: pd.DataFrame) -> bool:
-    """Whether nearly all of the first distinct rows have a value of their own, unlike a stock."""
+    """Whether nearly every distinct row has a value of its own, as with ids but not quantities."""
     rows = frame.head(1000).astype(str).drop_duplicates()  # As text, lists can be compared.
     return column.head(1000).astype(str).nunique() >= 0.9 * len(rows)
 

@@ -16,8 +16,8 @@ from skcf._features.tags import COLLECTIONS
 from skcf._input.ids import Ids
 from skcf._input.table import Table
 
-_MOST_NUMBERS = 4096  # for each id, as they are held in dense arrays
-_SPARSE = "sparse columns"  # the name of the one column of tags that all of those become
+_MOST_NUMBERS = 4096  # a limit on each id's numeric features, as they are held in dense arrays
+_SPARSE = "sparse columns"  # All sparse columns become one column of tags, which has this name.
 
 
 def names_columns(setting: Any) -> bool:
@@ -56,8 +56,8 @@ def read_table(
 ) -> Features:
     """The features in a table with a row for each id.
 
-    `id_name` is that of the id column in X, and `rated` are its ids. A later table is read `like`
-    the features that the model holds: it must have the same columns, of the same kinds.
+    `id_name` is that of the id column in X, and `rated` are its ids. A table after `fit` is
+    read `like` the features that the model holds: it must have the same columns, of the same kinds.
     """
     name = f"{role}_features" if like is None else f"The table of {role}s"
     frame = as_frame(table, name)
@@ -156,7 +156,7 @@ def _read(ids: Ids, frame: pd.DataFrame, like: Features | None) -> Features:
     else:
         earlier = {column.name: column for column in like.columns}
         names = list(earlier)
-        is_sparse = ~frame.columns.isin(names)  # Any other column is a tag, if such were given.
+        is_sparse = ~frame.columns.isin(names)  # If fit had sparse columns, any others are tags.
     _check_width(ids.role, len(names))  # Already here, as reading so many columns is slow.
     columns: list[FeatureColumn] = []
     for name in names:
@@ -200,7 +200,7 @@ def _one_for_each(ids: Ids, column: pd.Series) -> pd.Series:
 
 def _differ(column: pd.Series, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Whether the cell in each of `rows` differs from that in the matching one of `others`."""
-    if column.dtype.kind == "f":  # An earlier step may round equal rows differently.
+    if column.dtype.kind == "f":  # A Pipeline's earlier step may round equal rows differently.
         values = column.to_numpy(np.float64, na_value=np.nan)
         finite = values[np.isfinite(values)]
         # Allow float32's rounding against the column's range, and float64's against each value.

@@ -1,4 +1,8 @@
-"""The users' and the items' features together: as set at `fit`, and as later tables add to them."""
+"""The users' and the items' features together: as set at `fit`, and as later tables add to them.
+
+Each pair is the users' and then the items', and a `side` is a position in it. A `layout` says which
+columns X had at `fit`, a later table is one given after that, and `held` is what the model has.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -34,7 +38,7 @@ def read_features(
 def read_table_setting(
     setting: Any, side: int, layout: Layout, rated: np.ndarray
 ) -> Features | None:
-    """The features of the users or the items, from a setting that needs no X."""
+    """One side's features from a table. Column names are refused: a blend's member has no X."""
     if setting is None or isinstance(setting, Features):
         return setting
     if not names_columns(setting):
@@ -67,7 +71,7 @@ def features_of_unknown(
     codes: tuple[np.ndarray, np.ndarray],
     held: SideFeatures,
 ) -> SideFeatures:
-    """Features for the ids in a later X whose `codes` are −1: from its columns, else those held."""
+    """Features for the ids in a later X that are new (code −1): from its columns, else as held."""
 
     def described(side: int) -> Features | None:
         own = held[side]

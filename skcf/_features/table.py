@@ -13,7 +13,7 @@ from skcf._utils.records import Record
 class Features(Record):
     """The values as they were given. Each model encodes them for itself, at each full fit."""
 
-    ids: np.ndarray
+    ids: np.ndarray  # sorted raw ids, one for each row of the columns
     columns: tuple[FeatureColumn, ...]
     in_x: tuple[str, ...] = ()  # the columns of X that they came from, if they did
 
@@ -48,7 +48,7 @@ class Features(Record):
         return self.updated(held.take(rows), role) if len(rows) else self
 
     def __sklearn_clone__(self) -> "Features":
-        """A model lends its features as a parameter. They never change, so clones share them."""
+        """Features can be an estimator's parameter. They never change, so clones share them."""
         return self
 
 

@@ -17,7 +17,8 @@ COLLECTIONS = list, tuple, set, frozenset, np.ndarray, dict
 BAR = "|"  # It separates tags in any column.
 
 _SEPARATORS = BAR, ";", ">", ","  # The earlier ones are less often inside a tag.
-# The share of parts that must recur. "Matrix, The" can reach a half by its second part alone.
+# The share of a column's parts that must recur for a sign to be its separator. It is over a half,
+# which titles such as "Matrix, The" can reach by their second part alone.
 _RECURRING = 0.6
 _QUOTED = "'[^']*'" + '|"[^"]*"'
 
@@ -26,7 +27,7 @@ def parse_list(cell: Any) -> Any:
     """The list or dict that a CSV file has turned into text, or else the cell as it is."""
     if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}"):
         return cell
-    if ":" not in cell:  # Postgres writes an array in braces, and an embedding must keep its order.
+    if ":" not in cell:  # No dict. Postgres writes an array in braces, and a set would lose order.
         cell = f"[{cell[1:-1]}]"
     if "." in cell or "nan" in cell:  # An embedding, in which `literal_eval` would refuse a nan.
         with suppress(ValueError):

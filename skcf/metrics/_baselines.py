@@ -1,4 +1,8 @@
-"""The lists that anyone could make by counting, for other lists to be judged beside."""
+"""The lists that anyone could make by counting, for other lists to be judged beside.
+
+A chart ranks all items by a running total, which grows as the training log is replayed. A user's
+list is read off it at their moment: the time that the list is for.
+"""
 
 import numpy as np
 
@@ -8,7 +12,7 @@ from skcf._kernels.lists import Keys, Replay, Top, UserItems, replay_chart
 from skcf._kernels.rows import Rows
 from skcf.metrics._truth import Truth
 
-# As a share of all training events, so that it suits a week's log and a decade's.
+# Of "trending", as a share of all training events, so that it suits a week's log and a decade's.
 _HALF_LIFE = 0.025
 # A chart keeps this many more items in order than a list holds. It affects only the speed: more
 # slow each event, and fewer send more users on a search of the whole catalogue.
@@ -31,7 +35,7 @@ def baseline_lists(truth: Truth, k: int) -> dict[str, np.ndarray]:
         gains["trending"] = timeline.counts * _growth(timeline.times)
         users = np.argsort(truth.moments)
         n_events = np.searchsorted(timeline.times, truth.moments[users], side="left")
-    if choice.allowed is not None:
+    if choice.allowed is not None:  # An item with no gains never enters a chart.
         gains = {name: gains[name] * choice.allowed[timeline.items] for name in gains}
 
     charts = {name: Replay(timeline.items, gains[name], users, n_events) for name in gains}
@@ -66,13 +70,15 @@ def _draw_up(chart: Replay, truth: Truth, k: int, favourites: Rows | None = None
         candidates=truth.choice.candidates or no_rows(0),
     )
     size = min(k, n_items)
+    # Work arrays for the kernel: the sort keys, the top of the chart, and one user's list.
     keys = Keys(counts=np.zeros(n_items), scores=np.zeros(n_items))
     leaders, top = _empty_top(size + _SPARE_LEADERS, n_items), _empty_top(size, n_items)
-    skipped_by = np.full(n_items, -1, np.int32)
+    skipped_by = np.full(n_items, -1, np.int32)  # by item, the latest user who may not get it
     lists = np.full((n_users, size), truth.empty_place, np.uint32)
     replay_chart(chart, own, keys, leaders, top, skipped_by, lists)
     return lists
 
 
 def _empty_top(size: int, n_items: int) -> Top:
+    """Room for the best `size` items, and a spare last place for all that are not among them."""
     return Top(items=np.zeros(size + 1, np.uint32), places=np.full(n_items, size, np.int32))

@@ -43,7 +43,8 @@ def read_lists(given: Any, layout: Layout) -> tuple[Ids, Ids, np.ndarray | None]
 def top_items(users: Ids, items: Ids, ranks: np.ndarray | None, truth: Truth, k: int) -> np.ndarray:
     """A row for each judged user: the codes of their first `k` items, padded with `empty_place`.
 
-    The columns have a row for each listed item. Without `ranks`, each user's best comes first.
+    `users`, `items` and `ranks` are the columns of a table with a row for each listed item. Without
+    `ranks`, each user's best comes first. A code is a position in `truth.items`.
     """
     starts, order = _in_order_of_rank(users, ranks)
     listed = items.codes.view(np.uint32)[order]
@@ -58,6 +59,7 @@ def top_items(users: Ids, items: Ids, ranks: np.ndarray | None, truth: Truth, k:
     codes = Ids.each(items.vocabulary, "item").codes_in(truth.items)
     codes = np.where(codes < 0, truth.outside_item, codes).astype(np.uint32)
 
+    # For each judged user, the number of their list, or −1 if they have none.
     rows = Ids.each(truth.users, "user").rows_in(Ids.each(users.vocabulary, "user"))
     if len(listed) and len(rows) and (rows < 0).all():
         message = (

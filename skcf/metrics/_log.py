@@ -35,7 +35,7 @@ class Training(NamedTuple):
 
 
 def read_log(X: Any, layout: Layout, held: np.ndarray | None = None) -> Log:
-    """The events of a table that is laid out like the training table, whose times are `held`."""
+    """The events in a table laid out like the training one. `held` are the training times."""
     table = Table(X)
     if table.width == layout.width and table.names in (None, layout.names):
         users, items = layout.ids(table)
@@ -89,7 +89,8 @@ class Timeline(NamedTuple):
         return cls(items, times, counts, is_first, by_user, positions)
 
     def events_of(self, users: np.ndarray, until: np.ndarray | None = None) -> Rows:
-        """These users' rows, with an entry for each event up to their moment. User −1 has none."""
+        """These users' rows, with an entry for each event up to their time in `until`."""
+        # An unknown user's code is −1, which gives the empty range from `starts[0]` to itself.
         firsts = self.by_user.starts[np.maximum(users, 0)]
         starts, entries = entries_between(firsts, self.by_user.starts[users + 1])
         events = Rows(starts, self.by_user.columns[entries], self.by_user.values[entries])

@@ -21,7 +21,7 @@ class ListModel(Protocol):
 
     @property
     def uses_times(self) -> bool:
-        """Whether its lists depend on their moment."""
+        """Whether its lists depend on their moment: the time that each is for."""
 
     @property
     def mean_rating(self) -> float | None:
@@ -44,7 +44,10 @@ class ListModel(Protocol):
         steering: Steering,
         moments: np.ndarray | None,
     ) -> dict[str, np.ndarray]:
-        """The columns `user` and `item` of the lists for these sorted raw ids, best first."""
+        """The columns `user` and `item` of the top `n` for these sorted raw ids, best first.
+
+        `filters` rule items out, and `steering` reranks the rest: by boosts, groups and novelty.
+        """
 
 
 class ModelUnderTest(NamedTuple):
@@ -80,7 +83,10 @@ class ModelUnderTest(NamedTuple):
         return cls(model, steps, model.read(X))
 
     def top(self, truth: Truth, k: int, steering: Steering) -> np.ndarray:
-        """The model's list for each judged user, as `top_items` gives it."""
+        """A row for each of `truth.users`: their best `k` items, as positions in `truth.items`.
+
+        Short rows are padded with `truth.empty_place`. `steering` has the rules for reranking.
+        """
         columns = self.model.lists(truth.users, k, truth.filters, steering, truth.moments)
         users, items = Ids.read(columns["user"], "user"), Ids.read(columns["item"], "item")
         return top_items(users, items, ranks=None, truth=truth, k=k)
@@ -93,7 +99,10 @@ def transformed(X: Any, steps: list[Pipeline]) -> Any:
 
 
 def require_same_ids(models: list[ModelUnderTest], X: Any, has_tables: bool) -> None:
-    """Raise if a Pipeline renames ids, so that its lists would not match those beside it."""
+    """Raise if a Pipeline renames ids, so that its lists would not match those beside it.
+
+    `has_tables` says that ready-made tables of lists are judged too. They use the ids of X itself.
+    """
     if not any(model.steps for model in models):
         return
     first, *others = (model.test for model in models)

@@ -110,6 +110,7 @@ def evaluate_lists(
                 "user_col, item_col and time_col are the Recommender's own. Omit them."
             )
         with_times = [tested for tested in models.values() if tested.model.uses_times]
+        # One model reads the training and the test rows for all.
         reader = with_times[0] if with_times else next(iter(models.values()))
         training, test = _training_of(reader, train), reader.test
         uses_times = reader.model.uses_times

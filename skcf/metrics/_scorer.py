@@ -92,6 +92,7 @@ class _RankingScorer:
 
 
 def _warn_if_mostly_new(model: ListModel, truth: Truth) -> None:
+    """Warn if most judged users have neither events nor features, unless the test is tiny."""
     share = model.is_stranger(truth.users).mean()
     if len(truth.relevant.columns) >= SIZEABLE_BATCH and share > 0.5:
         warnings.warn(

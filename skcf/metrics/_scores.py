@@ -10,7 +10,10 @@ METRICS = "ndcg", "precision", "recall", "map", "mrr", "hit_rate"
 
 
 def list_scores(lists: np.ndarray, relevant: Rows, k: int) -> dict[str, np.ndarray]:
-    """Each of `METRICS` at `k`, for a row of listed items and of relevant items for each user."""
+    """Each of `METRICS` at `k`, by user. `lists` and `relevant` have a row of item codes for each.
+
+    Every user must have a relevant item, and no list may repeat an item. Padding is never a hit.
+    """
     n_users = len(lists)
     n_relevant = lengths(relevant)
     lists = lists[:, :k]

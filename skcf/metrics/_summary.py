@@ -78,7 +78,7 @@ class Results(NamedTuple):
         return found
 
     def _mean_of_listed(self, by_item: np.ndarray, lists: np.ndarray) -> np.ndarray:
-        """The mean of a number over the items in each list, or NaN for an empty one."""
+        """The mean of a number over the items in each list, or NaN. Padding's number must be 0."""
         # einsum adds up short rows several times faster than sum does.
         sizes = np.einsum("up->u", lists != self.truth.empty_place, dtype=np.int32)
         return np.einsum("up->u", by_item[lists]) / np.where(sizes > 0, sizes, np.nan)
@@ -97,7 +97,7 @@ def _estimate(values: np.ndarray) -> tuple[float, float]:
 
 
 def _index(**levels: list) -> pd.MultiIndex:
-    """Every combination, in the order given. `from_product` would sort the levels apart from it."""
+    """Every combination of the labels. Unlike `from_product`, it keeps each level's order."""
     codes = np.indices([len(level) for level in levels.values()]).reshape(len(levels), -1)
     labels = [pd.Index(level, tupleize_cols=False) for level in levels.values()]
     return pd.MultiIndex(labels, list(codes), names=list(levels))

@@ -28,7 +28,7 @@ class Options(NamedTuple):
     exclude: Any = None
     exclude_seen: bool = True
     at: Any = None
-    steering: Steering = UNSTEERED
+    steering: Steering = UNSTEERED  # `boost`, `groups`, `max_per_group` and `novelty`
 
     @classmethod
     def read(cls, threshold: float | None, given: dict[str, Any]) -> "Options":
@@ -56,10 +56,10 @@ class Truth(NamedTuple):
     items: np.ndarray  # the sorted raw ids of the catalogue and the test rows, by code
     relevant: Rows
     seen: Rows  # their training events
-    filters: Filters
+    filters: Filters  # `candidates`, `exclude` and `exclude_seen`, with raw ids
     choice: Choice  # the filters, in codes
-    moments: np.ndarray | None
-    timeline: Timeline  # of all users
+    moments: np.ndarray | None  # the time that each user's list is for, if times are used
+    timeline: Timeline  # the training events of all users, oldest first
 
     @property
     def outside_item(self) -> int:
@@ -174,7 +174,7 @@ def _liked_items(
 
 
 def _moments(at: Any, test: Log, timeline: Timeline, codes: np.ndarray) -> np.ndarray:
-    """The moment of each test user's list. `codes` are those users' among the `timeline`."""
+    """The time that each test user's list is for. `codes` are theirs in the `timeline`."""
     if test.times is not None:  # By default, it is the time of their first test row.
         default = np.full(len(codes), np.inf)
         np.minimum.at(default, test.users.codes, test.times)
@@ -194,4 +194,5 @@ def _moments(at: Any, test: Log, timeline: Timeline, codes: np.ndarray) -> np.nd
     else:
         given = timeline.last_times(codes)
     moments = np.where(np.isnan(given), default, given)
+    # A moment that would see no training event at all moves to just after the log's first time.
     return moments if timeline.times is None else not_before_the_log(moments, timeline.times[0])
