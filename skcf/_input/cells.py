@@ -33,7 +33,8 @@ def to_float(text: str) -> float:
 def refuse(column: pd.Series, is_bad: ArrayLike, problem: str) -> None:
     """Raise for the first bad value, if any, as in "line 3: the rating 'x' is not a number."
 
-    The column's index gives "line 3", its name "rating", and `problem` the rest.
+    The column's index gives "line 3", its name "rating", and `problem` the rest. `is_bad` has
+    a flag for each row, or is a single flag that stands for the first.
     """
     if not np.any(is_bad):
         return
@@ -69,7 +70,7 @@ def cleaned(value: object) -> str:
     """A value as text, without padding, byte-order marks, no-break spaces or loose accents."""
     if isinstance(value, bytes):  # Parquet's BINARY holds text, or raw ids such as UUIDs.
         text = value.decode(errors="replace")
-        is_binary = re.search("[\ufffd\0-\x08\x0e-\x1f]", text)
+        is_binary = re.search("[\ufffd\0-\x08\x0e-\x1f]", text)  # not UTF-8, or control characters
         value = value.hex() if is_binary else text
     text = str(value).lstrip("\ufeff").replace(LITERAL_QUOTE, '"').strip().replace("\u00a0", " ")
     return unicodedata.normalize("NFC", text)

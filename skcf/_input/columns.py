@@ -2,6 +2,8 @@
 
 A role goes to the column given for it, else to the one with a usual name, else to the only
 column that is left for it. Anything less sure is an error that names every option needed.
+A column's `kind` is what its name says that it holds: a role, a "title", the id of an "event" such
+as an order, a "detail" such as a price, an "item detail" such as a brand, and so on, or None.
 """
 
 import re
@@ -108,7 +110,7 @@ def find_columns(
 
 def _is_wide(columns: list[ColumnSample]) -> bool:
     """Whether a table is a user × item matrix: all columns but the first look like ratings."""
-    others = columns[1:30]  # enough to tell
+    others = columns[1:30]  # Enough to tell. The thresholds below are rules of thumb, too.
     if len(others) < 2 or any(column.filled and not column.has_numbers for column in others):
         return False
     not_ids = [column for column in others if column.has_gaps or not column.may_be_ids]
@@ -125,14 +127,15 @@ def _is_wide(columns: list[ColumnSample]) -> bool:
         return False
     second = others[0].numbers
     rest = np.concatenate([column.numbers for column in others[1:]])
-    share_a_rating_scale = second.max(initial=0) <= rest.max(initial=0) <= 100
+    share_a_rating_scale = second.max(initial=0) <= rest.max(initial=0) <= 100  # e.g. percent
     return share_a_rating_scale or (np.mean(second == 0) > 0.5 and np.mean(rest == 0) > 0.5)
 
 
 class _Search:
     """The search for each role's column. It starts with those that are given or usually named.
 
-    A role that cannot be settled goes into `doubts`, with any columns that rival for it.
+    A role that cannot be settled goes into `doubts`, with the columns that rival for it, or
+    with an empty list if there are none to name. Either way, the caller is asked to choose.
     """
 
     def __init__(self, columns: list[ColumnSample], given: Given) -> None:
@@ -188,12 +191,13 @@ class _Search:
             undated = [column for column in self.spare if not column.is_dated]
             is_only_time_left = len(self.spare) == 1 and self.spare[0].looks_like_times
             if self.missing_ids and len(undated) > len(self.missing_ids):
-                self.doubts["rating"] = []
+                self.doubts["rating"] = []  # With the order unknown, the error asks for this too.
             elif not self.missing_ids and not is_only_time_left:
                 self.offer("rating", undated[:1])
         self.assign_time()
         if self.lacks("time") and self.spare and not self.missing_ids:
             # Digits in the time's place may be damaged times. Reading them will say so.
+            # The letters are those of 1.7E+09 and 2024-03-11T09:30Z.
             digits = re.compile(r"-?\d[-+\d.,:/\sETZ]*")
             if any(DATE.match(text) or digits.fullmatch(text) for text in self.spare[0].filled):
                 self.found["time"] = self.spare[0]
@@ -260,7 +264,10 @@ class _Search:
         self.offer("user", sorted([user, *rivals]))
 
     def assign_rating(self) -> None:
-        """With no column named as the rating, this is a log, unless one may hold ratings."""
+        """Find a rating that has no usual name, unless a column of counts shows this to be a log.
+
+        Numbers under an unknown name are taken if no other column is left, and else are a doubt.
+        """
         if not self.lacks("rating"):
             return
         self.offer_usual("count")

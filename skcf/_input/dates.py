@@ -27,6 +27,7 @@ DATE = re.compile(
     (?: (?:[T_:]|,?[ ]+|[ ]at[ ]) \d\d?[:.]\d\d.* )? $""",
     re.IGNORECASE | re.VERBOSE,
 )
+# Its groups are the hours, the minutes, any seconds and any AM or PM.
 CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?([AP]M)?$", re.I)
 # A date in digits alone, from 20240311 to 20240311093000.
 DIGIT_DATE = re.compile(
@@ -88,7 +89,8 @@ def parse_dates(texts: pd.Series, advice: str) -> pd.Series:
 def _parse_written_dates(texts: pd.Series, advice: str) -> pd.Series:
     """Dates such as 11/03/2024 or March 11, 2024, each with or without a clock time."""
     plain = texts.str.replace("[-/.,\\s\u202f]+", " ", regex=True)
-    by_clock = plain.groupby([plain.str.count(":"), plain.str.endswith(("M", "m"))])
+    has_am_or_pm = plain.str.endswith(("M", "m"))
+    by_clock = plain.groupby([plain.str.count(":"), has_am_or_pm])
 
     def parsed(*date_formats: str) -> pd.Series:
         times = pd.Series(pd.NaT, texts.index, DTYPE)
@@ -97,7 +99,7 @@ def _parse_written_dates(texts: pd.Series, advice: str) -> pd.Series:
                 times.update(parse_format(part, date_format + _CLOCK_FORMATS.get(clock, "")))
         return times
 
-    if re.match(r"\d\d? \d", plain.iloc[0]):
+    if re.match(r"\d\d? \d", plain.iloc[0]):  # The day and the month, in either order.
         readings = [parsed("%d %m %Y"), parsed("%m %d %Y")]
         best, rival = sorted(readings, key=lambda times: times.isna().sum())
     else:
@@ -123,7 +125,7 @@ def _day_first_format(text: str) -> str:
 
 def digit_date_among(numbers: np.ndarray) -> str | None:
     """One of the numbers, if they are whole and at least half spell dates, as 20240311 does."""
-    # Under 4% of numbers spell a date by chance, so a few tell dates from seconds.
+    # Under 4% of numbers spell a date by chance, so a sample of 16 tells dates from seconds.
     sample = set(numbers[:: len(numbers) // 16 + 1].tolist())
     dates = sorted(filter(DIGIT_DATE.match, (f"{number:.0f}" for number in sample)))
     if dates and len(dates) >= len(sample) / 2 and (numbers == numbers.round()).all():

@@ -26,7 +26,7 @@ class Ids:
 
     vocabulary: np.ndarray
     codes: np.ndarray
-    role: str
+    role: str  # What errors call these ids, such as "user" or "item".
 
     @classmethod
     def read(cls, column: Any, role: str) -> "Ids":
@@ -38,7 +38,8 @@ class Ids:
                 codes = np.array([code_of[value] for value in ids], np.int32)
                 return cls(id_array(list(code_of)), codes, role)
 
-        # Each block is factorized alone. Its codes first point into all blocks' ids, end to end.
+        # Blocks of rows are factorized alone, to keep temporaries small. Their codes point into
+        # the concatenated `ids_of_blocks` at first, and into the vocabulary after the merge.
         codes = np.empty(len(column), np.int32)
         ids_of_blocks = []
         n_found = 0
@@ -125,7 +126,7 @@ def id_array(ids: list[int] | list[str]) -> np.ndarray:
 
 
 def look_up(vocabulary: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """The codes of ids that are of the vocabulary's type."""
+    """The code of each id, or −1 if it is unknown. The ids must be of the vocabulary's type."""
     if vocabulary.dtype == object and len(ids) > max(_FEW, len(vocabulary) // 4):
         # Hashing the whole vocabulary is quicker than so many searches among Python objects.
         index = pd.Index(vocabulary, dtype=object)
@@ -158,7 +159,7 @@ def known_code(vocabulary: np.ndarray, single_id: Any, role: str) -> int:
 
 
 def take(values: np.ndarray, codes: np.ndarray, unknown: Any = 0.0) -> np.ndarray:
-    """`values[codes]`, with a stand-in for unknown ids."""
+    """`values[codes]`, with `unknown` wherever the code is −1."""
     taken = values[codes]
     taken[codes < 0] = unknown
     return taken
@@ -196,7 +197,10 @@ def _merge(ids_of_blocks: list[np.ndarray], role: str) -> tuple[np.ndarray, np.n
 
 
 def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.ndarray]:
-    """Codes into a block's distinct ids, and those ids, in any order and of a vocabulary's type."""
+    """Codes into a block's distinct ids, and those ids, in any order and of a vocabulary's type.
+
+    Raises for a value that is no id. `first_row` is where the block starts, for that message.
+    """
     if column.dtype == object:
         kind = pd.api.types.infer_dtype(column)
         if kind == "integer":  # Python's integers are slow to hash.
@@ -215,7 +219,7 @@ def _factorize(column: Any, role: str, first_row: int) -> tuple[np.ndarray, np.n
 
     if is_numpy and column.dtype.kind in "OUT":
         column = column.astype(object, copy=False)
-        # Among strings alone, older pandas would stop comparing at a NUL character.
+        # Add a None: among strings alone, older pandas would stop comparing at a NUL character.
         codes, distinct = pd.factorize(np.append(column, np.array(None)))
         codes = codes[:-1]
     else:  # Arrow sorts text much faster than Python does, which then finds it in order.
@@ -256,7 +260,7 @@ def _reject(column: Any, role: str, first_row: int) -> NoReturn:
     def where(row: int) -> str:
         return f"The {role} id in row {first_row + row} (counting from 0) is"
 
-    # A gap turns a column of integers into floats, so it is named before their faults.
+    # A missing id turns integers into floats, so it is reported before any fault of those.
     first_gap = np.flatnonzero(pd.isna(column))[:1].tolist()
     for row in [*first_gap, *range(len(column))]:
         if fault := _fault(column[row]):

@@ -77,7 +77,7 @@ class Layout:
         return Ids.read(table.id_column(user), "user"), Ids.read(table.id_column(item), "item")
 
     def ids_by_name(self, table: Table) -> tuple[Ids, Ids]:
-        """The users and items of any table: in columns named like ours, or else as usual."""
+        """The users and items of any table: under their names at fit, or else found afresh."""
         columns = self.id_names if set(self.id_names) <= set(table.names or ()) else ()
         return Layout.find(table, *columns).ids(table)
 
@@ -101,7 +101,7 @@ class Layout:
         return (self.names[self.user], self.names[self.item]) if self.names else ("user", "item")
 
     def refers_to(self, column: Column, position: int | None) -> bool:
-        """Whether a name or a position means this column."""
+        """Whether `column`, a name or a position from either end, means the one at `position`."""
         if position is None:
             return False
         if isinstance(column, str):
@@ -123,7 +123,7 @@ class Layout:
         return Layout(names, 3, user=0, item=1, time=2, by_name=True, was_given=True)
 
     def sample(self, users: np.ndarray, items: np.ndarray) -> pd.DataFrame:
-        """Pairs in a table as wide as the one given to `fit`."""
+        """Pairs laid out like the table given to `fit`, with zeros in its other columns."""
         columns = dict.fromkeys(range(self.width), 0) | {self.user: users, self.item: items}
         return pd.DataFrame(columns).set_axis(self.names or range(self.width), axis=1)
 
@@ -190,7 +190,7 @@ class Layout:
             return None
         if table.names is None:
             return self.time if table.width == self.width else None
-        if self.names is None:
+        if self.names is None:  # The position at fit holds, unless the new names contradict it.
             users, items = usual_columns(table.names, "user"), usual_columns(table.names, "item")
             is_in_order = users in ([], [self.user]) and items in ([], [self.item])
             if is_in_order and table.width == self.width:

@@ -7,7 +7,7 @@ from typing import Literal
 
 # A "date" is the day of a "time" that holds only clock times.
 Role = Literal["user", "item", "rating", "time", "date", "count"]
-# The two *sides* are positions: in `ROLES`, and in any other pair with a part for each.
+# The positions of the two sides in `ROLES`, and in any other (user part, item part) pair.
 USER, ITEM = 0, 1
 ROLES: tuple[Role, ...] = ("user", "item")
 
@@ -24,6 +24,8 @@ def _suffixed(nouns: str, suffixes: str = "") -> set[str]:
     return {noun + suffix for noun in nouns.split() for suffix in suffixes.split() or [""]}
 
 
+_ITEM_NOUNS = _suffixed(_ITEMS)
+_ITEM_TITLES = _suffixed(_ITEMS, "name title") | {"title"}
 # Earlier sets win, so that a table with both `movieId` and `title` is not ambiguous.
 _USUAL_NAMES: dict[Role, list[set[str]]] = {
     "user": [
@@ -35,8 +37,8 @@ _USUAL_NAMES: dict[Role, list[set[str]]] = {
     ],
     "item": [
         _suffixed(_ITEMS, _ID) | {"iid", "isbn", "asin", "sku"},
-        _suffixed(_ITEMS),
-        _suffixed(_ITEMS, "name title") | {"title"},
+        _ITEM_NOUNS,
+        _ITEM_TITLES,
         _suffixed(_ITEMS, _RARER_ID) | {"stockcode"},
         _suffixed("lineitem item product variant", "sku"),
     ],
@@ -73,7 +75,11 @@ _KINDS: dict[str, str] = {
 
 @lru_cache(maxsize=1024)  # The search for a file's header asks about each cell many times.
 def _spellings(name: str) -> tuple[str, str]:
-    """A name in bare lower case: whole, and without a ColumnTransformer's prefix or a `:type`."""
+    """A name in lower case without punctuation, twice: the whole of it, and its core.
+
+    The core lacks a ColumnTransformer's prefix, as in `remainder__user`, and the type that
+    RecBole's files add, as in `user_id:token` and `rating:float`.
+    """
     core = re.sub(r"^.+?__(?=.)|:(token|float)$", "", name)
     return re.sub(r"[\W_]", "", name).lower(), re.sub(r"[\W_]", "", core).lower()
 
@@ -82,16 +88,14 @@ def usual_columns(names: Sequence[object], role: Role) -> list[int]:
     """The positions of the columns with the most usual name for a role. Several are a tie."""
     spellings = [_spellings(str(name)) for name in names]
     for plain in zip(*spellings, strict=True):  # The whole names, then their cores.
-        by_rank = [
-            [position for position, name in enumerate(plain) if name in usual]
-            for usual in _USUAL_NAMES[role]
-        ]
-        if role == "item":
-            nouns, titles = by_rank[1:3]
-            # `movie` beats `movie_title`, but `artist` ties with `track_name`.
-            if len(nouns) == 1 and (noun := plain[nouns[0]]) != "item":
-                by_rank[1] += [at for at in titles if not plain[at].startswith((noun, "title"))]
-        for positions in by_rank:
+        for usual in _USUAL_NAMES[role]:
+            positions = [position for position, name in enumerate(plain) if name in usual]
+            # `movie` beats `movie_title`, but `artist` ties with `track_name`, which is about
+            # another kind of thing. A plain `item` names no kind, so it beats every title.
+            if usual is _ITEM_NOUNS and len(positions) == 1 and plain[positions[0]] != "item":
+                noun = plain[positions[0]]
+                titles = [at for at, name in enumerate(plain) if name in _ITEM_TITLES]
+                positions += [at for at in titles if not plain[at].startswith((noun, "title"))]
             if positions:
                 return positions
     return []
@@ -109,29 +113,32 @@ def kind_of_name(name: object) -> str | None:
 def is_id_name(name: object) -> bool:
     """Whether a name ends in "id", other than as "paid" and "valid" do."""
     has_the_word = re.search(r"[\W_](?i:id)$|[a-z]I[dD]$", str(name))  # as in `festival_id`
-    return bool(has_the_word) or _has(r"(?<!pa)(?<!val)id$", name)
+    return bool(has_the_word) or _core_has(r"(?<!pa)(?<!val)id$", name)
 
 
 def hints_at_time(name: object) -> bool:
     """Whether numbers in a column, such as `event_ts`, are likely to be times."""
     has_the_word = re.search(r"(^|[\W_])(?i:date|dt|ts|at)($|[\W_])|[a-z](Ts|At)$", str(name))
-    return bool(has_the_word) or _has("(date|day|time|stamp|epoch|unix)(ms|utc)?$", name)
+    return bool(has_the_word) or _core_has("(date|day|time|stamp|epoch|unix)(ms|utc)?$", name)
 
 
 def names_other_date(name: object) -> bool:
     """Whether any dates in a column describe the user, the item or the file, and not the event."""
-    return _has("birth|^dob$|release|publish|signup|regist|joined|login|expir|export", name)
+    return _core_has("birth|^dob$|release|publish|signup|regist|joined|login|expir|export", name)
 
 
-def _has(pattern: str, name: object) -> bool:
-    return re.search(pattern, _spellings(str(name))[1]) is not None
+def _core_has(pattern: str, name: object) -> bool:
+    _, core = _spellings(str(name))
+    return re.search(pattern, core) is not None
 
 
 def are_placeholders(names: Sequence[object]) -> bool:
     """Whether the names only count the columns, as `0, 1, 2`, `x0, x1` and `a, b, c` do."""
     plain = [_spellings(str(name))[1] for name in names if kind_of_name(name) != "row number"]
+    # "uirt" has the initials of user, item, rating and time, in their default order.
     if any(plain == list(letters[: len(plain)]) for letters in ("abcdefgh", "xyz", "uirt")):
         return True
+    # A number may follow a word or a letter, as in Spark's `_c0`, NumPy's `f0` and R's `V1`.
     numbers = [re.fullmatch(r"(?:col|column|field|feature|[cfvx])?(\d+)", name) for name in plain]
-    # Some columns may have been dropped, but much larger numbers are the ids of a matrix.
+    # Allow for 20 dropped columns (a round number). Larger numbers are the ids of a matrix.
     return all(number and int(number[1]) <= len(names) + 20 for number in numbers)

@@ -22,6 +22,7 @@ class ColumnSample:
     """A column's name and first values, which are fetched on first use. Samples sort by position.
 
     Most judgements go by the majority of the values, so that a few damaged ones change nothing.
+    The other shares, such as a tenth or a quarter, are rules of thumb.
     """
 
     position: int
@@ -32,6 +33,7 @@ class ColumnSample:
 
     @cached_property
     def kind(self) -> str | None:
+        """What the name says that the column holds, such as "user" or "row number", if anything."""
         return kind_of_name(self.name)
 
     @cached_property
@@ -106,6 +108,7 @@ class ColumnSample:
 
     @property
     def has_gaps(self) -> bool:
+        """Whether over a tenth of the values are missing."""
         return len(self.filled) < 0.9 * len(self.texts)
 
     def basket_separator(self) -> str | None:

@@ -111,7 +111,11 @@ def _as_floats(values: np.ndarray) -> np.ndarray:
 
 
 def _refuse_typos(ratings: np.ndarray, held: np.ndarray, weights: np.ndarray | None) -> None:
-    """Raise if a handful of the new ratings lie far outside a scale that the others keep to."""
+    """Raise if a handful of the new ratings lie far outside a scale that the others keep to.
+
+    `held` are the ratings that the model has already. The thresholds are rules of thumb, which
+    refuse a 999 among ratings of 1 to 5, but let a 10 and long-tailed counts pass.
+    """
     new = ratings if weights is None else ratings[weights != 0]
     if len(held) and held.min() <= new.min() and new.max() <= held.max():
         return
@@ -120,7 +124,8 @@ def _refuse_typos(ratings: np.ndarray, held: np.ndarray, weights: np.ndarray | N
         return
     # The scale is what is left of a sample without a handful at each end: 0.5%, or up to five.
     sample = np.sort(values[:: len(values) // 20_000 + 1])
-    handful = max(len(sample) // 200, min(len(sample) // 40 + 1, 5))
+    up_to_five = min(len(sample) // 40 + 1, 5)
+    handful = max(len(sample) // 200, up_to_five)
     scale = sample[handful:-handful]
     low, median, high = scale[[0, len(scale) // 2, -1]]
     if low == high:
@@ -130,7 +135,7 @@ def _refuse_typos(ratings: np.ndarray, held: np.ndarray, weights: np.ndarray | N
     for end, outwards, is_beyond in (high, size, np.greater), (low, -size, np.less):
         # Ratings crowd against the end of their scale, whereas a long tail thins out.
         n_at_end = np.sum(abs(scale - end) <= abs(median - end) / 4)
-        far = end + 4 * outwards
+        far = end + 4 * outwards  # 25 at the top of a scale of 1 to 5
         if n_at_end < 2 * handful + 2 or not is_beyond(new, far).any():
             continue
         # A tail also fills the gap between the scale and its farthest values, and typos do not.

@@ -1,6 +1,7 @@
 """Which column holds the time, where nobody has said.
 
 If the date and the time of day are in two columns, the one with the clock times stands for both.
+A column's `kind` is what its name says that it holds.
 """
 
 import re
@@ -18,7 +19,7 @@ _FEWEST_REPEATS = 5  # In fewer rows, an id may keep its date by chance, or with
 
 
 def time_candidates(columns: list[ColumnSample], spare: list[ColumnSample]) -> list[ColumnSample]:
-    """Those of a table's `spare` columns that have an equal claim to be the time."""
+    """Of the `spare` columns, which have no role yet, those with the best claim to be the time."""
     named = [column for column in spare if column.kind == "time" and not column.has_only_words]
 
     def with_clock(date: ColumnSample) -> ColumnSample:
@@ -51,13 +52,14 @@ def _holds_days(column: ColumnSample) -> bool:
     """Whether a column holds dates with no time of day but midnight."""
     if not column.looks_like_dates:  # A spreadsheet may have written them as day numbers.
         return column.kind == "time" and column.has_numbers and not column.looks_like_times
+    # The time of day has colons, or follows the eight digits of a date, as in 202403110930.
     clocks = (re.search(r"\d\d?:[\d:]+|(?<=^\d{8})\d+", text) for text in column.filled)
     return not any(clock and clock[0].strip("0:") for clock in clocks)
 
 
 def _date_candidates(columns: list[ColumnSample]) -> list[ColumnSample]:
     """The columns with the usual place or name of a time, else all that hold dates."""
-    for column in columns:
+    for column in columns:  # Without names, the time follows the user, the item and any rating.
         if column.is_unnamed and column.position in (2, 3) and column.looks_like_times:
             return [column]
     named = [column for column in columns if column.kind == "time" and column.filled]
@@ -92,7 +94,8 @@ def is_event_time(columns: Any, names: Mapping[Role, object]) -> bool:
     if is_filled.mean() < 0.5:
         return False
 
-    varies, is_constant = {}, {}  # for the rows of one id. With few repeats, it does neither.
+    # Whether the date varies among the rows of an id, or is seen to stay. Both may be false.
+    varies, is_constant = {}, {}
     for role in "user", "item":
         _, ids = distinct_texts(pd.Series(columns[role], name=role))
         dates_by_id = pd.Series(dates[is_filled]).groupby(ids[is_filled])

@@ -21,6 +21,7 @@ PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Unix seconds from 1973 to 5138. The range spans a factor of 1000, so it fits only one unit.
 EARLIEST_STAMP, LATEST_STAMP = 10**8, 10**11
 
+# It ends an error about a date. The parsers put a strptime format in the place of `{}`.
 _CONVERT = 'Correct it, or convert the column with pandas.to_datetime(column, format="{}").'
 
 
@@ -89,7 +90,7 @@ def _seconds(dates: pd.Series | np.ndarray) -> np.ndarray:
 
 
 def _is_nearer_as_date(digits: str, near: float) -> bool:
-    """Whether a number such as 20240311 lies closer to a time as a date than as a Unix time."""
+    """Whether a number such as 20240311 lies closer to `near` as a date than as a Unix time."""
     month = datetime(int(digits[:4]), int(digits[4:6]), 1, tzinfo=UTC).timestamp()
     seconds = int(digits) / PER_SECOND[unix_unit(int(digits))]
     return abs(month - near) < abs(seconds - near)
@@ -102,6 +103,7 @@ def _from_numbers(numbers: pd.Series, near: float | None) -> np.ndarray:
     if example and (near is None or _is_nearer_as_date(example, near)):
         return _seconds(parse_digit_dates(labelled(stamps), example, _CONVERT))
     unit = unix_unit(stamps[np.isfinite(stamps)].max(initial=0))
+    # Numbers too small to be Unix times are not refused.
     is_unfit = ~np.isfinite(stamps) | ((stamps >= EARLIEST_STAMP) & is_implausible(stamps, unit))
     if is_unfit.any():
         raise ValueError(

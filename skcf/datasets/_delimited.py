@@ -26,7 +26,9 @@ _LONG_SEPARATOR = "\x1f"  # Only pandas' slow engine takes a separator of severa
 _LINE_FEED = ord("\n")
 _SPACE = ord(" ")
 _QUOTE = ord('"')
-# All up to the next quote that does not belong to a well-formed quoted field.
+# All up to the next quote that does not belong to a well-formed quoted field. Such a field
+# starts at most two spaces after a separator (SEP) or a line's start, doubles any quote inside it,
+# and has only spaces between its closing quote and the next separator or line feed.
 _UP_TO_A_STRAY_QUOTE = rb"""
     (?: [^"]*+ (?: (?<![^SEP\n]) | (?<=[SEP\n][ ]) | (?<=[SEP\n][ ]{2}) )
         " [^"]*+ (?:""[^"]*+)*+ " (?=[ ]*[SEP\n]) )*+
@@ -71,7 +73,7 @@ def read_delimited(text: bytes, grid: Grid, as_text: set[Role]) -> pd.DataFrame:
     if not parts:
         raise ValueError("The file holds no ratings.")
     misread = {role for role in grid.columns if not _is_as_written(role, parts)}
-    if misread - as_text:
+    if misread - as_text:  # Parse again, with those columns left as text too.
         return read_delimited(text, grid, as_text | misread)
     return pd.concat(parts)
 
@@ -180,11 +182,11 @@ def _find_fields(text: np.ndarray, sep: int, has_quotes: bool) -> tuple[np.ndarr
     is_border = is_line_feed | (text == sep)
     if sep == _SPACE:  # A run of spaces is one separator, and none at the start of a line.
         is_border &= is_line_feed | ~np.roll(is_border, 1)
-    if has_quotes:
+    if has_quotes:  # A byte after an odd number of quotes is inside a field.
         is_border &= ~np.logical_xor.accumulate(text == _QUOTE)
     borders = np.append(-1, np.flatnonzero(is_border))
     first_fields = np.flatnonzero(is_line_feed[borders])  # The last byte, at -1, is a line feed.
-    if has_quotes:
+    if has_quotes:  # Only some line feeds end a row, but all of them count as lines.
         return borders, first_fields, np.append(0, np.flatnonzero(is_border[is_line_feed]) + 1)
     return borders, first_fields, np.arange(len(first_fields))
 
@@ -214,6 +216,7 @@ def _check_row(row: str, line: int, grid: Grid) -> bool:
             f"{textwrap.shorten(str(shown), 200)}. Look for a missing value, a stray quote, or "
             "a separator inside a value."
         )
+    # A line inside a quoted cell that looks like a whole row betrays a quote left open.
     quoted_lines = [part.split(grid.sep) for cell in cells for part in cell.split("\n")[1:]]
     for fields in quoted_lines:
         if len(fields) >= width and is_number(fields[grid.columns.get("rating", 0)]):

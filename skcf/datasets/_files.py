@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 MAX_BYTES = 16 * 2**30  # The whole file is held in memory.
-# Ratings pack to between a third and a thirtieth of their size, and a bomb to a thousandth.
+# Ratings pack to between a third and a thirtieth of their size, and a zip bomb to a thousandth.
 MAX_EXPANSION = 200
 ALWAYS_UNPACKED_BYTES = 64 * 2**20  # So little does no harm, however well it packs.
 MAX_LINE_BYTES = 2**17  # the csv module's limit for a field
 
-_ZIP = b"PK\x03\x04"
+_ZIP, _GZIP = b"PK\x03\x04", b"\x1f\x8b"  # how such files start
 _NETFLIX_PART = re.compile(r"(mv_\d+|combined_data_\d+)\.txt(\.gz)?")
 _PARQUET_PART = re.compile(r"part[-._](\d+).*\.parquet")
-_RATINGS_FILE = re.compile(r".*rating.*|u\.data", re.IGNORECASE)
+_RATINGS_FILE = re.compile(r".*rating.*|u\.data", re.IGNORECASE)  # u.data is MovieLens 100K's.
+# Hidden files, notes, and the markers that Spark writes beside a table's parts.
 _CLUTTER = re.compile(
     r"\..*|(readme|license)(\.\w+)?|_(success|.*metadata|committed.*|started.*)", re.IGNORECASE
 )
@@ -103,7 +104,7 @@ def _load(path: Path) -> bytes:
 
 
 def _drain(stream: IO[bytes] | gzip.GzipFile, packed_size: int) -> bytes:
-    """Read a stream to its end, or until `check_size` raises."""
+    """Read a stream, but raise once it is too large to hold, or to come from `packed_size`."""
     content = io.BytesIO()
     while block := stream.read(2**20):
         if isinstance(block, str):
@@ -115,7 +116,7 @@ def _drain(stream: IO[bytes] | gzip.GzipFile, packed_size: int) -> bytes:
 
 def _gunzip(data: bytes, packed_size: int = MAX_BYTES) -> bytes:
     """The data, unpacked if it is gzip. `packed_size` is that of any zip that it came from."""
-    if data[:2] != b"\x1f\x8b":
+    if data[:2] != _GZIP:
         return data
     return _drain(gzip.GzipFile(fileobj=io.BytesIO(data)), min(len(data), packed_size))
 

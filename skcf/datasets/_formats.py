@@ -33,6 +33,7 @@ def read_parquet(data: bytes, given: Given) -> Raw:
     """The raw columns of a Parquet file. A named index counts as a column."""
     metadata = import_extra("pyarrow.parquet", "files").read_metadata(io.BytesIO(data))
     stored = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
+    # Repeated values are stored in almost no room, so count at least one int64 for each row.
     check_size(max(stored, 8 * metadata.num_rows), len(data))
     if metadata.num_rows == 0:  # Spark writes such parts.
         return pd.DataFrame(), {}
@@ -97,7 +98,8 @@ def read_netflix(text: bytes, given: Given) -> Raw:
     grid = Grid(sep=",", first_line=1, labels=roles, fewest_fields=len(roles), columns=columns)
     table = read_delimited(padding.join(pieces), grid, as_text=set())
     is_film = table.index.isin(film_lines)
-    table["item"] = table["user"].array[is_film].take(np.cumsum(is_film) - 1)
+    films = table["user"].array[is_film]
+    table["item"] = films.take(np.cumsum(is_film) - 1)  # the last film line at or above each row
     return _fixed_columns(table[~is_film], given)
 
 

@@ -1,4 +1,8 @@
-"""Guesses from the first lines of a text: the separator, the titles and the header."""
+"""Guesses from the first lines of a text: the separator, the titles and the header.
+
+A title is a line above the table, such as a caption or a comment. The `top` row is the table's
+first, header or not. `given` has the column, if any, that the caller chose for each role.
+"""
 
 import csv
 import io
@@ -38,7 +42,8 @@ def guess_grid(
 ) -> Grid:
     """Where the table is in a text, and its columns' roles. An option that is None is guessed."""
     start = skip_lines(text, skiprows)
-    sample = text[start : text.find(b"\n", start + _SAMPLE_BYTES) + 1 or None]
+    stop = text.find(b"\n", start + _SAMPLE_BYTES) + 1 or len(text)  # after a whole line
+    sample = text[start:stop]
     if sep is None:
         sep = _best_separator({each: _first_rows(sample, each, 1) for each in _SEPARATORS})
     rows = _first_rows(sample, sep, first_line=skiprows + 1)
@@ -57,7 +62,7 @@ def guess_grid(
     first_line = top.line
     body = rows[n_titles:]
     if has_header:
-        first_line += 1 + "".join(names).count("\n")
+        first_line += 1 + "".join(names).count("\n")  # A quoted name may span lines.
         body = body[1:]
         if sep in " \t" and all(_has_row_name(row, len(names)) for row in body):
             names = ["", *names]
@@ -133,6 +138,7 @@ def _is_title(cells: Sequence[str], top: Sequence[str], has_header: bool) -> boo
     if len(cells) != len(top) and (has_header or cells[0].startswith(("#", "%"))):
         return True
     if has_header:
+        # In a log without ratings, any two cells could be a user and an item.
         may_be_event = all(cells[:2]) and not usual_columns(top, "rating")
         return not (may_be_event or _looks_like_rating(cells))
     return not any(cells[1:]) and not re.search(r"\d", cells[0])
@@ -163,6 +169,7 @@ def _top_row(rows: list[_Row], header: bool | None, given: Given) -> tuple[_Row,
     if header:
         return (untitled or rows)[0], True
     width = mode(len(row.cells) for row in reversed(rows))  # In a tie, later rows win.
+    # Keep the rows that fit the usual width, or that fall short of it but look like ratings.
     top, *others = [
         row
         for row in untitled
@@ -188,7 +195,7 @@ def _is_header(top: list[str], below: list[list[str]], width: int) -> bool | Non
     if any(usual_columns(top, role) for role in _MAIN_ROLES):
         return True
     if below and (sum(map(is_number, below[0])) > 1 or any(map(DATE.match, below[0]))):
-        return True
+        return True  # The top has no number or date, but the next row has.
     for cells in below:
         if any(name and name == cell for name, cell in zip(top[:2], cells, strict=False)):
             return False  # An id comes again.

@@ -53,6 +53,7 @@ def from_matrix(
     else:
         places = np.nonzero(pd.notna(cells))
         values = cells[places]
+    # `places` has the row and the column of each value. As the index, it lets errors name a cell.
     column = pd.Series(values, pd.MultiIndex.from_arrays(places), name="rating").infer_objects()
     is_kept = ~is_unrated(column, "")
     if unrated is not None:

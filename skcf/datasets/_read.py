@@ -247,7 +247,7 @@ class _Reader:
             columns["time"] = to_times(raw["time"], self.time_format)
         if "count" in raw:
             columns["count"] = numbers("count")
-        if "rating" in raw and self.given["rating"] is None:
+        if "rating" in raw and self.given["rating"] is None:  # The guess may have hit Unix times.
             refuse(
                 raw["rating"],
                 columns["rating"] >= EARLIEST_STAMP,
@@ -276,7 +276,7 @@ def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
         raise ValueError("The file holds no ratings.")
     if len(tables) == 1:
         return tables[0]
-    if len({tuple(table) for table in tables}) > 1:
+    if len({tuple(table.columns) for table in tables}) > 1:
         raise ValueError("The files do not all have the same columns. Name one with member.")
     for role in ROLES:
         if len({table[role].dtype.kind for table in tables}) > 1:

@@ -10,7 +10,7 @@ from skcf._utils.parallel import blocks_of_rows
 # In stars from 1 to 5, to resemble film ratings.
 _MEAN = 3.4
 _BIAS_DEVIATION = 0.35
-_TASTE_DEVIATION = 0.6
+_PRODUCT_DEVIATION = 0.6  # of the dot product of a user's and an item's factors
 # Deviations of the log of a user's activity and of an item's popularity, for long tails.
 _USER_TAIL = 1.1
 _ITEM_TAIL = 1.6
@@ -39,7 +39,7 @@ def make_ratings(
         The number of rows, from `n_users` to `n_users * n_items`. By default 30 for each user,
         or half of the pairs if that is fewer.
     n_factors : int, default=5
-        The rank of the tastes.
+        The rank of the low-rank matrix.
     noise : float, default=0.5
         The deviation of the noise, in quarters of the rating range.
     rating_range : (float, float), default=(1, 5)
@@ -78,7 +78,7 @@ def make_ratings(
     popularity = random.lognormal(0, _ITEM_TAIL, n_items)
     user_biases = random.normal(0, _BIAS_DEVIATION, n_users)
     item_biases = random.normal(0, _BIAS_DEVIATION, n_items)
-    user_factors = random.normal(0, _TASTE_DEVIATION / np.sqrt(n_factors), (n_users, n_factors))
+    user_factors = random.normal(0, _PRODUCT_DEVIATION / np.sqrt(n_factors), (n_users, n_factors))
     item_factors = random.standard_normal((n_items, n_factors))
 
     # A block of users is drawn at a time, and its ratings go to shuffled rows.
@@ -92,6 +92,7 @@ def make_ratings(
         users += part.start
         stars = _MEAN + user_biases[users] + item_biases[items]
         stars += np.einsum("ij,ij->i", user_factors[users], item_factors[items])
+        # From the scale of 1 to 5 to the distance above the lowest rating of `rating_range`.
         above_low = (stars + random.normal(0, noise, len(stars)) - 1) * (high - low) / 4
         rows = shuffled[starts[part.start] : starts[part.stop]]
         pairs[0, rows], pairs[1, rows] = users, items
@@ -127,12 +128,13 @@ def _draw_cells(
         cells = cells[np.diff(cells, prepend=-1) != 0]
         starts = np.searchsorted(cells, np.arange(len(counts) + 1) * n_items)
         missing = counts - np.diff(starts)
-        # Those who are still short have most of the popular items already.
+        # Those who are still short have most of the popular items, so flatten the chances a bit.
         chances = chances**0.8 / np.sum(chances**0.8)
     rest = []  # Any others draw evenly from the items that they lack.
     for user in np.flatnonzero(missing):
         rated = cells[starts[user] : starts[user + 1]] % n_items
         picks = random.choice(n_items - len(rated), missing[user], replace=False)
+        # A pick counts unrated items only, so add the number of rated ones that come before it.
         skipped = np.searchsorted(rated - np.arange(len(rated)), picks, side="right")
         rest.append(user * n_items + picks + skipped)
     return np.concatenate([cells, *rest])

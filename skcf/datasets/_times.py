@@ -26,7 +26,8 @@ def to_times(column: pd.Series, time_format: str | None) -> np.ndarray:
     """Times in UTC without a zone. An empty cell gives NaT."""
     if column.dtype.kind == "M":
         return in_utc(column).to_numpy()
-    if column.dtype.kind in "iuf" and not column.hasnans and "%" not in (time_format or ""):
+    is_strptime = "%" in (time_format or "")
+    if column.dtype.kind in "iuf" and not column.hasnans and not is_strptime:
         return _from_numbers(column, time_format)
     if time_format is None and (uniform := parse_uniform_iso(column)) is not None:
         return uniform.to_numpy()

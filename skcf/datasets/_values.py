@@ -78,7 +78,7 @@ def _marks_missing_id(texts: pd.Series, codes: np.ndarray) -> np.ndarray:
     are_users = texts.name == "user id"
     is_mark = texts.isin(GUESTS if are_users else NULLS + NEVER_IDS).to_numpy()
     if is_mark.any() and not is_mark.all() and texts[~is_mark].str.fullmatch(_WHOLE_NUMBER).all():
-        return is_mark
+        return is_mark  # Among integers, no mark can be an id.
     # Among text, None may be a title. And one row alone merges nobody, so Nan may be a name.
     is_shared_by_guests = are_users & is_mark & (np.bincount(codes) > 1)
     return texts.isin(NEVER_IDS).to_numpy() | is_shared_by_guests
@@ -151,6 +151,6 @@ def _refuse_doubtful_marks(texts: pd.Series) -> None:
     if has_mark.any():
         is_doubtful = texts.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
         if (has_mark & ~is_doubtful).any():
-            is_doubtful &= ~has_mark
+            is_doubtful &= ~has_mark  # That mark is decimal, so only the other stays in doubt.
         problem = 'could be a decimal or thousands. Set decimal="," or decimal=".".'
         refuse(texts, is_doubtful, problem)
