@@ -1,8 +1,9 @@
 """Interest in items that nobody has picked up, and of users with no events, from their features.
 
-Each item has a vector in the main patterns of who picked up what, and a user's *taste* is the mean
-of their items' vectors. Then the *lift*, `1 + taste · vector`, is how much more often than others
-they pick it up. Tastes, vectors and the items' popularity are regressed on the features.
+Each item has a vector along the *patterns*: the leading singular vectors of who picked up what. A
+user's *taste* is the mean of their items' vectors. The *lift*, `1 + taste · vector`, is how much
+more often than others they pick an item up, and their *interest* is that times its share of all
+events. Tastes, vectors and the items' popularity are regressed on the features.
 """
 
 import math
@@ -35,16 +36,19 @@ from skcf._utils.records import Record
 _RANK = 64  # Each pattern is one more target of the regressions.
 _TASTE_SHRINKAGE = 2  # imagined items of no taste, so that one real item does not settle it
 _SOFTNESS = 0.1  # of the floor under a lift, which keeps unlikely items in order
-_POSITIVE_FLOAT32 = 1e-37, 1e37
+_POSITIVE_FLOAT32 = 1e-37, 1e37  # round bounds just inside the range of normal float32 numbers
+_LEAST_STRENGTH = 1e-6  # only so that it can be divided by
+_LEAST_SHARE = 1e-30  # positive even in float32, as the interest 0 marks an unknown item
+_N_ROUNDS = 4  # of subspace iteration in the SVD; a round number
 
 
 class Affinity(Record):
     """The items' vectors, and the regressions from features to vectors and tastes."""
 
     vectors: np.ndarray  # of the rated items
-    strengths: np.ndarray  # the deviation of tastes in each pattern
+    strengths: np.ndarray  # the root mean square of the tastes in each pattern
     user_map: FeatureMap | None  # to the log of a user's count, and their taste
-    item_map: FeatureMap | None  # to the log of an item's count, and its vector
+    item_map: FeatureMap | None  # to the log of an item's count, and its vector times `strengths`
     usual_share: float  # of all events, for an item whose features say nothing
 
     def __post_init__(self) -> None:
@@ -53,11 +57,12 @@ class Affinity(Record):
 
     @classmethod
     def learn(cls, ratings: Ratings, features: SideFeatures) -> "Affinity":
-        """In the regressions, an id weighs the root of its number of items or users."""
+        """Find the vectors, and fit the maps, in which an id weighs the root of its count."""
         user_counts, item_counts = ratings.counts
         vectors = _patterns(ratings)
         tastes = _tastes(ratings.by_user(ratings.values), vectors)
-        strengths = np.sqrt(np.average(tastes**2, axis=0, weights=user_counts)).clip(1e-6)
+        mean_squares = np.average(tastes**2, axis=0, weights=user_counts)
+        strengths = np.sqrt(mean_squares).clip(_LEAST_STRENGTH)
         user_map = item_map = None
         usual_share = 1 / len(item_counts)
         if described := Described.among(ratings.users, features[USER], "user"):
@@ -66,6 +71,7 @@ class Affinity(Record):
             user_map, _ = FeatureMap.learn(described, targets, np.sqrt(counts))
         if described := Described.among(ratings.items, features[ITEM], "item"):
             counts = item_counts[described.codes]
+            # Times the strengths, an error in each pattern counts as much as it moves a lift.
             targets = np.column_stack([np.log(counts), vectors[described.codes] * strengths])
             item_map, held_out = FeatureMap.learn(described, targets, np.sqrt(counts))
             # This makes the held-out answers add up to the items' true share of all events.
@@ -74,10 +80,11 @@ class Affinity(Record):
 
     def updated(self, update: Update) -> "Affinity":
         """With a vector from its features for each item that has just got its first events."""
-        codes = update.sources(ITEM)
-        vectors = self.vectors[codes]
-        is_new = codes < 0
+        old_codes = update.sources(ITEM)
+        vectors = self.vectors[old_codes]
+        is_new = old_codes < 0
         _, vectors[is_new] = self.of_items(update.merged.items[is_new], update.features[ITEM])
+        # If ids were erased, the maps drop the feature values and tags that only those had.
         user_map = self.user_map and update.scrubbed(self.user_map, USER)
         item_map = self.item_map and update.scrubbed(self.item_map, ITEM)
         return replace(self, vectors=vectors, user_map=user_map, item_map=item_map)
@@ -85,7 +92,7 @@ class Affinity(Record):
     def of_items(self, ids: np.ndarray, features: Features | None) -> tuple[np.ndarray, np.ndarray]:
         """From features alone: these items' expected shares of all events, and their vectors."""
         answers = self._mapped(self.item_map, Ids(ids, np.arange(len(ids)), "item"), features)
-        shares = (self.usual_share * np.exp(answers[:, 0])).clip(1e-30, 1)
+        shares = (self.usual_share * np.exp(answers[:, 0])).clip(_LEAST_SHARE, 1)
         return shares, answers[:, 1:] / self.strengths
 
     def of_users(
@@ -101,7 +108,7 @@ class Affinity(Record):
     def _mapped(
         self, feature_map: FeatureMap | None, ids: Ids, features: Features | None
     ) -> np.ndarray:
-        """What a map predicts for some ids, with zeros for those that have no features."""
+        """A row for each id: its log count and vector, less their means; or 0 without features."""
         answers = np.zeros((len(ids.codes), 1 + len(self.strengths)))
         if feature_map and features:
             rows = ids.codes_in(features.ids)
@@ -111,7 +118,7 @@ class Affinity(Record):
 
 
 class NewItems(NamedTuple):
-    """The described items that have no events. Their codes follow those of the rated ones."""
+    """The items with features but no events. Their codes follow those of the rated ones."""
 
     ids: np.ndarray
     first_code: int
@@ -137,8 +144,9 @@ def best_cold_items(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each user, a row of items with no events that could make their list, and the interest.
 
-    They are among the `new` items and the `n_unknown` candidates whose codes follow, which have the
-    interest 0. An empty place, or an item that may not be listed, has −1.
+    They are among the `new` items and the `n_unknown` candidates whose codes follow, which have no
+    features either and get the interest 0. The interest is −1 for the padding of a short row, and
+    for an item that `choice` bars. It does not include the boosts of the `rules`.
     """
     first_unknown = new.first_code + len(new.ids)
     if choice.candidates is not None:
@@ -172,10 +180,13 @@ def best_cold_items(
 
 
 def _first_unknown(codes: np.ndarray, n_skipped: int, rules: Rules, depth: Depth) -> np.ndarray:
-    """Enough of these candidates to fill a list, even if any `n_skipped` of them are excluded."""
-    quota = depth.quota + n_skipped
-    codes = codes[rules.within_limit(codes[None], quota)[0]]
-    n_needed = depth.n_items * quota // depth.quota  # to span as many groups with this wider quota
+    """The first of these unknown candidates: enough even for a user who excludes `n_skipped`.
+
+    Each user needs `depth.n_items`, of which at most `depth.quota` are from one group of items.
+    """
+    wider_quota = depth.quota + n_skipped  # All the excluded ones may be in one group.
+    codes = codes[rules.within_limit(codes[None], wider_quota)[0]]
+    n_needed = depth.n_items * wider_quota // depth.quota  # to span as many groups as before
     return codes[: n_needed + n_skipped]
 
 
@@ -184,17 +195,20 @@ def _best_new_items(
 ) -> np.ndarray:
     """Each user's best `depth.n_items` of these new items, in order of code.
 
-    Excluded ones rank last, as do those over their group's quota.
+    Excluded ones rank last, as do those beyond the best `depth.quota` of their group of items.
     """
     excluders = row_codes(excluded.starts)
-    best = np.empty((len(tastes), 0), np.int64)  # as keys, which are merged block by block
+    best = np.empty((len(tastes), 0), np.int64)  # keys that pack score and item; the best is least
+    # Several temporaries of users × items are alive at once. 4 is a rough count.
     for block in blocks(len(codes), cost=max(4 * len(tastes), _RANK)):
         items = codes[block]
         places = items - new.first_code
-        # Single precision hides the rounding of BLAS, which would follow the batch.
+        # How BLAS rounds depends on the matrices' shapes. Summing in float64 and then rounding to
+        # float32 hides that, so a user's items do not depend on who else is in the batch.
         with one_blas_thread():
             products = (tastes @ new.vectors[places].T.astype(np.float64)).astype(np.float32)
-        scores = rules.scaled(items, new.shares[places] * lift(products))
+        interest = new.shares[places] * lift(products)
+        scores = rules.scaled(items, interest)  # times any boosts, which may be 0 or huge
         scores = scores.clip(*_POSITIVE_FLOAT32).astype(np.float32, copy=False)
         columns = look_up(items, excluded.columns)
         scores[excluders[columns >= 0], columns[columns >= 0]] = 0
@@ -228,7 +242,7 @@ def _patterns(ratings: Ratings) -> np.ndarray:
     user_scales, item_scales = ((counts + COUNT_OFFSET) ** -0.5 for counts in ratings.counts)
     matrix = scaled(ratings.by_user(ratings.values), user_scales, item_scales)
     n_items = len(ratings.items)
-    directions = sparse_singular_vectors(matrix, n_items, _RANK, n_rounds=4, run=run_in_turn)
+    directions = sparse_singular_vectors(matrix, n_items, _RANK, _N_ROUNDS, run=run_in_turn)
     vectors = directions * item_scales[:, None] * np.sqrt(len(ratings))
     shares = ratings.item_counts / len(ratings)
     return (vectors - shares @ vectors).astype(np.float32, order="C")

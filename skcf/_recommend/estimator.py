@@ -479,6 +479,7 @@ class Recommender(
 
     def _feature_settings(self) -> tuple[Any, Any]:
         """The users' and the items' features. Any that are not set here are the rating model's."""
+        # `given_features` returns the path of the parameter, and then its value.
         users, items = (
             given_features(self._rating_model(), f"{role}_features")[1] if own is None else own
             for role, own in zip(ROLES, feature_settings(self), strict=True)
@@ -496,14 +497,14 @@ class Recommender(
     def _list_model(self, X: Any) -> JudgedModel:
         """This model for `skcf.metrics`, with the ids in X described by any of its columns."""
         state = self._state
-        if any(held and held.in_x for held in state.model.features):
+        if any(features and features.in_x for features in state.model.features):
             table = Table(X)
             ids = state.layout.ids(table, self)
             state = state.holding(with_columns_of(table, state.layout, ids, state.model.features))
         return JudgedModel(self, state.layout, state.model, self._workers())
 
     def _template(self, layout: Layout) -> Any:
-        """An unfitted rating model. Features that we took over from it come with the ratings."""
+        """An unfitted rating model, less any features that we read and pass on with the data."""
         template = inner_copy(self._rating_model(), layout)
         for name in FEATURE_SETTINGS:
             if getattr(self, name) is None and (path := given_features(template, name)[0]):
@@ -544,7 +545,7 @@ class Recommender(
         return RankingModel(ratings, layout, interest, member, rank_by, affinity)
 
     def _update(self, model: RankingModel, update: Update, workers: Workers) -> RankingModel:
-        """The rating model heeds `update.is_stale`. The list model has limits of its own."""
+        """The model after `partial_fit` or `forget`. Each part decides when to be learnt afresh."""
         merged = update.merged
         member = model.member and model.member.updated(update, workers)
         if update.new is None or update.rows is None:  # It comes from `forget`.

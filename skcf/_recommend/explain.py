@@ -134,7 +134,7 @@ def _ratings_of(request: Request, model: RankingModel, items: np.ndarray) -> np.
         rated, values = request.visitor.items, request.visitor.values
     else:
         ratings, user = model.ratings, request.cases.users[0]
-        own = slice(ratings.starts[max(user, 0)], ratings.starts[user + 1])
+        own = slice(ratings.starts[max(user, 0)], ratings.starts[user + 1])  # empty for −1
         rated, values = ratings.item_codes[own], ratings.values[own]
     return take(values, look_up(rated, items), np.nan) if len(rated) else None
 
@@ -175,6 +175,7 @@ def _weights(
         return np.zeros(len(own))
 
     cosines = _cosines(interest.log, own, item, cases.users[0])
+    # Signals × own items: an item's weight in the history, times its table entry for this one.
     terms = views * [_table_entries(scorer, signal, own, item, cosines) for signal in signals]
     # What the history adds to each signal. A trend gets nothing from it.
     rises = np.where(terms.any(axis=1), values[:, places[0]], 0)
@@ -249,7 +250,7 @@ def _cosines(log: EventLog, own: np.ndarray, item: int, user: int) -> np.ndarray
 
 
 def _weights_by_features(model: RankingModel, own: np.ndarray, item: int) -> np.ndarray:
-    """For an item with no events: what each of the user's items adds to its lift."""
+    """For an item with no events: the terms of its vector's mean dot product with the `own`."""
     if item < 0 or model.affinity is None:
         return np.zeros(len(own))
     vector = model.new_items.vectors[item - model.new_items.first_code]

@@ -2,7 +2,8 @@
 
 With times, nothing from a list's moment on is shown. Tables that knew later events would teach the
 ranker to seek items whose users are yet to come, which no real list can do. So the log is cut, and
-each later *period* gives lists of two kinds: *returns* and *visits*.
+each later *period* gives lists of two kinds: a *return* foresees all that a user did in it, and a
+*visit* their next few events from some point in it. Else items are hidden at random, as *gaps*.
 """
 
 from collections.abc import Callable
@@ -82,7 +83,7 @@ def _with_gaps(log: EventLog) -> HoldOut:
 
 
 def _periods(log: EventLog, times: np.ndarray) -> list[tuple[float, float, Stretches]]:
-    """Each period's start, stop and returns, the latest first, from the clock's `times`."""
+    """Each period's start, stop and returns, the latest first. It cuts at quantiles of `times`."""
     periods: list[tuple[float, float, Stretches]] = []
     stop = np.inf
     n_returns = 0
@@ -91,7 +92,7 @@ def _periods(log: EventLog, times: np.ndarray) -> list[tuple[float, float, Stret
             break
         returns = _returns(log, start, stop)
         periods.append((start, stop, returns))
-        n_back = int(np.count_nonzero(log.positions[returns.firsts]))
+        n_back = int(np.count_nonzero(log.positions[returns.firsts]))  # users with earlier events
         n_returns += n_back
         stop = start
         # In a large log of sessions nobody comes back, and earlier periods would not change that.
@@ -147,7 +148,8 @@ def _visits(log: EventLog, is_in_period: np.ndarray, most: int) -> Stretches:
     baskets = basket_starts.searchsorted(events, "right") - 1
     # Lists are mostly asked for while a cart is small, so a long basket's later events count less.
     chances = 1 / np.maximum(1 + events - basket_starts[baskets], _SMALL_CART)
-    # Over their sum, the chances of a user's events add up to 1, so each user is as likely.
+    # Over their sum, the chances of a user's events add up to 1, so each user is as likely, and
+    # at most about k of their draws are under k.
     draws = hash_uniform(events) * np.bincount(users, chances)[users] / chances
     picked = np.argsort(draws, kind="stable")[:most]
     picked = np.sort(picked[draws[picked] < _VISITS_PER_USER])

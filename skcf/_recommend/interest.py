@@ -45,8 +45,8 @@ class Interest(Record):
     families: tuple[str, ...] | None  # of signals; None for all
     ranker: Ranker
     tables: Tables
-    n_behind_tables: int  # the events that the tables were learnt from
-    n_behind_ranker: int
+    n_behind_tables: int  # how many events the tables were learnt from
+    n_behind_ranker: int  # and the ranker
     n_changed_since_tables: int = 0  # the events added or removed since then
     n_changed_since_ranker: int = 0
 
@@ -68,7 +68,7 @@ class Interest(Record):
         with one_blas_thread():  # `load` comes here too, from outside any fit.
             ranker, tables = learn_ranker_and_tables(signals, log, trends, workers)
         interest = cls(events, threshold, families, ranker, tables, len(events), len(events))
-        return interest.knowing(log=log, trends=trends)
+        return interest.knowing(log=log, trends=trends)  # which fills those cached properties
 
     def updated(
         self, events: Events, n_changed: int, changed_items: np.ndarray, workers: Workers
@@ -88,7 +88,7 @@ class Interest(Record):
         is_stale = changed_share(since_tables, n_behind, len(events)) > _STALE_TABLES
         log = _log_of(events, self.threshold)
         signals = self.ranker.signals
-        codes = look_up(events.ratings.items, self.events.ratings.items)
+        codes = look_up(events.ratings.items, self.events.ratings.items)  # new, by old code
         with workers.threads() as run:
             if is_stale or self.tables.are_outdated(codes, log.item_counts):
                 tables = Tables.learn(signals, log, run)

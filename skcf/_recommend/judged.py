@@ -18,7 +18,7 @@ from skcf.metrics._log import Log, Training, mean_of
 
 
 class JudgedModel(NamedTuple):
-    """See `skcf.metrics._models.ListModel` for what each method is for."""
+    """Adapts a fitted model to the `ListModel` protocol, by which the metrics get its lists."""
 
     recommender: Any
     layout: Layout
@@ -34,6 +34,7 @@ class JudgedModel(NamedTuple):
         return mean_of(self.model.ratings.values)
 
     def read(self, X: Any) -> Log:
+        """The events in a test table, whose ids must have the types of the training ones."""
         table, known = Table(X), self.model.ratings
         users, items = self.layout.ids(table, self.recommender)
         users.check_type(known.users)
@@ -53,6 +54,7 @@ class JudgedModel(NamedTuple):
         return Training(log, self.layout, self.model.catalogue)
 
     def is_stranger(self, users: np.ndarray) -> np.ndarray:
+        """Whether the model has neither events nor features of each of these sorted raw ids."""
         is_new = Ids.each(users, "user").codes_in(self.model.ratings.users) < 0
         features = self.model.features[USER]
         return is_new if features is None else is_new & (features.rows_of(users, "user") < 0)
@@ -65,6 +67,7 @@ class JudgedModel(NamedTuple):
         steering: Steering,
         moments: np.ndarray | None,
     ) -> dict[str, np.ndarray]:
+        """The columns of the top-`n` lists for these sorted raw ids, by default as of now."""
         asked = Ids.each(users, "user")
         codes = asked.codes_in(self.model.ratings.users)
         if moments is None or not self.uses_times:

@@ -66,6 +66,7 @@ def _activity(model: RankingModel) -> np.ndarray:
     log, trends = model.interest.log, model.interest.trends
     counts: np.ndarray = log.user_counts
     if log.times is not None:
+        # The clock counts visits with an item, so `ticks / len(ticks)` runs up to 1 at the present.
         ticks = trends.clock(just_after(trends.times))
         lately = np.exp2((ticks / len(ticks) - 1) / _ACTIVITY_HALF_LIFE)
         counts = np.bincount(trends.users, lately, log.n_users)

@@ -1,6 +1,8 @@
 """From a request to each user's top items: by interest, times any chance of a like.
 
-Within a batch, each user has a row of items. An empty place there has the interest −1.
+*Interest* is the chance of picking an item up. It is worked out for a *shortlist* of candidates,
+and for further ones where need be. Within a batch, each user has a row of items, in which an empty
+place has the interest −1. A *visitor* is someone who brings their own history with the request.
 """
 
 from functools import cache
@@ -79,8 +81,8 @@ def top_items(request: Request, model: RankingModel, n: int, workers: Workers) -
     costs = depths * _SECONDS_PER_ITEM + n_events * _SECONDS_PER_EVENT
     chunks = []
     for chunk in workers.split(costs[order]):
-        numbers = np.cumsum(depths[order[chunk]]) // _ITEMS_PER_BATCH
-        batches = np.split(order[chunk], np.flatnonzero(np.diff(numbers)) + 1)
+        batch_numbers = np.cumsum(depths[order[chunk]]) // _ITEMS_PER_BATCH
+        batches = np.split(order[chunk], np.flatnonzero(np.diff(batch_numbers)) + 1)
         chunks.append([(rows, request.of(rows)) for rows in batches])
     # With only one chunk, the workers are free for the rating model.
     shared = (model, n, workers) if len(chunks) == 1 else (model.prepared(), n, ONE_THREAD)
@@ -107,11 +109,11 @@ def _depths(request: Request, model: RankingModel, n: int) -> np.ndarray:
     n_offered = np.maximum(_n_offered(request, model), 1)
     if request.choice.candidates is not None or model.rank_by == "rating":
         return n_offered
-    return np.minimum(n_offered, max(SHORTLIST, 3 * n))
+    return np.minimum(n_offered, max(SHORTLIST, 3 * n))  # room for ratings or rules to reorder
 
 
 def _depth_of_batch(request: Request, model: RankingModel, n: int) -> Depth:
-    """The most items to consider for any user. Groups have a quota unless that takes in all."""
+    """The most items to consider for any user and, unless that is all, the most of one group."""
     n_items = int(_depths(request, model, n).max())
     if request.rules.groups is None or n_items >= _n_offered(request, model).max():
         return Depth(n_items, quota=n_items)
@@ -149,7 +151,7 @@ def _top_of_batch(request: Request, model: RankingModel, n: int, workers: Worker
 def _sort_rows(scores: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
     """All these arrays, with each row in order of falling score. Ties keep their order."""
     order = np.argsort(-scores, axis=1, kind="stable")
-    order += np.arange(len(order))[:, None] * order.shape[1]
+    order += np.arange(len(order))[:, None] * order.shape[1]  # places in the flattened arrays
     return [array.take(order) for array in (scores, *others)]
 
 
@@ -162,6 +164,7 @@ def _in_order_of_interest(
     """
     choice, rules = request.choice, request.rules
     depth = _depth_of_batch(request, model, n)
+    # An item from beyond the shortlist never has more interest than the best `N_SAFE` on it.
     needs_further = (
         choice.is_filtered or not rules.is_plain or n > N_SAFE or model.rank_by == "rating"
     )
@@ -228,6 +231,7 @@ def _scores_with_ratings(
             origin = min(model.ratings.low, 0)  # A boost must not lower a negative rating.
             scores[cells] = origin + rules.scaled(items[cells], ratings - origin)
         else:
+            # The chance of a like: that a normally distributed rating is above the cut.
             gaps = predictions[cells] - model.cut
             margin = np.divide(gaps, spread, out=np.zeros_like(gaps), where=spread > 0)
             scores[cells] = interest[cells] * ndtr(margin)
@@ -259,22 +263,24 @@ class Rater:
 
     def rate(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predicted rating and its spread, for rows of the request and codes of items."""
-        is_asked = (items < len(self.model.catalogue)) | isinstance(self.model.member, NativeMember)
+        is_skcf_model = isinstance(self.model.member, NativeMember)
+        is_asked = (items < len(self.model.catalogue)) | is_skcf_model
         if is_asked.all():
             return self._ask(rows, items)
 
         # Another library's regressor may refuse an unknown item, so biases stand in.
         ratings, visitor = self.model.ratings, self.request.visitor
-        stars = ratings.biases.predict(self.users[rows], np.full(len(rows), -1))
+        baselines = ratings.biases.predict(self.users[rows], np.full(len(rows), -1))
         if visitor is not None:
-            stars += visitor.bias()
-        means = ratings.clip(ratings.stars.to_ratings(stars))
+            baselines += visitor.bias()
+        means = ratings.clip(ratings.stars.to_ratings(baselines))  # from the internal scale
         spreads = np.zeros(len(rows))
         if is_asked.any():
             means[is_asked], spreads[is_asked] = self._ask(rows[is_asked], items[is_asked])
         return means, spreads
 
     def _ask(self, rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rating model's own means and spreads, for rows of the request and codes of items."""
         model, visitor = self.model, self.request.visitor
         items = items.astype(np.int32)
         rated_items = np.where(items < len(model.ratings.items), items, -1)

@@ -1,4 +1,7 @@
-"""A log of events in the forms that signals are learnt from. Each is worked out when first used."""
+"""A log of events in the forms that signals are learnt from. Each is worked out when first used.
+
+A *visit* is a run of one user's events with no gap of over `VISIT_GAP` seconds.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +17,7 @@ from skcf._recommend.events import Events
 # The fewest and the most items in the dense tables, whose cost is cubic. Between those, that cost
 # is kept in step with the pairs of common items that users have, which other tables pay for.
 HEAD_SIZES = 1280, 3584
-_HEAD_PER_ROOT = 4.5
+_HEAD_PER_ROOT = 4.5  # items, per cube root of that number of pairs
 MOST_VECTORS = 2**16  # This bounds the memory and the time of the SVD.
 # Rows and columns are sampled down to about these lengths, so that no walk is quadratic.
 _LONGEST_ROW = 256
@@ -23,7 +26,7 @@ _WIDEST_RATIO = 1e12  # of a weight to the typical one, which keeps sums within 
 # Under this share of the events, repeats or unusual quantities are strays, and get no signal.
 _STRAY_SHARE = 0.02
 _LEAST_BASKETS = 0.1  # of the events. With fewer, the latest events stand for a visit.
-_LEAST_ORDER = 0.25  # as in a log whose baskets have four items
+_LEAST_ORDER = 0.25  # of the waits between events are above 0 if baskets have four items
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class EventLog:
             # The rows count the visits, or else the weights do, in units of the lowest usual one.
             unit = np.quantile(weights, _STRAY_SHARE, method="lower")
             counts = (weights / unit).clip(1, _WIDEST_RATIO)
-            trust = events.trust_in_counts
+            trust = events.trust_in_counts  # 1 for the weights, 0 for the rows
             n_visits = counts**trust * n_visits ** (1 - trust)  # a geometric mean of both readings
         quantities = (weights / np.median(weights)).clip(1 / _WIDEST_RATIO, _WIDEST_RATIO)
         return cls(
@@ -115,7 +118,7 @@ class EventLog:
 
     @cached_property
     def span(self) -> float:
-        """The seconds that the log covers, judged from its middle, in case of stray dates."""
+        """The seconds that the log covers, judged from its middle 80%, in case of stray dates."""
         if self.times is None:
             return 0.0
         early, late = np.quantile(self.times[self.is_item_visit], [0.1, 0.9])
@@ -176,7 +179,7 @@ class EventLog:
 
     @cached_property
     def users_of(self) -> Rows:
-        """`short_columns`, with a value that is higher for a rare item and for a user with few."""
+        """Each item's sampled users, weighted as for a cosine: by 1/√(item's × user's count)."""
         return scaled(self.short_columns, self.item_counts**-0.5, self.user_counts**-0.5)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""A fitted recommender: the interest in items, any rating model, and the catalogue."""
+"""A fitted recommender: the chance of picking each item up, any rating model, and the catalogue."""
 
 from functools import cached_property
 from typing import Any, Self
@@ -107,11 +107,11 @@ class RankingModel(Model):
 
     @cached_property
     def _trusts(self) -> np.ndarray:
-        """The `trust` in each user's history."""
+        """The `trust` in each user's history, from their highest rating."""
         return self.trust(np.maximum.reduceat(self.ratings.values, self.ratings.starts[:-1]))
 
     def cases(self, users: np.ndarray, moments: np.ndarray) -> Cases:
-        """Lists for these codes of users. An unknown one, −1, has no history."""
+        """What each user's list starts from: their range of the log's events, empty for code −1."""
         starts = self.interest.log.starts
         firsts, stops = starts[np.maximum(users, 0)], starts[users + 1]
         return Cases(users, firsts, stops, moments, self._trusts[users])

@@ -26,7 +26,10 @@ from skcf._recommend.tables import Tables, sources_of
 def pack_tables(
     signals: Sequence[Signal], tables: Tables, log: EventLog
 ) -> tuple[Packed, dict[Source, int]]:
-    """The tables, and each source's offset, which `Plan.signals` describes."""
+    """The tables, and each source's offset: its number among those of its kind.
+
+    Sparse tables and neighbours are stacked in one matrix, so their offset is their first row.
+    """
     offsets: dict[Source, int] = {}
     parts = [no_rows(0)]
     for source, table in zip(sources_of(signals, SparseTable), tables.sparse, strict=True):
@@ -59,7 +62,7 @@ def pack_tables(
 
 
 def _transposed_and_cut(table: Rows, longest: int) -> Rows:
-    """For each item, the items that it speaks for: only the `longest` with the most weight."""
+    """For each item, the items that it predicts: only the `longest` with the most weight."""
     n_items = len(lengths(table))
     rows = transposed(table, n_items)
     long = np.flatnonzero(lengths(rows) > longest)
@@ -74,7 +77,10 @@ def _transposed_and_cut(table: Rows, longest: int) -> Rows:
 
 
 def plan_of(signals: Sequence[Signal], offsets: dict[Source, int], span: float) -> Plan:
-    """The signals as numbers, given their sources' `offsets` and the log's `span` in seconds."""
+    """The signals as numbers, given their sources' `offsets` and the log's `span` in seconds.
+
+    A *view* weighs a history's items. The kinds up to `OWN` are sums that may *vote* on candidates.
+    """
     views = list(dict.fromkeys(signal.view for signal in signals))
     names = [signal.name for signal in signals]
     numbers = np.zeros((len(signals), 3), np.int64)

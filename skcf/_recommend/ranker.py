@@ -1,7 +1,8 @@
 """The ranker: a weighted sum of signals, whose weights depend on the user's situation.
 
-The situation is a vector of `CONTEXTS`, and the model is a softmax over each shortlist. Where users
-come back to their items, those have weights of their own.
+The situation is a vector of `CONTEXTS`, such as the history's length. The model is a softmax over
+each *shortlist* of candidates. Where users come back to their *own* items, those have other weights
+than the items that are *new* to them.
 """
 
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from skcf._utils.checks import require, require_array
 from skcf._utils.parallel import Run, results_of
 from skcf._utils.records import Record
 
-_PENALTY = 25.0  # On validation rows, anything from 5 to 50 was about as good.
+_PENALTY = 25.0  # of the ridge. On validation rows, anything from 5 to 50 was about as good.
 _MOST_STEPS = 20  # of Newton's method, and of each line search: a guard against endless loops
 _LONGEST_STEP = 2.0  # Longer ones mostly overshot.
 # These are shares of the loss, which a step is expected to take off.

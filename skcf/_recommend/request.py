@@ -25,8 +25,8 @@ class Request(NamedTuple):
     """A list for each of some users. Or for one visitor, who brings their own history."""
 
     users: np.ndarray  # raw ids
-    cases: Cases
-    choice: Choice  # among the catalogue, and then the `unknown_items`
+    cases: Cases  # for each list: its range of events, and its moment
+    choice: Choice  # the filters, among the catalogue, and then the `unknown_items`
     unknown_items: np.ndarray  # the raw ids of candidates that the model knows nothing about
     rules: Rules = NO_RULES  # for the same items as the `choice`
     history: Histories | None = None  # a visitor's events

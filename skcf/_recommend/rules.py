@@ -1,4 +1,7 @@
-"""A shop's rules for its lists: factors on the scores, and a limit on each group of items."""
+"""A shop's rules for its lists: factors on the scores, and a limit on each group of items.
+
+`Steering` holds them as given, by raw id: the arguments `boost`, `novelty` and `groups`.
+"""
 
 import warnings
 from collections import deque
@@ -88,12 +91,12 @@ class Rules:
         return is_within
 
     def chart(self, trends: Trends, number: int) -> np.ndarray:
-        """One of the log's charts, in which items with large factors have moved up."""
+        """All items in order of trend at the `number`th snapshot, moved up by large factors."""
         chart = trends.chart(number)
         if self.vote_factors is None:
             return chart
         if number not in self._charts:
-            # On validation rows, this found the most of the items that belong in a list.
+            # By factor / √(offset + rank), which found the most right items on validation rows.
             votes = np.arange(RANK_OFFSET, RANK_OFFSET + len(chart), dtype=np.float32) ** -0.5
             keys = descending_keys(votes * self.vote_factors[chart], chart)
             self._charts[number] = unpack_descending(np.sort(keys))[0]

@@ -1,4 +1,9 @@
-"""The Python side of the compiled pass that makes lists: its arguments and its work space."""
+"""The Python side of the compiled pass that makes lists: its arguments and its work space.
+
+A *case* is one list to be made, from a user's history at some moment. That history and a *chart*,
+the items in order of how they then trend, vote for a *shortlist* of candidates. The ranker weighs
+each candidate's *signals*, or features, into the *interest*: its softmax probability.
+"""
 
 from collections import deque
 from contextlib import suppress
@@ -121,7 +126,10 @@ class Scorer:
         depth: Depth = SHORTLIST_ONLY,
         best: np.ndarray | None = None,
     ) -> Scored:
-        """Run the pass. It fills `best` with keys or, without that, keeps every list's signals."""
+        """Run the pass, which fills `best` with packed sort keys of interest and item.
+
+        Without `best`, the result has every list's signals. With it, all lists reuse one row.
+        """
         n_kept = len(cases.users) if best is None else 1
         if best is None:
             best = np.empty((len(cases.users), 0), np.int64)
@@ -189,6 +197,8 @@ class Scorer:
             return self._spare_work.pop()
         plan, tables = self.model.plan, self.model.tables
         n_items = self.n_items
+        # Sums are kept by slot, which an item gets when first touched. The most popular, the head,
+        # always hold the first ones.
         n_slots = padded(n_items) + LANES  # Slots are read by whole vectors, and one is spare.
         slot_of = np.full(n_items, NO_SLOT)
         slot_of[self.head] = np.arange(len(self.head))

@@ -1,7 +1,8 @@
 """What a signal is: a source of a number for each user and item, which the ranker weighs.
 
 Signals are data, and one compiled pass runs them all. `signals/` has a file for each family.
-Several signals may share a table, which is then learnt once.
+Several signals may share a table, which is then learnt once. Some *vote* for the candidates that
+are ranked, the *shortlist*; trends do so through the *chart*, their joint order of all items.
 """
 
 from collections.abc import Callable
@@ -46,18 +47,18 @@ RECENT = View(kernel.EVENTS, kernel.BY_EVENTS, half_life=8)
 
 @dataclass(frozen=True)
 class SparseTable:
-    """For each item, the few that speak for it. The signal is a sum over the user's items.
+    """For each item, the few that predict it. The signal is a sum over the user's items.
 
     `learn(log)` gives a function from item codes to their rows, whose weights are positive.
     """
 
     learn: Callable[[EventLog], Callable[[np.ndarray], Rows]]
-    longest: int  # Each item speaks for at most so many.
+    longest: int  # Each item helps to predict at most so many.
 
 
 @dataclass(frozen=True)
 class DenseTable:
-    """What each item of `log.head` (a row) says for each (a column), summed over the user's."""
+    """Item × item weights among the most popular, `log.head`. The signal sums the user's rows."""
 
     learn: Callable[[EventLog], np.ndarray]
 

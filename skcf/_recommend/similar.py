@@ -72,7 +72,7 @@ def _by_users(model: RankingModel, items: np.ndarray, n: int, is_allowed: np.nda
     log, tables = model.interest.log, model.interest.tables
     others, similarities = nearest_by_users(log, items, max(_N_COMPARED, n), is_allowed)
     if len(tables.vectors):
-        vectors = tables.vectors[0]
+        vectors = tables.vectors[0]  # those of the SVD, the only signal with vectors
         places = model.interest.scorer.model.tables.places  # each item's row, if it has one
         have_vectors = (places[items, None] < len(vectors)) & (places[others] < len(vectors))
         rows, columns = np.nonzero(have_vectors & (similarities > 0))
@@ -88,6 +88,7 @@ def _by_features(model: RankingModel, new: np.ndarray, n: int, is_allowed: np.nd
     affinity, log = model.affinity, model.interest.log
     assert affinity is not None
     others = np.flatnonzero(is_allowed)
+    # Each coordinate counts by its `strengths`: how far users' tastes differ along it.
     own_vectors = normalize_rows(model.new_items.vectors[new] * affinity.strengths)
     other_vectors = normalize_rows(affinity.vectors[others] * affinity.strengths)
     cosines = np.einsum("qk,ik->qi", own_vectors, other_vectors)

@@ -1,4 +1,8 @@
-"""The item tables that signals have learnt. They are saved, and carried through updates."""
+"""The item-to-item tables that the ranker's signals read. They are saved, and survive updates.
+
+Sparse tables cover every item. Only the *common* items, a bounded number of those with the most
+users, have vectors. Only the *head*, the most popular of those, are in the dense tables.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,12 +26,12 @@ Kind = TypeVar("Kind")
 
 
 def sources_of(signals: Sequence[Signal], kind: type[Kind]) -> list[Kind]:
-    """The distinct sources of one kind that the signals read, in order."""
+    """The distinct `source`s of one class among the signals, in order. Signals may share one."""
     return list(dict.fromkeys(s.source for s in signals if isinstance(s.source, kind)))
 
 
 class ItemTable(Record):
-    """For each item, the items that speak for it, and their positive weights."""
+    """A CSR matrix: for each item, the items that predict it, and their positive weights."""
 
     starts: np.ndarray
     items: np.ndarray
@@ -48,15 +52,15 @@ class ItemTable(Record):
     def updated(self, codes: np.ndarray, changed: np.ndarray, fresh: Rows) -> "ItemTable":
         """With its items moved to `codes`, or dropped for −1, and `fresh` rows for the `changed`.
 
-        Every item that is new to the table must be among those.
+        Every item that is new to the table must be among the `changed`, which are new codes.
         """
         moved = codes[self.items]
         old = kept(Rows(self.starts, moved.view(np.uint32), self.weights), moved >= 0)
         # For each new code, its row among the old rows and then the fresh ones.
-        sources = np.empty(changed.max(initial=codes.max()) + 1, np.int64)
-        sources[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
-        sources[changed] = len(codes) + np.arange(len(changed))
-        return ItemTable(*select_rows(stacked([old, fresh]), sources))
+        row_numbers = np.empty(changed.max(initial=codes.max()) + 1, np.int64)
+        row_numbers[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+        row_numbers[changed] = len(codes) + np.arange(len(changed))
+        return ItemTable(*select_rows(stacked([old, fresh]), row_numbers))
 
 
 class Tables(Record):
@@ -64,7 +68,7 @@ class Tables(Record):
 
     common_items: np.ndarray  # most popular first
     sparse: tuple[ItemTable, ...]
-    dense: np.ndarray  # tables × head × head, where the head is the first of the common items
+    dense: np.ndarray  # tables × head × head
     vectors: np.ndarray  # tables × common items × coordinates
 
     def __post_init__(self) -> None:
@@ -101,10 +105,11 @@ class Tables(Record):
         )
 
     def are_outdated(self, codes: np.ndarray, counts: np.ndarray) -> bool:
-        """Whether the head is gone, or an item outside it has passed most of those in it.
+        """Whether the head is all forgotten, or an item outside it has more users than its median.
 
         The items have moved to `codes`, or to −1, and have `counts` of users there.
         """
+        # With no dense table the head is empty, so the items that may have vectors stand in.
         head = codes[self.head if len(self.head) else self.common_items]
         head = head[head >= 0]
         return len(head) == 0 or np.delete(counts, head).max(initial=0) > np.median(counts[head])

@@ -1,6 +1,7 @@
 """Learn the ranker from the shortlists of held-out cases, and then the tables from all events.
 
-A *hit* is an item on a case's shortlist that is among its held-out events.
+A *case* is a user's history with some events held out, and its *shortlist* the candidates that are
+ranked for it: items *new* to the user, and perhaps their *own*. A *hit* is one that was held out.
 """
 
 from collections.abc import Sequence
@@ -55,7 +56,9 @@ def _examples(
     prior: Ranker, hold_out: HoldOut, trends: Trends, span: float, run: Run
 ) -> list[Examples]:
     """Batches of shortlists, which are made with tables that lack the held-out events."""
-    if hold_out.has_gaps:  # Else each list reads the trends only up to its own moment.
+    # Trends would give away events hidden in mid-history. Later ones are safe, as each list reads
+    # the trends only up to its own moment.
+    if hold_out.has_gaps:
         trends = Trends(prior.signals, hold_out.shown)
     tables = Tables.learn(prior.signals, hold_out.shown, run)
     scorer = Scorer(prior, tables, hold_out.shown, trends, span)
@@ -86,7 +89,7 @@ def _batch(scorer: Scorer, hold_out: HoldOut, first: int, kinds: list[int]) -> E
 
 
 def _held_visits(scored: Scored, held: Rows) -> np.ndarray:
-    """Each scored item's value in its list's row of `held`, or 0."""
+    """For each scored item, the number of its visits that were held out of its case, or 0."""
     is_held = holds_entries(held, as_rows(scored.items)).reshape(scored.items.shape)
     rows, places = np.nonzero(is_held & (scored.kinds != NOTHING))
     keys, entries = np.unique(pair_keys(row_codes(held.starts), held.columns), return_index=True)

@@ -84,7 +84,10 @@ class Trends:
 def _timeline(
     sources: Sequence[Trend], log: EventLog, events: np.ndarray, times: np.ndarray
 ) -> Timeline:
-    """Each item's running counts, from the `events` that make the clock tick, oldest first."""
+    """Each item's running counts, from the `events` that make the clock tick, oldest first.
+
+    Later events weigh more, in place of earlier ones fading. One at the tick `middle` weighs 1.
+    """
     by_item = stable_order(log.items[events])
     ticks = times.searchsorted(times, "right").astype(np.int32)[by_item]
     events = events[by_item]
@@ -98,13 +101,13 @@ def _timeline(
     weighings = {source.weigh for source in sources if source.weigh}
     event_weights = {weigh: weigh(log)[events] for weigh in weighings}
     sums = np.zeros((1 + len(events), len(sources)), np.float32)
-    held = np.zeros(log.n_users, np.float32)
+    work_by_user = np.zeros(log.n_users, np.float32)
     column = np.empty(len(events), np.float32)
     for place, source in enumerate(sources):
         weights = np.exp2(rates[place] * (ticks - middle), dtype=np.float32)
         if source.weigh:
             weights *= event_weights[source.weigh]
-        count_people(starts, users, weights, held, column)
+        count_people(starts, users, weights, work_by_user, column)  # each by their latest visit
         sums[1:, place] = column
 
     has_events = np.diff(starts) > 0

@@ -30,6 +30,7 @@ def nearest_by_users(
     items_of = with_values(items_of, scales)
     size = min(size, log.n_items)
     others, sums = largest(users_of, items_of, log.n_items, size, skipped=as_rows(items[:, None]))
+    # The cosine is the share of the sampled users who have the other, times √(own / other count).
     own_scales = np.sqrt(log.item_counts[items]) / np.maximum(lengths(users_of), 1)
     return others, (sums * own_scales[:, None]).clip(0, 1).astype(np.float32)
 

@@ -122,10 +122,11 @@ def _read_ratings(
 
 
 def _history_of_stranger(log: EventLog, items: np.ndarray, moment: float) -> Histories:
-    """Each item is one typical event. They lead up to the moment at the log's usual pace."""
+    """An unknown user's events: one for each item, up to the moment at the log's usual pace."""
     steps = np.arange(-len(items), 0, dtype=np.int32)
     if log.times is None:
         return _typical_events(items, steps, np.full(len(items), -np.inf))
+    # At a quick pace they make one visit, and at a slow one each is its own.
     visit_numbers = np.zeros_like(steps) if log.usual_wait <= VISIT_GAP else steps
     return _typical_events(items, visit_numbers, moment + log.usual_wait * steps)
 

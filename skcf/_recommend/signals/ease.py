@@ -1,6 +1,6 @@
 """People who have your items also have this, less what other items explain: EASE (Steck 2019).
 
-Each of the most popular items is regressed on all the others, in closed form.
+Each of the most popular items, the *head*, is regressed on all the others, in closed form.
 """
 
 import numpy as np

@@ -1,8 +1,8 @@
 """It tends to come next, after the items that you had last.
 
-Counts of transitions reach every item. Among the most popular ones, a ridge regression from the
-faded history to the next item also takes out what other items explain (after SLIST, Choi and
-others 2021). In both, all of a user's events with an item weigh 1 together.
+Counts of transitions reach every item. Among the most popular ones, the *head*, a ridge regression
+from the faded history to the next item also takes out what other items explain (after SLIST, Choi
+and others 2021). In both, all of a user's events with an item weigh 1 together.
 """
 
 from collections.abc import Callable

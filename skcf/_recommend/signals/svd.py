@@ -14,7 +14,7 @@ COUNT_OFFSET = 10  # Keeps tiny islands of users and items from taking the leadi
 
 
 def _directions(log: EventLog, run: Run) -> np.ndarray:
-    """A vector of length 1 for each common item, from a truncated SVD of who has what."""
+    """A unit vector for each of the most popular items, from a truncated SVD of who has what."""
     matrix = scaled(log.by_user, log.user_counts**-0.5, (log.item_counts + COUNT_OFFSET) ** -0.5)
     items = log.common_items
     # Near full rank, the vectors of a small log would be orthogonal, and say nothing.
