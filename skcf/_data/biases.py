@@ -50,7 +50,8 @@ def fit_biases(
 ) -> Biases:
     """Alternate between the shrunk mean residuals of the items and of the users.
 
-    `totals` are the margins of the weights, and `sums` those of the weighted ratings.
+    `weights` has each rating's weight by user, or no values if all are 1. `totals` are the users'
+    and the items' sums of the weights, and `sums` those of the weighted ratings.
     """
     user_totals, item_totals = totals
     user_sums, item_sums = sums
@@ -74,5 +75,5 @@ def user_deviations(by_user: Rows, weights: np.ndarray, biases: Biases) -> np.nd
     n_ratings = len(by_user.values)
     # Each shrunk bias is taken to use up half a degree of freedom.
     n_free = max(n_ratings - (len(biases.users) + len(biases.items)) / 2, 1)
-    variance = squares.sum() / n_free * (n_ratings / totals.sum())
+    variance = squares.sum() / n_free * (n_ratings / totals.sum())  # per unit of weight
     return np.sqrt((squares + DEVIATION_SHRINKAGE * variance) / (totals + DEVIATION_SHRINKAGE))

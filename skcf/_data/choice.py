@@ -113,14 +113,14 @@ def _read_items(given: Any, layout: Layout, known_users: np.ndarray) -> GivenIte
 
 
 def _table_of_pairs(given: Any, layout: Layout) -> Table:
-    """A table of pairs. It refuses what could be each user's list, or a table of products."""
+    """A table of pairs. It refuses what could be each user's list, or a catalogue of items."""
     advice = "For each user's own items, pass a dict of lists by user."
     if isinstance(given, list | tuple) and isinstance(given[0], list):
         raise ValueError(f"A list of lists is ambiguous. {advice} For (user, item), pass tuples.")
     table = Table(given)
     user_name = layout.id_names[0]
-    is_like_the_log = layout.names is None and table.width == layout.width
-    if table.names is None and table.width != 2 and not is_like_the_log:
+    is_like_training = layout.names is None and table.width == layout.width
+    if table.names is None and table.width != 2 and not is_like_training:
         raise ValueError(f"These rows of {table.width} are not (user, item) pairs. {advice}")
     if table.names and user_name not in table.names and not usual_columns(table.names, "user"):
         raise ValueError(
@@ -144,6 +144,6 @@ def _mask(items: np.ndarray, n_items: int) -> np.ndarray:
 
 
 def _by_user(asked: Ids, owners: Ids, items: np.ndarray) -> Rows:
-    """A row of distinct items for each user who is asked about."""
+    """A row of distinct items for each user in `asked`. `owners` has the user of each item."""
     keys = pair_keys(owners.rows_in(asked), items)  # Negative if either is unknown.
     return rows_of_keys(keys[keys >= 0], len(asked.codes))

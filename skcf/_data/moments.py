@@ -1,4 +1,4 @@
-"""The moments that lists are for.
+"""Moments: the times that lists of recommendations are for, which callers give as `at=`.
 
 A list sees other users' events from strictly before its moment, as one with the same time stamp
 may have come later: in a log of dates, by most of a day. The user's own events count up to the

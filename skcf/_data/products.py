@@ -50,14 +50,17 @@ def stacked(parts: Sequence[Rows]) -> Rows:
 def hash_uniform(codes: np.ndarray, salt: np.ndarray | None = None) -> np.ndarray:
     """A fixed number from 0 to 1 for each code, and any salt, in place of a random draw."""
     mixed = codes.astype(np.uint32) * np.uint32(_GOLDEN)
-    if salt is not None:
+    if salt is not None:  # The sum is linear in both, so a shift and a product scramble it.
         mixed += salt.astype(np.uint32) * np.uint32(_PLASTIC)
         mixed = (mixed ^ mixed >> 15) * np.uint32(_GOLDEN)
     return mixed / 2**32
 
 
 def subsampled(rows: Rows, longest: int, *, alike: bool) -> Rows:
-    """Sample long rows down to about `longest`. If `alike`, they favour the same columns."""
+    """Keep each entry of a long row with the chance `longest / length`.
+
+    If `alike`, all rows share one draw for each column, so they favour the same columns.
+    """
     counts = lengths(rows)
     if counts.max() <= longest:
         return rows

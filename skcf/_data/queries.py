@@ -37,12 +37,12 @@ class Queries(NamedTuple):
         return bool(min(self.users.min(initial=0), self.items.min(initial=0)) < 0)
 
     def hiding(self, side: int) -> "Queries":
-        """These pairs as if their users or items were new. The raw ids stay."""
+        """These pairs as if one `side`, the users or the items, were unknown. The raw ids stay."""
         unknown = np.full_like(self.users, -1)
         return self._replace(users=unknown) if side == USER else self._replace(items=unknown)
 
     def under_aliases(self) -> "Queries":
-        """These pairs with an unused raw id for each that `hiding` hid, for readers of raw ids."""
+        """These pairs with unused raw ids where `hiding` hid one, for models that ignore codes."""
         users = _aliased(self.user_ids, self.users, self.ratings.users)
         items = _aliased(self.item_ids, self.items, self.ratings.items)
         return self._replace(user_ids=users, item_ids=items)
@@ -69,7 +69,7 @@ def _aliased(ids: Ids, codes: np.ndarray, known: np.ndarray) -> Ids:
 
 def unused_id(known: np.ndarray) -> np.ndarray:
     """A vocabulary of one id, of the `known` ones' type, that no real user or item will have."""
-    last = known[-1]
+    last = known[-1]  # They are sorted, so a longer string that starts with this is none of them.
     return np.array([f"{last}\uffff"], object) if isinstance(last, str) else np.array([-(2**63)])
 
 
@@ -79,4 +79,4 @@ class Answers(NamedTuple):
     mean: np.ndarray
     spread: np.ndarray | None = None  # the deviation of ratings around the mean
     components: dict[str, np.ndarray] | None = None  # predictors that a blend weighs one by one
-    evidence: np.ndarray | None = None  # columns that say how much stands behind them
+    evidence: np.ndarray | None = None  # columns that tell a blend how much data backs each pair

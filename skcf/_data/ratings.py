@@ -89,7 +89,10 @@ class Ratings(Record):
         return cls(*ids, starts, codes, values, times, low, high, weights)
 
     def merged(self, new: "Ratings") -> "Merge":
-        """These ratings and the `new` ones, on their joint range. Of two for a pair, the later."""
+        """These ratings and the `new` ones, on the range of the values that are kept.
+
+        A new rating replaces its pair's old one, unless both have times and the new is earlier.
+        """
         new_users, new_items = new.user_ids(), new.item_ids()
         users, items = new_users.added_to(self.users), new_items.added_to(self.items)
 
@@ -107,7 +110,7 @@ class Ratings(Record):
         is_added = ~is_held
         n_added_before = np.cumsum(is_added) - is_added
         entries = places + n_added_before
-        wins = np.ones(len(new), bool)
+        wins = np.ones(len(new), bool)  # which new ratings are kept; times may change it below
 
         def joined(held: np.ndarray, given: np.ndarray) -> np.ndarray:
             whole = np.insert(held, places[is_added], given[is_added])
@@ -161,7 +164,7 @@ class Ratings(Record):
         codes, values = self.item_codes[chosen], self.values[chosen]
         user_counts, item_counts = counts
         is_rated = item_counts > 0
-        if not is_rated.all():
+        if not is_rated.all():  # Renumber the items that are left.
             codes = (np.cumsum(is_rated, dtype=np.uint32) - 1).take(codes)
         low, high = rating_range or _range_of(values)
         return Ratings(
@@ -229,7 +232,7 @@ class Ratings(Record):
 
     @cached_property
     def _unweighted_twin(self) -> "Ratings":
-        """One copy, which all the members that take no weights share."""
+        """A copy that is made once, so that all models that take no weights share its caches."""
         return replace(self, weights=None)
 
     @cached_property
@@ -293,7 +296,7 @@ class Ratings(Record):
     def in_stars(self, stars: RatingScale | None = None) -> Rows:
         """The ratings by user, in the given stars or else in those of their own range."""
         stars = stars or self.stars
-        is_in_stars = (stars.anchor, stars.unit) == (1, 1)
+        is_in_stars = (stars.anchor, stars.unit) == (1, 1)  # The range is already 1 to 5.
         return self.by_user(self.values if is_in_stars else stars.to_units(self.values))
 
     def clip(self, predictions: np.ndarray) -> np.ndarray:

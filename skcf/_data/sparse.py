@@ -26,15 +26,15 @@ def last_of_each_cell(rows: Ids, columns: Ids, values: np.ndarray) -> Rows:
 
 
 def latest_of_each_cell(rows: Ids, columns: Ids, times: np.ndarray | None) -> Rows:
-    """A matrix of the position at which each cell is given latest, with ties going to the last."""
-    # The positions are sorted as floats, so that the kernels need no other signature.
+    """A matrix of positions in the input: each cell's with the latest time, and then the last."""
+    # The positions are sorted as floats, so that the kernels are not compiled again for integers.
     matrix = _sort_into_cells(rows, columns, np.arange(len(rows.codes), dtype=np.float64))
     positions = matrix.values.astype(np.int64)
     matrix = matrix._replace(values=positions)
     is_last = _is_last_in_cell(matrix)
     if is_last.all():
         return matrix
-    if times is not None:
+    if times is not None:  # Sort each repeated cell's entries by time, so that the latest is last.
         is_first = np.append(True, is_last[:-1])
         repeats = np.flatnonzero(~(is_first & is_last))
         cell_numbers = np.cumsum(is_first[repeats])
@@ -136,12 +136,12 @@ def row_codes(starts: np.ndarray) -> np.ndarray:
 
 
 def row_entries(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For a matrix of only these `rows`: its starts, and the entries that it takes from this."""
+    """The starts of a matrix of only these `rows`, and its entries' positions in the whole."""
     return entries_between(starts[rows], starts[rows + 1])
 
 
 def entries_between(firsts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Join each `range(first, stop)` end to end. Returns where each starts, and their numbers."""
+    """Join each `range(first, stop)` end to end. Returns where each starts, and the result."""
     counts = stops - firsts
     starts = starts_of(counts)
     return starts, np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)

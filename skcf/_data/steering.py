@@ -113,7 +113,7 @@ def _items_and_values(given: ByItem, catalogue: np.ndarray) -> tuple[Ids, pd.Ser
 
 
 def _has_row_numbers(given: pd.Series, catalogue: np.ndarray) -> bool:
-    """Whether a Series has the default index, which is neither within the ids nor covers them."""
+    """Whether the index is pandas' default, and neither a subset nor a superset of the ids."""
     index = given.index
     if not isinstance(index, pd.RangeIndex) or index.name is not None or index.start != 0:
         return False

@@ -58,7 +58,7 @@ def dense_svd(matrix: np.ndarray, rank: int, n_rounds: int) -> tuple[np.ndarray,
     # The exact SVD within that basis (Rayleigh–Ritz) gives the values, and sharpens the vectors.
     images = np.einsum("ij,jk->ik", matrix, basis).astype(np.float64)
     rotation = whitening(np.einsum("ij,ik->jk", images, images))
-    values = 1 / np.linalg.norm(rotation, axis=0)
+    values = 1 / np.linalg.norm(rotation, axis=0)  # Whitening divided each unit column by these.
     return values, np.einsum("ij,jk->ik", basis, rotation * values)
 
 
@@ -71,6 +71,7 @@ def subspace_iteration(
     in float32 and `padded` with columns of zeros, and the result is a view of them. It leaves out
     vectors whose singular values are under about 3% of the largest, which rounding would hide.
     """
+    # Whitening sees the singular values to the fourth power, and 3% is `_NEGLIGIBLE ** (1 / 4)`.
     for _ in range(n_rounds):
         apply_gram(vectors)
         n_found = _orthonormalize(vectors, run)

@@ -12,9 +12,9 @@ from skcf._input.ids import Ids, look_up
 from skcf._input.layout import Layout
 from skcf._input.names import USER
 
-# A row of this many ratings hardly moves if no more than this share of its weight changes, so it
-# takes a short step and is not solved again. On MovieLens 1M, that makes adding a user to a
-# factorization 1.6 to 2.6 times as fast.
+# The factors of a user or item with this many ratings hardly move if no more than this share of
+# their weight changes, so they take a short step and are not solved again. On MovieLens 1M, that
+# makes adding a user to a factorization 1.6 to 2.6 times as fast.
 _LONG_ROW = 200
 _SLIGHT_SHARE = 0.02
 
@@ -57,7 +57,7 @@ class Removal(NamedTuple):
 
 
 class Update(NamedTuple):
-    """A change to the ratings: either `new` ones, or a `removal`."""
+    """A change to the ratings: either `new` ones, or a `removal`. A `side` is `USER` or `ITEM`."""
 
     before: Ratings
     merged: Ratings  # after the change
@@ -83,7 +83,7 @@ class Update(NamedTuple):
         return self.removal.pairs
 
     def scrubbed(self, feature_map: FeatureMap, side: int) -> FeatureMap:
-        """A map of the users' or items' features, less the values of erased ids."""
+        """A fitted map of one side's features, without the values that only erased ids had."""
         if self.removal is None or len(self.removal.erased[side]) == 0:
             return feature_map
         return feature_map.limited_to(self.features[side])
@@ -98,7 +98,7 @@ class Update(NamedTuple):
         return np.unique(codes[codes >= 0])
 
     def is_slight(self, side: int, codes: np.ndarray) -> np.ndarray:
-        """Which of these users or items in `merged` change so little that a step will do.
+        """Which of these users or items in `merged` change too little to be solved again.
 
         Both before and after, the row must be long, and `pairs` a slight share of its weight.
         """

@@ -1,4 +1,4 @@
-"""Someone who is not in the model, and whom it answers for without changing."""
+"""A *visitor* is a user who is not in the model, and whom it answers for without changing."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -45,6 +45,7 @@ class Visitor(NamedTuple):
 
     @property
     def stars(self) -> np.ndarray:
+        """Their ratings, mapped from the rating range onto 1 to 5."""
         return self.ratings.stars.to_units(self.values)
 
     def residuals(self, biases: Biases) -> np.ndarray:
@@ -59,5 +60,5 @@ class Visitor(NamedTuple):
     def deviation(self) -> float:
         """The shrunk deviation of their residuals, as `Ratings.user_deviations` has for users."""
         squares = np.square(self.residuals(self.ratings.biases) - self.bias()).sum()
-        prior = DEVIATION_SHRINKAGE * self.ratings.user_deviations[-1] ** 2
+        prior = DEVIATION_SHRINKAGE * self.ratings.user_deviations[-1] ** 2  # an unknown user's
         return float(np.sqrt((squares + prior) / (len(self.items) + DEVIATION_SHRINKAGE)))

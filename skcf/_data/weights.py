@@ -13,12 +13,12 @@ _WIDEST_RATIO = 1e6  # of a weight to the typical one, which keeps sums within f
 
 
 def typical_weight(weights: np.ndarray) -> float:
-    """(Σ w / Σ √w)².
+    """The weight that counts as one rating: (Σ w / Σ √w)².
 
     Unlike the mean, it does not fall when rows with next to no weight are added. And a few heavy
     rows hardly raise it.
     """
-    shares = weights / weights.max()
+    shares = weights / weights.max()  # So the sums cannot overflow.
     return float(weights.max() * (shares.sum() / np.sqrt(shares).sum()) ** 2)
 
 
@@ -27,7 +27,7 @@ def relative_weights(weights: np.ndarray | None, typical: float) -> np.ndarray:
     if weights is None or (weights == typical).all():
         return EQUAL_WEIGHTS
     capped = np.minimum(weights, _WIDEST_RATIO * typical)  # Dividing first could overflow.
-    return np.maximum(capped / typical, _WIDEST_RATIO**-2)
+    return np.maximum(capped / typical, _WIDEST_RATIO**-2)  # So none rounds to 0.
 
 
 def weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

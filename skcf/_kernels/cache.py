@@ -25,7 +25,7 @@ class KernelCache(caching.FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        # This raises if Numba has renamed it, and so would go on with its own unchecked files.
+        # `del` raises if Numba renames this. A plain assignment would then be silently ignored.
         del self._cache_file
         self._cache_file = _Files(Path(self.cache_path), function)
 
@@ -62,7 +62,7 @@ class _Files:
         self._path(key).write_bytes(self._checksum(key, payload) + payload)
 
     def _path(self, key: Any) -> Path:
-        signature, cpu = key[:2]
+        signature, cpu = key[:2]  # The rest identifies the code, so new code overwrites the old.
         versions = sys.implementation.cache_tag, numba.__version__
         variant = repr((signature, cpu, versions, config.BOUNDSCHECK))  # type: ignore[attr-defined]
         digest = hashlib.sha256(variant.encode()).hexdigest()[:16]

@@ -12,7 +12,8 @@ import numpy as np
 from skcf._kernels.cache import KernelCache
 
 # Sums may be reordered, so that they vectorize; NaN and infinity keep their meaning.
-# Without Numba's runtime, passing arrays between steps costs no reference counting.
+# Without Numba's runtime, passing arrays between steps costs no reference counting. But nothing can
+# be allocated, so callers pass in all outputs and work space.
 _njit: Callable[..., Any] = functools.partial(
     cast(Any, numba.njit),
     error_model="numpy",

@@ -1,4 +1,7 @@
-"""Look-ups in unsorted rows, and charts that are kept up to date as a log is replayed."""
+"""Look-ups in unsorted rows, and the baselines' lists, which are made by replaying a log.
+
+A *chart* ranks the items by their scores so far. Events only raise scores, so items only move up.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -82,7 +85,7 @@ def replay_chart(
 ) -> None:
     """Fill each user's row of `out` with their favourites, then the best items at their moment.
 
-    `leaders` follows the head of the chart through the log, and `top` holds one list at a time.
+    `leaders` follows the top of the chart through the log, and `top` holds one list at a time.
     `skipped_by` has, for each item, the latest user who may not get it, and starts at −1.
     Places of `out` that stay empty are not written.
     """
@@ -107,7 +110,7 @@ def replay_chart(
             keys.counts[favourites[entry]] += counts[entry]
             length = _offer(top, length, favourites[entry], keys)
 
-        if len(own.candidates.starts) > 1:
+        if len(own.candidates.starts) > 1:  # Each user has their own candidates.
             candidates = row_of(own.candidates, user)[0]
             length = _offer_each(top, length, candidates, keys, skipped_by, user)
         else:
@@ -116,8 +119,8 @@ def replay_chart(
                     break
                 if skipped_by[item] != user:
                     length = _offer(top, length, item, keys)
-            may_be_others = n_leaders == len(leaders.items) - 1
-            if length < size and may_be_others:  # This rare user skips nearly all of the leaders.
+            is_full = n_leaders == len(leaders.items) - 1  # Then other items may have scores too.
+            if length < size and is_full:  # This rare user skips nearly all of the leaders.
                 length = _offer_each(top, length, range(len(skipped_by)), keys, skipped_by, user)
 
         # Write the list, and clear `top` and the counts for the next user.
@@ -141,7 +144,10 @@ def _offer_each(
 
 @inlined_step
 def _offer(top: Top, length: int, item: int, keys: Keys) -> int:
-    """Move an item up to its place among the `length` best, and return their new number."""
+    """Move an item up to its place among the `length` best, and return their new number.
+
+    An item that is not among them starts just past their end, and pushes out the last if need be.
+    """
     place = min(top.places[item], length)
     is_added = place == length and length < len(top.items) - 1
     while place > 0 and _beats(item, top.items[place - 1], keys):

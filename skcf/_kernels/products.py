@@ -93,8 +93,9 @@ def regress_in_turn(
 ) -> None:
     """Turn cosines into weights: each neighbour gets what the closer ones left unexplained.
 
-    This is one pass of coordinate descent on a non-negative ridge regression. The rows of
-    `by_item` have length 1, and `fitted`, by user, starts and ends as zeros.
+    Each row of `weights` starts as one item's cosines with its `neighbors`, padded with zeros. This
+    is one pass of coordinate descent on a non-negative ridge regression of the item on them. The
+    rows of `by_item` have norm 1. `fitted` holds the fit so far by user, and is zero between items.
     """
     for row in range(len(weights)):
         for place in range(weights.shape[1]):
@@ -117,6 +118,6 @@ def regress_in_turn(
 
 @kernel(writes="sums")
 def add_up_with_decay(kept: np.ndarray, sums: np.ndarray) -> None:
-    """Turn terms into running sums in place. Each entry keeps its share `kept` of the last sum."""
+    """Turn terms into running sums in place. Each keeps the share `kept` of the sum before it."""
     for entry in range(1, len(sums)):
         sums[entry] += kept[entry] * sums[entry - 1]

@@ -16,7 +16,7 @@ class Rows(NamedTuple):
     values: np.ndarray
 
 
-# Weights stand beside the values. An empty array means all ones, and needs no other signature.
+# An empty array of weights means all ones. Unlike None, it needs no second compilation of a kernel.
 EQUAL_WEIGHTS = np.empty(0)
 
 
@@ -75,7 +75,10 @@ def append_transposed(rows: Rows, first_row: int, filling: Rows) -> None:
 
 @kernel(writes="filling")
 def append_columns(rows: Rows, places: np.ndarray, filling: Rows) -> None:
-    """Transpose each column to the row `places[column]`, unless −1. Values become entry numbers."""
+    """Transpose some columns: each goes to the row `places[column]`, or nowhere if that is −1.
+
+    The values of `filling` are the entries' positions in `rows`.
+    """
     for row in range(len(rows.starts) - 1):
         for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
             place = places[rows.columns[entry]]
@@ -87,7 +90,7 @@ def append_columns(rows: Rows, places: np.ndarray, filling: Rows) -> None:
 def scale_by_user(
     rows: Rows, is_by_user: bool, means: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:
-    """Each value less its user's mean, times that user's factor."""
+    """Each value less its user's mean, times their factor. Users are the rows, or the columns."""
     for row in range(len(rows.starts) - 1):
         for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
             user = np.uint32(row) if is_by_user else rows.columns[entry]
@@ -96,7 +99,7 @@ def scale_by_user(
 
 @kernel(writes="out")
 def sum_rated(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> None:
-    """For each row, the sum of the padded float32 vectors of its columns."""
+    """For each row, the sum of its columns' float32 `vectors`, padded to a multiple of `LANES`."""
     width = vectors.shape[1]
     for row in range(len(out)):
         columns = row_of(rows, row)[0]
@@ -137,7 +140,8 @@ def solve_row_biases(
 ) -> None:
     """Give each row the bias that its columns' biases leave, and add it to those columns' sums.
 
-    The values of `rows` are the ratings' weights, or `EQUAL_WEIGHTS`.
+    The values of `rows` are the ratings' weights, or `EQUAL_WEIGHTS`. `row_sums` are the weighted
+    sums of the centred ratings, and `divisors` the rows' total weights plus the shrinkage.
     """
     for row in range(len(row_biases)):
         columns, weights = row_of(rows, row)

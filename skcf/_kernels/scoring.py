@@ -4,6 +4,10 @@ The items that are scored stand in a row: the shortlist of new items, then any o
 then any further ones that a filter, a rule or a long list needs. The new items set the scales, and
 the further ones are left out of the softmax's sum. So a score does not depend on the filters.
 An item's *interest* is its probability under that softmax. docs/algorithms.md has the formulas.
+
+*Own* items are those in the user's history, and *new* ones are the rest. A *signal* is a feature of
+a user and an item. Some signals also *vote* for the shortlist. An item's *slot* is its index in the
+arrays of `Work`, and its *place* is that in the row. A *tick* is a time, counted in events.
 """
 
 import math
@@ -54,7 +58,7 @@ from skcf._kernels.trends import Timeline, latest_entry
 # The most new items, and own items, on a shortlist. A list's time goes with their sum.
 SHORTLIST = 200
 MOST_OWN = 160
-# An item from beyond the shortlist scores under this many on it. So shorter lists need none.
+# Further items never outrank the shortlist's best `N_SAFE`, so plain lists that short need none.
 N_SAFE = 100
 # Features of the user's situation. A signal's weight is a linear function of them.
 CONTEXTS = (
@@ -72,7 +76,8 @@ PRODUCT_SCALE = np.float32(1 / 3)  # which brings a product to about the size of
 _TYPICAL_HISTORY = 20  # items
 _TYPICAL_EVIDENCE = 0.01
 _OWN_SCALE = 4  # So arcsinh is near a logarithm from one event up.
-_LOWEST = -16  # Further below 0, rounding would spoil arcsinh.
+# Bounds on the argument of arcsinh.
+_LOWEST = -16  # Further below 0, rounding would spoil it.
 _HIGHEST_RELATIVE = 1e3  # On the shortlist it stays under 2·√200, but an own item may be far above.
 _HIGHEST_COUNT = 1e15  # whose square fits float32
 _LEAST_INTEREST = 1e-37  # near the smallest normal float32
@@ -105,7 +110,7 @@ class Cases(NamedTuple):
 class Charts(NamedTuple):
     """What was trending at each list's moment. A chart is a row of items, the hottest first."""
 
-    ticks: np.ndarray  # by list: the log's clock
+    ticks: np.ndarray  # by list: its moment, as a tick
     rows: np.ndarray  # by list: its chart
     of_all: np.ndarray
     of_allowed: np.ndarray  # only the items that pass `Filter.allowed`
@@ -141,7 +146,7 @@ def score_lists(
     for row in range(len(best)):
         user, first, stop = cases.users[row], cases.firsts[row], cases.stops[row]
         moment, tick, chart = cases.moments[row], charts.ticks[row], charts.rows[row]
-        out = min(row, len(scored.items) - 1)
+        out = min(row, len(scored.items) - 1)  # If `scored` has one row, each list reuses it.
         items, kinds, values = scored.items[out], scored.kinds[out], scored.values[out]
         contexts, interest = scored.contexts[out], scored.interest[out]
 
@@ -149,7 +154,7 @@ def score_lists(
         history, n_slots = read_history(events, first, stop, moment, plan, tables, work)
         n_slots = add_up(plan, tables, user, history.n_own, work, n_slots)
         has_votes = count_votes(plan, work, n_slots)
-        if moment <= model.end_of_tables:
+        if moment <= model.end_of_tables:  # The tables know what came later.
             forget_later_rushes(model.timeline, tick, work, n_slots)
         n_slots = add_chart(charts.of_all[chart], SHORTLIST + history.n_own, work, n_slots)
 
@@ -237,7 +242,10 @@ def _dot_products(
     work: Work,
     out: np.ndarray,
 ) -> None:
-    """Put in `out` each item's vector times the weighted sum of the user's own, or 0 for none."""
+    """Put in `out` the dot product of each item's vector with the weighted sum of the own items'.
+
+    `places` has each item's row in `vectors`. An item whose row is past the end counts as zeros.
+    """
     profile = work.profile
     profile[:] = 0
     for own in range(len(weights)):
@@ -259,7 +267,11 @@ def _dot_products(
 
 @step
 def _scale(plan: Plan, n_new: int, n_scored: int, values: np.ndarray) -> None:
-    """Bring the raw values, in place, to a scale on which one weight suits all users."""
+    """Bring the raw values, in place, to a scale on which one weight suits all users.
+
+    Each becomes the arcsinh of its scaled value, which is linear near 0 and logarithmic beyond.
+    A product comes after its two factors, and multiplies their centred results.
+    """
     for signal in range(len(plan.signals)):
         kind, first, second = plan.signals[signal]
         out = values[signal]
@@ -269,7 +281,7 @@ def _scale(plan: Plan, n_new: int, n_scored: int, values: np.ndarray) -> None:
             for place in range(n_scored):
                 out[place] = (left[place] - left_mean) * (right[place] - right_mean) * PRODUCT_SCALE
             continue
-        if kind in (SPARSE, DENSE, NEIGHBORS, VECTORS):  # Their size follows the history's.
+        if kind in (SPARSE, DENSE, NEIGHBORS, VECTORS):  # These sums grow with the history.
             scale = np.float32(2 / (_root_mean_square(out[:n_new]) + 1e-12))
             highest = _HIGHEST_RELATIVE
         else:
@@ -318,8 +330,8 @@ def _fill_contexts(
     contexts[1] = trust * math.log(max(history.n_own, 1) / _TYPICAL_HISTORY) / 2
     contexts[2] = trust * absence
     contexts[3] = trust * same_basket
-    contexts[4] = trust * 2 * history.log_rarity
-    contexts[5] = trust * math.log(evidence / _TYPICAL_EVIDENCE + 0.01) / 2
+    contexts[4] = trust * 2 * history.log_rarity  # The 2 undoes the square root in a rarity.
+    contexts[5] = trust * math.log(evidence / _TYPICAL_EVIDENCE + 0.01) / 2  # finite even at 0
     contexts[6] = 1 - trust
 
 
@@ -334,12 +346,12 @@ def _weigh(
 ) -> None:
     """Put each item's log-odds in `scores`. The user's own items have weights of their own."""
     width = -(-len(kinds) // LANES) * LANES  # rounded up to whole vectors
-    for block, sums in enumerate((scores, own_scores)):
+    for new_or_own, sums in enumerate((scores, own_scores)):
         sums[:width] = 0
         for signal in range(len(values)):
             weight = np.float32(0)
             for context in range(len(contexts)):
-                weight += contexts[context] * weights[block, context, signal]
+                weight += contexts[context] * weights[new_or_own, context, signal]
             add_vector(values[signal, :width], weight, sums)
     for place in range(len(kinds)):
         if kinds[place] == OWN_ITEM:
@@ -348,7 +360,7 @@ def _weigh(
 
 @step
 def _softmax(scores: np.ndarray, n_shortlisted: int) -> None:
-    """Turn log-odds into shares of the shortlist's odds, in place."""
+    """Turn log-odds into shares of the shortlist's odds, in place, capped at its best item's."""
     highest = np.float32(-np.inf)
     for score in scores[:n_shortlisted]:
         highest = max(highest, score)
@@ -362,9 +374,10 @@ def _softmax(scores: np.ndarray, n_shortlisted: int) -> None:
 
 @step
 def _cap_further_items(interest: np.ndarray, n_new: int, n_shortlisted: int, work: Work) -> None:
-    """Hold the items beyond the shortlist under its `N_SAFE` best, as the ranker never saw such.
+    """Hold the items beyond the shortlist under its `N_SAFE` best.
 
-    An item's ceiling is the lower, the further its votes fall short of the shortlist's.
+    The ranker was trained only on shortlists, and would overrate some obscure items. The ceiling
+    shrinks for an item with less support (votes plus a constant) than any new shortlisted one.
     """
     keys = work.keys
     for place in range(n_shortlisted):
@@ -372,7 +385,7 @@ def _cap_further_items(interest: np.ndarray, n_new: int, n_shortlisted: int, wor
     ceiling = 1.0
     for key in keys[: keep_smallest(keys, n_shortlisted, N_SAFE)]:
         ceiling = min(ceiling, interest[position_of(key)])
-    least_support = support_of(work.slots[0], work)
+    least_support = support_of(work.slots[0], work)  # an own item's, if there is no new one
     for slot in work.slots[:n_new]:
         least_support = min(least_support, support_of(slot, work))
 

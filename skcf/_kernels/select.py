@@ -16,7 +16,8 @@ NO_KEY = LARGEST_BITS << 32  # The `descending_key` of a value of 0, which sorts
 def ranking_key(distance: float, position: int) -> int:
     """One integer that orders by distance, then position.
 
-    Rounding to float32, clear of zero, makes ties of distances that differ by rounding alone.
+    Rounding to float32 makes ties of distances that differ by rounding alone. Adding 1e-6 does the
+    same near 0, where floats lie much closer together.
     """
     return (np.int64(np.float32(distance + 1e-6).view(np.int32)) << 32) | position  # type: ignore[return-value]
 
@@ -39,7 +40,7 @@ def keep_smallest(keys: np.ndarray, count: int, wanted: int) -> int:
 
     The keys must be distinct. It returns how many were kept.
     """
-    low, high = 0, count
+    low, high = 0, count  # Keys before `low` are kept, and those from `high` on are not.
     while low < wanted < high:
         first, middle, last = keys[low], keys[(low + high) // 2], keys[high - 1]
         # A low pivot settles more if few are wanted. Of two keys, the higher would split nothing.

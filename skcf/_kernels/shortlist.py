@@ -29,9 +29,9 @@ _LEAST_VOTE = 1e-30  # for an item that may be listed, but that nothing speaks f
 # Beyond the shortlist, interest goes with an item's votes plus this. On validation rows, anything
 # from 0.03 to 0.3 did about as well.
 _BASE_VOTE = 0.1
-# An item's rush is still to come if it has under this share of the people that a steady rate would
-# have brought it so far. On validation rows, a half removed all gain from unforeseeable deals, and
-# cost real logs under 1% of their NDCG.
+# An item's *rush* of popularity is still to come if it has under this share of the people that a
+# steady rate since its debut would have brought. On validation rows, a half removed all gain from
+# unforeseeable deals, and cost real logs under 1% of their NDCG.
 _LEAST_EARLY_SHARE = 0.5
 
 
@@ -47,8 +47,8 @@ class Filter(NamedTuple):
 class Reach(NamedTuple):
     """How items beyond the shortlist are chosen. An array with no length has no say."""
 
-    n_items: int
-    vote_factors: np.ndarray  # by item
+    n_items: int  # the most to choose
+    vote_factors: np.ndarray  # by item: how far the caller steers the list towards it
     groups: np.ndarray  # by item
     quota: int  # the most items of one group
 
@@ -101,7 +101,7 @@ def forget_later_rushes(timeline: Timeline, tick: int, work: Work, n_slots: int)
 
 @step
 def add_chart(chart: np.ndarray, length: int, work: Work, n_slots: int) -> int:
-    """Vote for the chart's top items, so that every shortlist can be filled. Returns the slots."""
+    """Vote for the chart's top items, so that every shortlist can be filled. Returns `n_slots`."""
     for rank in range(min(length, len(chart))):
         slot, n_slots = slot_for(chart[rank], work.slot_of, work.item_of, n_slots)
         work.votes[slot] += RANK_OFFSET / (RANK_OFFSET + rank)
@@ -143,7 +143,7 @@ def fill_from_chart(
     work: Work,
     n_slots: int,
 ) -> int:
-    """Vote down the chart, until `reach` has enough items that may be listed. Returns the slots."""
+    """Vote down the chart, until `reach` has enough items that may be listed. Returns `n_slots`."""
     has_groups = len(reach.groups) > 0
     n_found = 0
     for rank in range(len(chart)):
@@ -183,7 +183,7 @@ def key_further_items(
     for slot in range(n_slots):
         item, own_number, vote = work.item_of[slot], work.own_number[slot], work.votes[slot]
         has_appeared = debuts[item] <= tick or 0 < own_number <= n_past
-        is_offered = vote > 0 or own_number > 0
+        is_offered = vote > 0 or own_number > 0  # An own item needs no vote.
         if is_offered and has_appeared and not work.is_taken[slot] and allows(choice, slot, work):
             if len(reach.vote_factors):
                 vote = (vote + _BASE_VOTE) * reach.vote_factors[item]
@@ -243,7 +243,7 @@ def take_best(n_keys: int, size: int, work: Work, items: np.ndarray) -> int:
 
 @step
 def mark_filters(choice: Filter, row: int, work: Work, n_slots: int) -> int:
-    """Note one list's own candidates and excluded items in `work.marks`. Returns the slots."""
+    """Note the candidates and excluded items of list `row` in `work.marks`. Returns `n_slots`."""
     if len(choice.candidates.starts):
         for item in row_of(choice.candidates, row)[0]:
             if item < len(work.slot_of):  # Items with no events are scored elsewhere.

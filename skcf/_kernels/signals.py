@@ -3,7 +3,8 @@
 A history touches few items of a large catalogue. So each item that it touches gets a *slot*, and
 the sums are kept by slot, side by side in the cache. The *head* items, which are the most
 popular ones and make up the dense tables, always hold the first slots. A *view* gives each item of
-the history a weight, for example by how recent it is.
+the history a weight, for example by how recent it is. A *signal* is one feature of the ranker, such
+as a table's rows summed with a view's weights. The *moment* is the time that the list is for.
 """
 
 from typing import NamedTuple
@@ -24,8 +25,10 @@ SPARSE, DENSE, NEIGHBORS, OWN, VECTORS, TRAIT, TREND, PRODUCT = range(8)
 
 NO_SLOT = np.uint32(2**32 - 1)
 N_NEIGHBORS = 100  # users, for user-based kNN. Each costs a walk over their items.
-VISIT_GAP = 3600  # seconds without an event, after which a user's next one opens a new visit
-_FORGOTTEN = 6  # half-lives, after which an event has under 2% of its weight left
+VISIT_GAP = 3600  # A longer pause, in seconds, ends a visit (a session). An hour is a round choice.
+# After this many half-lives an event has under 2% of its weight left. Views that fade by events
+# drop it, which spares adding up its table rows. Other fading views read no table, so they keep it.
+_FORGOTTEN = 6
 
 
 class Histories(NamedTuple):
@@ -33,7 +36,7 @@ class Histories(NamedTuple):
 
     items: np.ndarray  # uint32
     visit_numbers: np.ndarray  # int32, equal within a visit
-    n_visits: np.ndarray  # float32: 1, or without times all of the pair's
+    n_visits: np.ndarray  # float32: 1. Without times, one event holds all visits with an item.
     quantities: np.ndarray  # float32
     liked: np.ndarray  # bool
     times: np.ndarray  # float64 seconds; −∞ without times
@@ -55,12 +58,12 @@ class Plan(NamedTuple):
 class Packed(NamedTuple):
     """All the tables of each kind in one array."""
 
-    sparse: Rows  # A neighbours' table is a row of users for each item, then of items by user.
+    sparse: Rows  # For NEIGHBORS: a row of users for each item, then a row of items for each user.
     dense: np.ndarray  # tables × head × head
     vectors: np.ndarray  # tables × common items × coordinates
     places: np.ndarray  # by item: its row in `dense` and `vectors`, if they reach that far
     traits: np.ndarray  # items × traits
-    rarities: np.ndarray  # by item: the root of a typical item's count of users over its own
+    rarities: np.ndarray  # by item: √(a typical item's number of users / this item's)
 
 
 class HistorySummary(NamedTuple):
@@ -68,7 +71,7 @@ class HistorySummary(NamedTuple):
 
     n_own: int  # distinct items
     n_past: int  # of those, the ones that the user had by the moment; they come first
-    log_rarity: float  # the mean over those items
+    log_rarity: float  # the mean log of `Packed.rarities` over all `n_own` items
     wait: float  # seconds from the last past event to the moment
 
 
@@ -88,7 +91,7 @@ class Work(NamedTuple):
     by_item: np.ndarray  # the sum that `add_up_for` is working out
     rows: np.ndarray  # of the sparse tables, which one signal adds up
     row_weights: np.ndarray
-    overlaps: np.ndarray  # by user
+    overlaps: np.ndarray  # by user: their similarity to this one, and 0 between uses
     keys: np.ndarray  # for choosing among slots or users
     spare_keys: np.ndarray
     next_in_group: np.ndarray  # from each of the `spare_keys` to another of its group
@@ -114,7 +117,9 @@ def read_history(
 ) -> tuple[HistorySummary, int]:
     """Fill `own_items` from `events[first:stop]`, and `views` with each one's weight in each view.
 
-    Views that fade leave out what came after the moment. Also returns the number of slots.
+    For a past moment, the history may go on after it. Those events have no age, so views that fade
+    leave them out, as does `THIS_VISIT`. The other views count the whole history.
+    Also returns the number of slots.
     """
     last = stop - 1  # the last event by the moment
     while last >= first and events.times[last] > moment:
@@ -181,7 +186,8 @@ def read_history(
 def add_up(plan: Plan, tables: Packed, user: int, n_own: int, work: Work, n_slots: int) -> int:
     """Work out the sums that are kept by slot, for all the items that they reach.
 
-    Returns the number of slots. A sparse sum with no vote is left to `add_up_for`.
+    Returns the number of slots. A sparse sum with no vote in the shortlist is needed only for the
+    items that are scored, so it is left to `add_up_for`.
     """
     items = work.own_items[:n_own]
     for signal in range(plan.n_sums):
@@ -240,8 +246,9 @@ def _choose_rows(plan: Plan, signal: int, tables: Packed, user: int, n_own: int,
         n_rows = _find_neighbors(tables.sparse, first_row, items, weights, user, work)
         for number in range(n_rows):
             other = position_of(work.keys[number])
+            # The users' rows follow one row for each item, and `places` has an entry for each item.
             work.rows[number] = first_row + len(tables.places) + other
-            work.row_weights[number] = work.overlaps[other] ** 2
+            work.row_weights[number] = work.overlaps[other] ** 2  # Squaring favours the nearest.
             work.overlaps[other] = 0
     else:
         for own in range(n_own):
@@ -268,7 +275,8 @@ def _find_neighbors(
 ) -> int:
     """Put the users who share most with this one first in `keys`. Returns how many they are.
 
-    Only their entries in `overlaps` are left above 0.
+    `table` has each item's users, from `first_row` on. `overlaps` gets the weighted sum of the rows
+    of `items`, and only the chosen users' entries are left above 0.
     """
     overlaps, keys = work.overlaps, work.keys
     n_others = np.uint64(0)

@@ -70,11 +70,11 @@ def _checked_address(
 ) -> Any:
     """A pointer to a vector. Under NUMBA_BOUNDSCHECK=1, one that leaves the array raises."""
     fields = context.make_array(array_type)(context, builder, array)
-    if isinstance(position.type, ir.ArrayType):
+    if isinstance(position.type, ir.ArrayType):  # a pair (row, column)
         row, column = cgutils.unpack_tuple(builder, position)
         width = builder.extract_value(fields.shape, 1)
         position = builder.add(builder.mul(row, width), column)
-    if context.enable_boundscheck:
+    if context.enable_boundscheck:  # `n_lanes` is how many will be read, or 0 for all.
         for lane in 0, (n_lanes or _llvm_type(array_type.dtype).count) - 1:
             index = builder.add(position, position.type(lane))
             cgutils.do_boundscheck(context, builder, index, fields.nitems)
@@ -137,7 +137,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
         address, word = _address(context, builder, array, *args), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, keep, is_data = word(0), word(3), word(1)
+        for_reading, keep, is_data = word(0), word(3), word(1)  # 3: in all levels of the cache
         builder.call(
             function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, keep, is_data]
         )
@@ -161,6 +161,8 @@ def total(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def highest_lane(_: Any, vector: Any) -> Any:
+    """The largest value in any lane."""
+
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         def higher(left: Any, right: Any) -> Any:
             return builder.select(builder.fcmp_ordered(">", left, right), left, right)
@@ -210,6 +212,8 @@ def add_eight_products(_: Any, array: Any, row: Any, left: Any, right: Any) -> A
 
 @intrinsic
 def clip(_: Any, vector: Any, low: Any, high: Any) -> Any:
+    """Each lane held between bounds, which are vectors or numbers. NaN becomes `low`."""
+
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         result = args[0]
         for is_inside, value, given in (">", args[1], low), ("<", args[2], high):

@@ -1,4 +1,7 @@
-"""Each item's fading counts of people, as they stood at any tick of the log's clock."""
+"""Each item's *trends*, or fading counts of people, as they stood at any tick of the log's clock.
+
+The clock ticks once for each item in each visit, which is one user's session.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +13,7 @@ from skcf._kernels.compile import kernel, step
 class Timeline(NamedTuple):
     """An entry for each visit with an item, by item and then time. Entry 0 stands for none yet."""
 
-    starts: np.ndarray  # by item
+    starts: np.ndarray  # by item: its first entry
     ticks: np.ndarray  # the clock just after each entry
     # Entries × trends, of which the first never fades. Later events weigh more, in place of earlier
     # ones fading, so a sum holds until the next entry. At a tick, the count is
@@ -18,7 +21,7 @@ class Timeline(NamedTuple):
     sums: np.ndarray
     rates: np.ndarray  # by trend: halvings for each tick
     debuts: np.ndarray  # by item: the clock just after its first event
-    middle: float  # the tick at which an event weighs 1
+    middle: float  # the tick at which an event weighs 1; mid-log, so that the weights fit float32
     n_ticks: int  # in the whole log
 
 
