@@ -2,6 +2,8 @@
 
 Each solver moves the rows of `own` in place, with the rows of `other` held fixed. Both hold float32
 factors, padded to whole SIMD vectors. A row of `own` is called x, and a row that it rated v.
+A row is [factors, its bias and a constant 1 for the other side's bias, padding], and x minimizes
+½ Σ weight·(target − x·v)² + ½ Σ penalty·x².
 """
 
 from typing import Any, NamedTuple
@@ -16,8 +18,8 @@ TILE = 128  # ratings that `cholesky` transposes at a time, few enough to stay i
 _CG_STEPS = 3  # Enough, as each row starts from its last solution.
 _CACHED_BYTES = 2**21  # Factors that outgrow the level 2 cache are prefetched.
 _AHEAD = 16  # ratings; far enough to hide the wait for main memory
-_TINY = 1e-12  # about the square of float32's rounding error
-_FLAT = 1e-6  # about ten times float32's rounding error
+_TINY = 1e-12  # A squared norm or a curvature this small counts as 0.
+_FLAT = 1e-6  # a ratio of curvatures: about ten times float32's rounding error
 _SINGULAR = 1e-11  # A pivot below this share of its diagonal entry is rounding error.
 
 
@@ -161,7 +163,7 @@ def gradient_step(
     """Move each row of `own` to the lowest point along its preconditioned gradient.
 
     The preconditioner estimates the Hessian's diagonal: the penalty, plus the row's total weight
-    times the mean square of that coordinate of `other`.
+    (`totals`) times the mean square of that coordinate of `other` (`mean_squares`).
     """
     residual, direction = work[0], work[1]
     for row in range(len(own)):
@@ -234,7 +236,8 @@ def cholesky(
 ) -> None:
     """Solve each row of `own` exactly, in float64, for the coordinates listed in `free`.
 
-    The target is the last row of `tile` and of `gram`, so factoring also substitutes forwards.
+    `gram` is room for the normal equations, and `tile` for TILE rated rows, transposed. The targets
+    are an extra last row of each, so the factorization also does the forward substitution.
     """
     size = len(free)
     for row in range(len(own)):

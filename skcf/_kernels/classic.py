@@ -1,8 +1,9 @@
 """The textbook predictors: weighted Slope One and Pearson nearest neighbours.
 
 Queries are sorted by item, so that one walk over an item's raters serves all of its queries.
-`queried` has the rows of their users, as a visitor is not in `by_user`. Each query's row of `out`
-gets its prediction and its neighbours' total weight.
+That walk fills `sums[j]`: over the users who rated both the item (x) and item j (y), their count,
+Σx, Σy and so on. `queried` has the rows of the queries' users, as a new user is not in `by_user`.
+Each query's row of `out` gets its prediction and its neighbours' total weight.
 """
 
 import numpy as np
@@ -51,7 +52,7 @@ def slope_one(
 
 @inlined_step
 def correlation(sums: np.ndarray, j: int, shrinkage: float) -> float:
-    """Pearson's correlation from row j of `sums`, shrunk; or 0 where a side has no variance."""
+    """Pearson's r from `sums[j]`, times shared / (shared + shrinkage); 0 if a side is constant."""
     shared = sums[j, SHARED]
     covariance = shared * sums[j, XY] - sums[j, X] * sums[j, Y]
     x_spread = shared * sums[j, XX] - sums[j, X] ** 2

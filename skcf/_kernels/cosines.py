@@ -26,7 +26,7 @@ class CosineTable(NamedTuple):
 
 class Cosines(NamedTuple):
     vectors: Rows  # each user's scaled ratings
-    queried: Rows  # those of the queries' users, as a visitor is not in `vectors`
+    queried: Rows  # those of the queries' users, as a user new since the fit is not in `vectors`
     table: CosineTable
 
 

@@ -1,6 +1,9 @@
-"""Draw factor rows given their ratings. The symbols are those of docs/algorithms.md.
+"""Gibbs-sample one side's factor rows x, given their ratings and the other side's rows q.
 
-Factor rows are float32 and padded to whole vectors. Random draws are passed in, and passing
+    rating j ~ Normal(x·q_j, 1 / (noise_precision·τ_j·weight))
+    x[k]     ~ Normal(prior_mean[k], 1 / λ[k])
+
+Factor rows are float32 and padded to whole SIMD vectors. Random draws are passed in, and passing
 zeros gives conditional means.
 """
 
@@ -29,7 +32,7 @@ class Design(NamedTuple):
     """The other side, as the rows being sampled see it."""
 
     factors: np.ndarray
-    root_precision: np.ndarray  # √τ of each of its rows
+    root_precision: np.ndarray  # √τ_j, by row of `factors`
     n_used: int  # coordinates before the padding
     root_weights: np.ndarray = EQUAL_WEIGHTS  # by rating; empty if all are 1
 
@@ -75,7 +78,7 @@ def gather(
     design: Design,
     work: Work,
 ) -> int:
-    """Fill `work` for the row x, LANES ratings at a time, and return the stride of its columns."""
+    """Put the factors that row x `rated`, and its errors, in `work`. Return the columns' stride."""
     factors, width = design.factors, design.factors.shape[1]
     n_vectors = (len(rated) + LANES - 1) // LANES
     stride = (n_vectors | 1) * LANES  # An odd number of vectors spreads columns over the cache.
@@ -95,7 +98,7 @@ def gather(
                 for k in range(0, width, LANES):
                     prefetch(factors, j * width + k)
         roots = load(work.roots, 0)
-        even, odd = load(work.errors, start), zero()  # The errors as two sums, which overlap.
+        even, odd = load(work.errors, start), zero()  # Two sums, which the CPU adds at once.
         for k in range(0, design.n_used, 4):
             a, b, c, d = load_columns(factors, work.row_starts, k)
             even = even - a * x[k] - c * x[k + 2]
@@ -138,6 +141,7 @@ def sample_rows(
 
     One pass over the residuals applies the changes in the last two coordinates, and sums what is
     needed to draw the next two. One coordinate in a pass would make a fit an eighth slower.
+    Each coordinate is drawn `n_passes` times. `squared_errors` gets each row's Σ τ_j·weight·error².
     """
     columns, errors = work.columns, work.errors
     for row in range(len(own)):

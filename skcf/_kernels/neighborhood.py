@@ -43,7 +43,8 @@ ONE_ITEM, ONE_USER, ITEMS, USERS, ITEM_SLOPE, USER_SLOPE, OFF_AXIS, SUM_W, SUM_V
 
 # The rows of a table with a column for each neighbour. RATING is r(u,j) or r(v,i), and
 # GAIN·r + SHIFT puts a neighbour's rating r in the query's terms. By default GAIN is 1 and SHIFT is
-# the difference of the two means. SHIFT + SLOPE is the neighbour's step.
+# the difference of the two means. SHIFT + SLOPE is the neighbour's step. `Neighbors`, in
+# `_neighbors/base.py`, is filled from these rows by position.
 FIELDS = RATING, WEIGHT, GAIN, SHIFT, SLOPE = range(5)
 
 
@@ -59,22 +60,22 @@ class Terms(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """One query's neighbourhood. A vector of zero weights follows the last neighbour."""
+    """One query's neighbourhood. Zero weights follow the last neighbour, to fill a SIMD vector."""
 
     items: np.ndarray  # FIELDS × similar items
     users: np.ndarray  # FIELDS × similar users
     local: np.ndarray  # the local matrix: similar items × similar users
-    columns: np.ndarray  # a COLUMN for each similar item
+    columns: np.ndarray  # by similar item: where the pool has its ratings by the item's raters
     raters: np.ndarray  # RATER_FIELDS × the raters of the query's item
-    keys: np.ndarray  # the raters' ranking keys, with those of the similar users first
-    dense: np.ndarray  # a 0 for each item
+    keys: np.ndarray  # each packs a rater's distance and place in `raters`; similar users first
+    dense: np.ndarray  # room for one user's ratings by item; all 0 between uses
 
 
 @inlined_step
 def set_neighbor(
     table: np.ndarray, n: int, own: Any, other: Any, rating: float, signed_weight: float
 ) -> None:
-    """Fill in neighbour `n`. `own` and `other` are the query's SUMMARY and the neighbour's."""
+    """Fill in neighbour `n`. `own` and `other` have the mean and scale of query and neighbour."""
     gain = (other.scale if signed_weight > 0 else -other.scale) / own.scale
     table[RATING, n] = rating
     table[WEIGHT, n] = abs(signed_weight)
@@ -139,6 +140,7 @@ def predict_from_users(
     for v in range(n_users):
         place = np.uint32(position_of(keys[v]))
         cosine, shared = np.float64(table[COSINE, place]), np.float64(table[SHARED, place])
+        # By default, V(v) = cos(u,v) / (d²(v) + 2).
         weight = neighbor_weight(cosine, table[DISTANCE, place] + 2.0, shared, weighting)
         stars = terms.offset + terms.spacing * ratings[place]
         set_neighbor(users, v, summaries[user], summaries[raters[place]], stars, weight)
@@ -230,7 +232,8 @@ def components(
 ) -> None:
     """Find the queries' similar users and fill in their OUTPUTS, fastest if sorted by item.
 
-    An output with no terms keeps its value. Afterwards `work` holds the last query's neighbourhood.
+    An output with no terms keeps its value. After a single query, a zeroed `work` holds its
+    neighbourhood. `pool` caches the similar items' ratings by the raters of the query's item.
     """
     has_user_stage = rule.n_neighbors > 0
     start = np.int64(0)

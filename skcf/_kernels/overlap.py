@@ -39,20 +39,20 @@ def count_entries(rows: Rows, codes: np.ndarray) -> int:
 
 
 @step
-def clear_sums(by_user: Rows, users: np.ndarray, sums: np.ndarray) -> bool:
-    """Zero the sums of these users' items, or of all items if those are fewer. Return if all.
+def clear_sums(queried: Rows, users: np.ndarray, sums: np.ndarray) -> bool:
+    """Zero the sums of the items in these users' rows. Return whether all items' were zeroed.
 
-    Always clearing every item would cost items² on a large catalogue.
+    That is done only if it is less work: every time, it would cost items² on a large catalogue.
     """
-    if count_entries(by_user, users) >= len(sums):
+    if count_entries(queried, users) >= len(sums):
         for item in range(len(sums)):
             for column in range(_N_SUMS):
                 sums[item, column] = 0
         return True
     for user in users:
-        for entry in range(by_user.starts[user], by_user.starts[user + 1]):
+        for entry in range(queried.starts[user], queried.starts[user + 1]):
             for column in range(_N_SUMS):
-                sums[by_user.columns[entry], column] = 0
+                sums[queried.columns[entry], column] = 0
     return False
 
 
@@ -64,7 +64,7 @@ def add_overlap(by_user: Rows, by_item: Rows, item: int, sums: np.ndarray) -> No
     for entry in range(by_item.starts[item], last + 1):
         # The rows lie far apart, so start to fetch the next. That saves a tenth on large tables.
         next_row = starts[by_item.columns[min(entry + 1, last)]]
-        for cell in range(next_row, next_row + 32, 8):
+        for cell in range(next_row, next_row + 32, 8):  # four cache lines of float64
             prefetch(others, cell)
             prefetch(ratings, cell)
         rater, x = by_item.columns[entry], by_item.values[entry]

@@ -1,4 +1,6 @@
-"""Draw the terms of the factors' prior mean. The symbols are those of docs/algorithms.md.
+"""Gibbs-sample the *terms* of the factors' prior mean: slopes and who-rated-what effects y_j.
+
+    prior mean of row v = Σ over f of features[v, f]·slope_f + weights[v]·Σ over j it rated of y_j
 
 Coordinates are independent here, so each call handles one vector's worth of them, in arrays that
 are LANES wide. `gaps` are the factors less their prior means, and follow every change.
@@ -17,8 +19,8 @@ class Terms(NamedTuple):
     """What is given for each effect or slope to be drawn."""
 
     precision: np.ndarray  # of the gaps, by coordinate
-    own_precision: np.ndarray  # of the terms, by coordinate
-    own_scale: np.ndarray  # multiplies that, by term
+    own_precision: np.ndarray  # of the terms' own zero-mean prior, by coordinate
+    own_scale: np.ndarray  # multiplies `own_precision`, by term
     leverage: np.ndarray  # Σ weight² over the rows that a term acts on
     normal: np.ndarray  # standard normal draws, by term and coordinate
     relaxation: float  # 1 is a plain Gibbs step; above 1, draws overshoot the mean
@@ -97,7 +99,8 @@ def sample_precision(
 ) -> None:
     """Turn standard gamma draws into draws of the precision of centred `values`.
 
-    Row v of those has that precision times `scale[v]`, and `rate` is that of the Gamma prior.
+    `gamma` must have the posterior's shape parameter, and `rate` is that of the Gamma prior. Row v
+    of `values` has the precision times `scale[v]`.
     """
     squares = zero()
     for v in range(len(values)):

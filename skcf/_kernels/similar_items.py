@@ -6,8 +6,9 @@ With a the items' shrunk means, and `shared` and `unshared` the users who rated 
     d²(j) = (error + A·unshared + B) / shared
     W(j)  = cos(i,j) / (√d²(j) + 0.00001)
 
-Only items with a positive cosine are candidates. Two kernels find them, by different walks. Both
-add the same terms in the same order, so they agree exactly.
+Only items with a positive cosine are candidates. An *overlap* is a row of sums over the shared
+raters: their count, Σx, Σx², Σy, Σxy and Σy², with x = r(v,i) and y = r(v,j). Two kernels find
+overlaps, by different walks. Both add the same terms in the same order, so they agree exactly.
 """
 
 from typing import NamedTuple
@@ -39,7 +40,7 @@ _COMBINED, _COSINE, _INVERSE_DISTANCE, _SHARED = range(len(WEIGHTINGS))
 # (1 / deviation under `remove_scale`, and otherwise 1), and its number of ratings.
 SUMMARY = np.dtype([(name, np.float64) for name in ("mean", "norm", "scale", "count")])
 
-# A similar item j: its `ranking_key`, r(u,j), W(j) with the sign of the cosine, and its code.
+# A similar item j: a key that sorts by d², r(u,j), W(j) with the sign of the cosine, and its code.
 SIMILAR_ITEM = np.dtype([("key", "i8"), ("rating", "f8"), ("weight", "f8"), ("code", "u8")])
 
 _ZERO_DOT = 1e-12  # For each shared rater, anything smaller is rounding error.
@@ -94,7 +95,7 @@ def measure_item_distances(
         xx = row[XX] - i.mean * (row[X] + x)
         yy = row[YY] - j.mean * (row[Y] + y)
         xy = row[XY] - i.mean * row[Y] - j.mean * x
-        # Σ (x − y)², on scaled ratings. `abs` flips an opposite.
+        # Σ (x − y)², on scaled ratings. `abs` flips y if the cosine is negative.
         error = xx * i.scale * i.scale + (yy * j.scale - 2 * abs(xy) * i.scale) * j.scale
         unshared = i.count + j.count - 2 * shared
         penalty = rule.unshared_penalty * unshared + rule.distance_offset

@@ -25,7 +25,7 @@ from skcf._kernels.select import NO_KEY, keep_smallest, position_of, ranking_key
 from skcf._kernels.simd import LANES, clip, load, store, where_positive, zero
 from skcf._kernels.similar_items import SimilarItems
 
-# The rows of a float32 table by place. (rating − MEAN)·SCALE is a centred rating in stars, which a
+# The rows of a float32 table by place. (rating − MEAN)·SCALE is r(v,j) − b(v), which a
 # negative SCALE flips. DISTANCE is d², and SHARED is s.
 RATER_FIELDS = MEAN, SCALE, COSINE, DISTANCE, SHARED = range(5)
 
@@ -50,7 +50,7 @@ class Pool(NamedTuple):
     cells: np.ndarray  # A spare column, then theirs. Each ends in a cell or more of padding.
     items: np.ndarray  # the item of each column
     starts: np.ndarray  # by item: where its column starts in `cells`, or 0 if it has none
-    places: np.ndarray  # a 0 for each user
+    places: np.ndarray  # by user: 1 + their place during `fill_pool`, and otherwise 0
 
 
 @step
@@ -68,7 +68,7 @@ def fill_pool(
     Return where those end, and the number of columns.
     """
     cells, items, starts, places = pool
-    height = (len(raters) // LANES + 1) * LANES
+    height = (len(raters) // LANES + 1) * LANES  # of a column, with at least one cell of padding
     query, n_pooled = start, 0
     while query < stop and (1 + n_pooled + similar.counts[query]) * height <= len(cells):
         for n in range(similar.counts[query]):
@@ -137,9 +137,10 @@ def find_similar_users(
     table: np.ndarray,
     keys: np.ndarray,
 ) -> int:
-    """Put the similar users' ranking keys, which hold their places, first. Return how many.
+    """Put the similar users first in `keys`, which pack a distance and a place. Return how many.
 
-    `table` comes with each rater's MEAN and SCALE, and gets the other fields.
+    `table` comes with each rater's MEAN and SCALE, and gets the other fields. `cells` holds the
+    `columns`, and `dense` is work space for cosines.
     """
     n_raters = len(raters)
     if rule.bipolar:  # An opposite's distance is that of its flipped ratings, so cosines go first.

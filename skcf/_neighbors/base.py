@@ -1,4 +1,7 @@
-"""What all neighbour models share: estimates from neighbours, pulled towards plain biases."""
+"""What all neighbour models share: estimates from neighbours, pulled towards plain biases.
+
+*Stars* are ratings mapped onto 1 to 5. A *visitor* is a new user, answered for without a refit.
+"""
 
 from dataclasses import field, replace
 from functools import cached_property
@@ -26,9 +29,10 @@ class Estimate(NamedTuple):
 
 
 class Neighbors(NamedTuple):
-    """A query's similar items or users, nearest first. All is in stars.
+    """A query's similar items or users, nearest first. Ratings, shifts and slopes are in stars.
 
-    `gain·rating + shift` is a neighbour's rating in the query's terms. Slope One adds `slope`.
+    `gain·rating + shift` is what a neighbour suggests for the query. Slope One adds `slope`.
+    The fields after `code` must keep the order of FIELDS in `_kernels/neighborhood.py`.
     """
 
     code: np.ndarray
@@ -43,7 +47,7 @@ NOBODY = Neighbors(np.zeros(0, int), *np.zeros((5, 0)))
 
 
 class Visit(NamedTuple):
-    """A visitor, and the model whose summaries are extended by their row."""
+    """A visitor, and the fitted model whose matrix gets their ratings as one more row."""
 
     model: Any
     visitor: Visitor
@@ -99,7 +103,7 @@ class NeighborModel(Model):
         return self.ratings.stars.to_ratings(total / len(estimates))
 
     def baseline_share(self, total_weight: Any) -> Any:
-        """The baseline counts as one more neighbour, beside others with this total weight."""
+        """The baseline's share of a prediction, as one more neighbour beside this total weight."""
         if self.baseline_weight == 0:
             return 0.0
         return self.baseline_weight / (total_weight + self.baseline_weight)
@@ -125,15 +129,16 @@ class NeighborModel(Model):
         raise NotImplementedError
 
     def item_weights(self, item: int) -> tuple[np.ndarray, np.ndarray]:
-        """The codes and weights of all the items that agree with this one."""
+        """The codes and weights of all the items with a positive similarity to this one."""
         raise NotImplementedError
 
 
 def resolve_baseline_weight(given: Any, usual: float, ratings: Ratings) -> float:
-    """The parameter as a number. `usual` is what "auto" means on ordinary star ratings."""
+    """`baseline_weight` as a number. `usual` is what "auto" means on ordinary star ratings."""
     if not is_auto(given):
         return check_number('baseline_weight, unless "auto",', given)
     if usual == 0:  # This spares a pass over the ratings.
         return 0.0
     # Where a few ratings hold most of the variance, similarities are largely chance.
+    # `tail_weight` is the kurtosis relative to ordinary stars. The cap and square are empirical.
     return usual * min(ratings.tail_weight, 4) ** 2

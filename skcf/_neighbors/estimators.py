@@ -1,4 +1,4 @@
-"""The two estimators that predict from a query's own neighbourhood."""
+"""Two estimators that predict from a query's neighbourhood, with Bloom's (2008) constants."""
 
 from typing import Any, ClassVar
 
@@ -49,10 +49,10 @@ class NeighborhoodCF(_NeighborhoodEstimator):
         items = avg{W(j): clip(r(u,j) + a(i) − a(j))}
         users = avg{V(v): clip(r(v,i) + b(u) − b(v))}
 
-    Every predictor uses N and the item distance. "items" and "one_item" have no user stage, so
-    they are much faster, and ignore M and the user distance. A single neighbour has no use for
-    `clip_terms`, nor "one_item" for `weighting`, and M matters to "one_user" only when it is so
-    small that all are dropped.
+    Every predictor uses `n_item_neighbors` and the item distance. "items" and "one_item" seek no
+    similar users, so they are much faster, and ignore `n_user_neighbors` and the user distance.
+    A single neighbour has no use for `clip_terms`, nor "one_item" for `weighting`, and
+    `n_user_neighbors` matters to "one_user" only when it is so small that all are dropped.
 
     Parameters
     ----------

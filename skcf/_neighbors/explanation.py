@@ -179,6 +179,7 @@ class ExplainedEstimator(RatingEstimator[AnyNeighborModel]):
         return most_similar(model.ratings.items, codes, weights, n)
 
     def _solve_visitor(self, model: AnyNeighborModel, visitor: Visitor) -> Answerer:
+        """Answers for a user who is not in the model, from the ratings that they bring."""
         return model.answer_for(visitor)
 
 
@@ -235,7 +236,7 @@ def _ratings_at(ratings: Ratings, users: np.ndarray, items: np.ndarray) -> np.nd
 def _neighbor_table(
     role: str, ids: np.ndarray, found: Neighbors, ratings: np.ndarray
 ) -> pd.DataFrame:
-    weights = found.weight * np.sign(found.gain)
+    weights = found.weight * np.sign(found.gain)  # negative for an opposite, whose ratings flip
     return pd.DataFrame({role: ids[found.code], "weight": weights, "rating": ratings})
 
 
@@ -248,15 +249,17 @@ def _contributions(
     local: pd.DataFrame,
 ) -> pd.DataFrame:
     """A row for each neighbour's term, and one for the share that they leave. Largest first."""
-    scale, cells = model.ratings.stars, local.to_numpy()
+    scale, cells = model.ratings.stars, local.to_numpy()  # Stars are ratings mapped onto 1 to 5.
 
     def part(origin: list[Any], stars: np.ndarray, shares: Any) -> pd.DataFrame:
+        """Rows of the result. `origin` is their source, user, item and rating."""
         suggested = scale.to_ratings(stars)
         values = [*origin, suggested, shares, suggested * shares]
         return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), dtype=object)
 
     parts = []
     share_left = 0.0
+    fallback = None  # what an estimate with no terms says
     for estimate in estimates:
         if estimate.predictor == "off_axis":
             terms = _off_axis_terms(items, users, scale.to_units(cells[1:, 1:]))
@@ -275,7 +278,7 @@ def _contributions(
         parts.append(part([*origin, cells[rows, columns]], stars, shares))
     if model.baseline_weight:
         parts.append(part(["baseline", None, None, np.nan], baseline, share_left))
-    elif share_left:
+    elif fallback is not None:
         parts.append(part(["means", None, None, np.nan], fallback, share_left))
     return pd.concat(parts).sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
@@ -305,7 +308,7 @@ def _neighbor_terms(predictor: str, items: Neighbors, users: Neighbors) -> _Term
 
 
 def _off_axis_terms(items: Neighbors, users: Neighbors, stars: np.ndarray) -> _Terms:
-    """The terms from `stars`, which holds each similar user v's rating of each similar item j."""
+    """Carry each similar user v's rating of each similar item j, `stars[v, j]`, to the query."""
     v, j = np.nonzero(~np.isnan(stars))
     at_item = items.gain[j] * stars[v, j] + items.shift[j] + items.slope[j]
     at_query = users.gain[v] * at_item + users.shift[v] + users.slope[v]

@@ -1,4 +1,4 @@
-"""Ratings as small whole numbers, where they allow it.
+"""Stars (ratings mapped onto 1 to 5) as small whole numbers, where they allow it.
 
 Finding neighbours waits mostly on memory. Stars and half stars fit in a byte each, and their sums
 are exact in float32.
@@ -14,6 +14,7 @@ from skcf._utils.parallel import blocks
 
 _MOST_LEVELS = 255  # A byte holds these, and 0 for no rating.
 _EXACT_IN_FLOAT32 = 2**24
+_STAR_SPAN = 5 - 1
 
 
 class Grid(NamedTuple):
@@ -31,12 +32,12 @@ class Grid(NamedTuple):
         # Guess the spacing from some 10,000 ratings. All of them are checked below.
         sample = by_user.values[:: len(by_user.values) // 10_000 + 1]
         smallest_gap = np.diff(np.union1d(sample.round(9), [1, 5])).min()
-        n_levels = round(4 / smallest_gap) + 1
-        largest_sum = n_levels**2 * int(matrix.items.counts.max())
+        n_levels = round(_STAR_SPAN / smallest_gap) + 1
+        largest_sum = n_levels**2 * int(matrix.items.counts.max())  # Σ value² over an item
         if n_levels > _MOST_LEVELS or largest_sum > _EXACT_IN_FLOAT32:
             return cls(by_user, by_item)
 
-        spacing = 4 / (n_levels - 1)
+        spacing = _STAR_SPAN / (n_levels - 1)
         offset = 1 - spacing
         user_levels, item_levels = np.empty((2, len(by_user.values)), np.uint8)
         for block in blocks(len(user_levels), cost=64):  # Small ones stay in the processor's cache.
@@ -55,7 +56,7 @@ class Grid(NamedTuple):
         return np.float32 if self.by_user.values.dtype == np.uint8 else np.float64
 
     def rescale(self, summaries: np.ndarray) -> np.ndarray:
-        """Turn summaries of stars into those of the grid's values. Distances stay in stars."""
+        """Restate rows' means and norms in grid values. `scale` turns those back into stars."""
         rescaled = summaries.copy()
         rescaled["mean"] = (summaries["mean"] - self.offset) / self.spacing
         rescaled["norm"] /= self.spacing

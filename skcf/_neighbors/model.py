@@ -1,4 +1,8 @@
-"""The fitted state of NeighborhoodCF and SlopeOneCF."""
+"""The fitted state of NeighborhoodCF and SlopeOneCF.
+
+*Stars* are ratings mapped onto 1 to 5. A *visitor* is a new user, answered for without a refit.
+W and V are the weights of a query's similar items and similar users.
+"""
 
 from dataclasses import fields
 from functools import cached_property, partial
@@ -117,10 +121,11 @@ class NeighborhoodModel(NeighborModel):
             matrix=self.matrix,
             user_summaries=np.concatenate([search.user_summaries, summary]),
             cosines=Cosines(search.cosines.vectors, queried, empty_cosine_table(len(users.counts))),
-            item_rule=self._item_rule(),
+            item_rule=self._item_rule(),  # The visitor's row may be the longest.
         )
 
     def _item_rule(self) -> ItemRule:
+        """The options for similar items. These come from a user's row, which caps their number."""
         options = self.options
         return ItemRule(
             n_neighbors=min(options.n_item_neighbors, int(self.matrix.users.counts.max())),
@@ -142,8 +147,9 @@ class NeighborhoodModel(NeighborModel):
         )
 
     def _summarize(self, rows: Rows, means: np.ndarray, shrinkage: float) -> np.ndarray:
-        """A SUMMARY of each row."""
-        _, squares = residuals_by_row(rows, means, np.zeros(max(self.ratings.shape)))
+        """Each row's SUMMARY: its mean, the norm of its centred stars, 1 / deviation and count."""
+        no_column_offsets = np.zeros(max(self.ratings.shape))
+        _, squares = residuals_by_row(rows, means, no_column_offsets)
         counts = np.diff(rows.starts)
         deviations = np.ones(len(counts))
         if self.variance:  # They are relative to the global deviation, and shrunk like the means.
@@ -154,7 +160,7 @@ class NeighborhoodModel(NeighborModel):
 
     @cached_property
     def variance(self) -> float:
-        """That of all ratings, in stars, or 0 unless `remove_scale` needs it."""
+        """The variance of all ratings, in stars. It is 0 unless `remove_scale` needs it."""
         return float(self.matrix.users.rows.values.var()) if self.options.remove_scale else 0.0
 
     def _search_for_predictor(self) -> Search:
@@ -175,7 +181,7 @@ class NeighborhoodModel(NeighborModel):
         return [Estimate("classic", stars=answers[:, 0], weight=answers[:, 1])]
 
     def _estimates_in(self, outputs: np.ndarray) -> list[Estimate]:
-        """Those of the chosen predictor, from all of a search's outputs."""
+        """Pick the chosen predictor's estimates from `outputs`: the PREDICTORS, Σ W and Σ V."""
         names = ["items", "users"] if self.predictor == "both" else [self.predictor]
         estimates = []
         for name in names:
@@ -187,19 +193,20 @@ class NeighborhoodModel(NeighborModel):
         return estimates
 
     def answer(self, queries: Queries, workers: Workers, detail: Detail) -> Answers:
-        """Only Slope One has components. Their evidence is each set of neighbours' total weight."""
+        """Predict. On request, SlopeOneCF adds all the COMPONENTS, with Σ W and Σ V as evidence."""
         if detail != "components" or self.predictor in MEAN_PREDICTORS:
             return super().answer(queries, workers, detail)
         ratings, users, items = self.ratings, queries.users, queries.items
         outputs = self.search.outputs(users, items, workers)
         user_means, item_means = self.matrix.means(users, items)
-        stars = np.vstack([outputs[:, :SUM_W].T, item_means, user_means])
+        predictions, total_weights = outputs[:, : len(PREDICTORS)], outputs[:, len(PREDICTORS) :]
+        stars = np.vstack([predictions.T, item_means, user_means])
         parts = dict(zip(COMPONENTS, ratings.clip(ratings.stars.to_ratings(stars)), strict=True))
         if self.predictor == "classic":
             mean = parts["classic"] = super().answer(queries, workers, "mean").mean
         else:
             mean = ratings.clip(self.combine(self._estimates_in(outputs), users, items))
-        return Answers(mean, components=parts, evidence=outputs[:, SUM_W:])
+        return Answers(mean, components=parts, evidence=total_weights)
 
     def neighbors(self, user: int, item: int) -> tuple[Neighbors, Neighbors]:
         if self.predictor == "classic":
@@ -217,7 +224,7 @@ class NeighborhoodModel(NeighborModel):
         return found["code"], found["weight"]
 
     def _answer_classic(self, chunk: Batch, sums: np.ndarray | None = None) -> np.ndarray:
-        """Classic Slope One and its total weight. Any `sums` get the last query's overlaps."""
+        """Each query's classic Slope One prediction and total weight. `sums` is work space."""
         if sums is None:
             sums = new_sums(len(self.ratings.items))
         users, items = self.matrix.users, self.matrix.items
@@ -229,6 +236,7 @@ class NeighborhoodModel(NeighborModel):
         """The user's items that share raters with this one, weighted by the number of those."""
         query = Batch(np.array([user], np.int32), np.array([item], np.int32), np.zeros((1, 2)))
         sums = new_sums(len(self.ratings.items))
+        # This leaves, for each item j, the shared raters' count, Σ r(v,item) in X, Σ r(v,j) in Y.
         self._answer_classic(query, sums)
         _, codes, stars = select_rows(self.matrix.users.rows, query.users)
         n_shared = sums[codes, SHARED]

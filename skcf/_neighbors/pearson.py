@@ -43,7 +43,7 @@ class PearsonModel(NeighborModel):
         return f"{self.kind}s"
 
     def _by_role(self, of_users: T, of_items: T) -> tuple[T, T]:
-        """First that of the side which is shared, then that of the side which is compared."""
+        """Order a pair as (shared, compared): users then items for kind="item", else swapped."""
         return (of_users, of_items) if self.kind == "item" else (of_items, of_users)
 
     def estimates(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> list[Estimate]:
@@ -55,6 +55,7 @@ class PearsonModel(NeighborModel):
 
     def _answer_chunk(self, chunk: Batch) -> np.ndarray:
         shared, compared = self._by_role(self.matrix.users, self.matrix.items)
+        # A query's own row comes from `queried`, as a user who came after the fit is not in `rows`.
         rows = shared.rows, compared.queried, shared.queried
         means = compared.sums / compared.counts
         work = new_sums(len(means)), np.empty(len(means), np.int64)
@@ -69,7 +70,7 @@ class PearsonModel(NeighborModel):
         _, codes, stars = select_rows(shared.rows, np.array([row]))
         similarities = self._correlations(shared, compared, query)[codes]
         candidates = np.flatnonzero(similarities)
-        # As in the kernel's `ranking_key`, differences that float32 cannot hold are ties.
+        # Round exactly as the kernel's `ranking_key` does, so that ties pick the same neighbours.
         distances = (1 / np.abs(similarities[candidates]) + 1e-6).astype(np.float32)
         best = candidates[np.argsort(distances, kind="stable")[: self.n_neighbors]]
         means = compared.sums / compared.counts

@@ -1,4 +1,4 @@
-"""The picture of a local matrix."""
+"""Plot a local matrix: ratings by a user and similar users, of an item and similar items."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def plot_local_matrix(
     image = ax.imshow(cells, cmap="YlGnBu", aspect="auto", vmin=low, vmax=high)
     for (row, column), rating in np.ndenumerate(cells):
         if not np.isnan(rating):
-            color = "white" if image.norm(rating) > 0.55 else "black"
+            color = "white" if image.norm(rating) > 0.55 else "black"  # High cells are dark.
             ax.text(column, row, f"{rating:.3g}", ha="center", va="center", color=color, size=9)
     ax.add_patch(pyplot.Rectangle((-0.5, -0.5), 1, 1, fill=False, ec="red", lw=2.5, clip_on=False))
 

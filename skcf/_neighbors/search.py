@@ -1,7 +1,8 @@
-"""Run the kernels of Bloom's method, by the quickest route for the queries at hand.
+"""Find queries' similar items and users, and predict from them, by the quickest route.
 
-Similar items come from walks by item or by user. Users' cosines are found one by one, or come from
-a table. Every route gives the same bits. Costs are counted in cells, which are ratings visited.
+A *walk by item* compares an item with all others, through the rows of its raters. A *walk by user*
+compares several items, one in each SIMD lane, with all that a user rated. Users' cosines are found
+one by one, or in a table. Every route gives the same bits. Costs are in *cells*: ratings visited.
 """
 
 from functools import partial
@@ -10,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._kernels.cosines import Cosines, CosineTable, tabulate_cosines
-from skcf._kernels.neighborhood import FIELDS, OUTPUTS, SUM_W, WEIGHT, Terms, Workspace, components
+from skcf._kernels.neighborhood import (
+    FIELDS,
+    OUTPUTS,
+    PREDICTORS,
+    WEIGHT,
+    Terms,
+    Workspace,
+    components,
+)
 from skcf._kernels.overlap import SUMS, new_sums
 from skcf._kernels.rows import Rows
 from skcf._kernels.select import unpack
@@ -44,9 +53,9 @@ _LEAST_SAVING = 50_000  # cells. Small tables are spared the compiling of anothe
 class Search(NamedTuple):
     """All that the kernels read."""
 
-    matrix: StarMatrix
-    grid: Grid
-    user_summaries: np.ndarray
+    matrix: StarMatrix  # the ratings in stars, that is, mapped onto 1 to 5
+    grid: Grid  # the same ratings, as small whole numbers where they allow it
+    user_summaries: np.ndarray  # each row's mean, norm, scale and count
     item_summaries: np.ndarray
     grid_summaries: np.ndarray  # the items', in the grid's values
     cosines: Cosines
@@ -62,9 +71,9 @@ class Search(NamedTuple):
         return VECTOR_BYTES // np.dtype(self.grid.sum_type).itemsize
 
     def outputs(self, users: np.ndarray, items: np.ndarray, workers: Workers) -> np.ndarray:
-        """A row of OUTPUTS for each query, in stars. A predictor with no terms has the fallback."""
+        """By query: the PREDICTORS (the fallback, if one has no terms), then two total weights."""
         batch = Batch(users, items, np.zeros((len(users), len(OUTPUTS))))
-        predictions = batch.answers[:, :SUM_W]
+        predictions = batch.answers[:, : len(PREDICTORS)]
         predictions[:] = self.matrix.fallback(users, items)[:, None]
 
         by_item = plan_by_item(self.matrix.users, self.matrix.items, batch)
@@ -77,7 +86,7 @@ class Search(NamedTuple):
         n_cosines = n_raters if self.user_rule.bipolar else np.minimum(n_raters, m)
         cosine_cells = n_cosines * self.matrix.users.typical_count
         table = self._cosine_table(users, cosine_cells, workers)
-        # For chunks of equal cost, add rough ones for the similar items and any untabled cosines.
+        # Add rough costs of the n similar items and of untabled cosines, only to balance chunks.
         cells = cells + n * (30 + n_raters / 3)
         cells += np.where(table.starts[users] < 0, cosine_cells / 2, 0)
 
@@ -93,13 +102,13 @@ class Search(NamedTuple):
         similar = self.similar_items(self.matrix.users.queried, users, items)
         work = self._fill_outputs(users, items, similar, out=np.zeros((1, len(OUTPUTS))))
         found = similar.rows[0, : similar.counts[0]]
-        # Keys sort by distance. A user's holds their place among the item's raters.
+        # A key packs a distance with a position: for a user, their place among the item's raters.
         user_keys = work.keys[: np.count_nonzero(work.users[WEIGHT])]
         _, places = unpack(user_keys)
         by_item = self.matrix.items.rows
         user_codes = by_item.columns[by_item.starts[item] + places]
         item_order, user_order = np.argsort(found["key"]), np.argsort(user_keys)
-        return (
+        return (  # The rows of both tables are FIELDS, in the order of the fields of Neighbors.
             Neighbors(found["code"][item_order].astype(int), *work.items[:, item_order]),
             Neighbors(user_codes[user_order].astype(int), *work.users[:, user_order]),
         )
@@ -133,7 +142,7 @@ class Search(NamedTuple):
     def _fill_outputs(
         self, users: np.ndarray, items: np.ndarray, similar: SimilarItems, out: np.ndarray
     ) -> Workspace:
-        """Find the similar users and predict. Return the last query's neighbourhood."""
+        """Find the similar users and predict. Return the work space: a lone query's neighbours."""
         work, pool = self._work_space(items)
         data = self.grid.by_user, self.grid.by_item, self.user_summaries, self.item_summaries
         rules = self.user_rule, self.terms
@@ -145,7 +154,7 @@ class Search(NamedTuple):
         n_users, n_items = len(self.matrix.users.counts), len(self.matrix.items.counts)
         n, m = self.item_rule.n_neighbors, self.user_rule.n_neighbors
         most_raters = int(self.matrix.items.counts[items].max()) if m else 0
-        height = padded(most_raters + 1)
+        height = padded(most_raters + 1)  # of a column: a similar item's ratings by those raters
         work = Workspace(
             items=np.zeros((len(FIELDS), padded(n + LANES64))),
             users=np.zeros((len(FIELDS), padded(m + LANES64))),
@@ -155,7 +164,7 @@ class Search(NamedTuple):
             keys=np.zeros(height, np.int64),
             dense=np.zeros(n_items, np.int64),
         )
-        # The pool always holds one query's columns, and those of an item's others if they fit.
+        # The pool fits a spare column and one query's, then some for more queries on that item.
         n_other_queries = int(np.bincount(items).max()) - 1
         n_other_cells = min(n * n_other_queries, n_items) * height
         pool = Pool(
@@ -178,7 +187,7 @@ class Search(NamedTuple):
         return Plan(by_item.order[order], cells[order])
 
     def _cosine_table(self, users: np.ndarray, cells: np.ndarray, workers: Workers) -> CosineTable:
-        """A table for the users who gain most from it, which may be none.
+        """Tabulate all the cosines of the users for whom that saves most. There may be none.
 
         `cells` is what each query's cosines would cost one by one.
         """

@@ -12,13 +12,14 @@ from skcf._input.ids import take
 from skcf._kernels.rows import Rows
 from skcf._utils.parallel import Workers
 
-ITEM_SHRINKAGE, USER_SHRINKAGE = 12.5, 25  # Bloom's C for the two kinds of mean
+ITEM_SHRINKAGE, USER_SHRINKAGE = 12.5, 25  # in ratings at the global mean; Bloom's (2008) values
 
 
 class Axis:
     """The ratings in rows, one for each user or each item, and their shrunk means.
 
-    Queries read their own rows from `queried`, so a visitor's need not be among the `rows`.
+    Neighbours come from `rows`, and a query's own row from `queried`. The two differ only for a
+    *visitor*: a new user, who is answered for without a refit.
     """
 
     def __init__(self, rows: Rows, transposed: Rows, global_mean: float, shrinkage: float) -> None:
@@ -30,6 +31,7 @@ class Axis:
         self.sums, _ = residuals_by_row(rows, no_offsets, np.zeros_like(column_counts))
         self.means = (self.sums + shrinkage * global_mean) / (self.counts + shrinkage)
         # A *walk* compares a row with all others, and visits every cell of each of its columns.
+        # With offsets of −count, each row's sum gains the lengths of its columns.
         sums_with_counts, _ = residuals_by_row(rows, no_offsets, -column_counts)
         self.walk_cells = sums_with_counts - self.sums
         # The length of the row that a rating picked at random is in.
@@ -54,7 +56,7 @@ class StarMatrix:
         """A copy for one more user, who has the next code and is nobody's neighbour."""
         count, total = len(row.columns), row.values.sum()
         users = copy.copy(self.users)
-        empty_rows = np.zeros_like(users.rows.starts)
+        empty_rows = np.zeros_like(users.rows.starts)  # Only the visitor will be asked about.
         users.queried = row._replace(starts=np.append(empty_rows, count))
         users.counts = np.append(users.counts, count)
         users.sums = np.append(users.sums, total)
@@ -101,7 +103,7 @@ def plan_by_item(user_axis: Axis, item_axis: Axis, batch: Batch) -> Plan:
     order = known[stable_order(batch.items[known])]
     users, items = batch.users[order], batch.items[order]
     walks = item_axis.walk_cells[items]
-    walks[1:][items[1:] == items[:-1]] = 0
+    walks[1:][items[1:] == items[:-1]] = 0  # Only an item's first query pays for the walk.
     # Ranking one of the user's items costs about as much as four cells of a walk.
     return Plan(order, walks + 4 * user_axis.counts[users])
 
