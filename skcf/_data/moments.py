@@ -1,8 +1,8 @@
 """Moments: the times that lists of recommendations are for, which callers give as `at=`.
 
 A list sees other users' events from strictly before its moment, as one with the same time stamp
-may have come later: in a log of dates, by most of a day. The user's own events count up to the
-moment and at it.
+may have come later: in a log of dates, by most of a day. The user's own events are past up to the
+moment and at it. Any later ones still tell their taste, but not what they did lately.
 """
 
 from collections.abc import Mapping

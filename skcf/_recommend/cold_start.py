@@ -34,7 +34,7 @@ from skcf._utils.parallel import blocks, run_in_turn
 from skcf._utils.records import Record
 
 _RANK = 64  # Each pattern is one more target of the regressions.
-_TASTE_SHRINKAGE = 2  # imagined items of no taste, so that one real item does not settle it
+TASTE_SHRINKAGE = 2  # imagined items of no taste, so that one real item does not settle it
 _SOFTNESS = 0.1  # of the floor under a lift, which keeps unlikely items in order
 _POSITIVE_FLOAT32 = 1e-37, 1e37  # round bounds just inside the range of normal float32 numbers
 _LEAST_STRENGTH = 1e-6  # only so that it can be divided by
@@ -234,7 +234,7 @@ def _tastes(histories: Rows, vectors: np.ndarray) -> np.ndarray:
     counts = lengths(histories)
     ones = np.ones(len(histories.columns), np.float32)
     has = sparse.csr_array((ones, histories.columns, histories.starts), (len(counts), len(vectors)))
-    return has @ vectors / (counts[:, None] + _TASTE_SHRINKAGE)
+    return has @ vectors / (counts[:, None] + TASTE_SHRINKAGE)
 
 
 def _patterns(ratings: Ratings) -> np.ndarray:

@@ -12,6 +12,7 @@ from skcf._data.sparse import lengths, row_codes, select_rows
 from skcf._input.ids import Ids, look_up, take
 from skcf._kernels.scoring import NEW_ITEM, NOTHING, PRODUCT_SCALE, SHORTLIST, Cases
 from skcf._kernels.signals import Histories
+from skcf._recommend.cold_start import TASTE_SHRINKAGE
 from skcf._recommend.interest import Interest
 from skcf._recommend.lists import Rater
 from skcf._recommend.log import EventLog
@@ -250,11 +251,14 @@ def _cosines(log: EventLog, own: np.ndarray, item: int, user: int) -> np.ndarray
 
 
 def _weights_by_features(model: RankingModel, own: np.ndarray, item: int) -> np.ndarray:
-    """For an item with no events: the terms of its vector's mean dot product with the `own`."""
+    """For an item with no events: what each `own` item adds to the factor on its popularity.
+
+    That factor is about 1 plus their shrunk mean dot product with it, so these are like log-odds.
+    """
     if item < 0 or model.affinity is None:
         return np.zeros(len(own))
     vector = model.new_items.vectors[item - model.new_items.first_code]
-    return model.affinity.vectors[own] @ vector / max(len(own), 1)
+    return model.affinity.vectors[own] @ vector / (len(own) + TASTE_SHRINKAGE)
 
 
 def _trend(interest: Interest, item: int, moment: float) -> str | None:

@@ -336,6 +336,14 @@ def test_a_new_user_s_new_items_get_their_features_whoever_is_best_for_new_users
     np.testing.assert_allclose(blend.predict(pairs), blend.named_estimators_.hasty.predict(pairs))
 
 
+def test_uneven_weights_leave_the_deviations_of_new_ids_right():
+    weights = np.random.default_rng(0).lognormal(0, 1.5, len(TRAIN))
+    model = MAKERS["bayes"]().fit(TRAIN[IDS], TRAIN["rating"], sample_weight=weights)
+    rows = TABLE[IS_NEW_ITEM ^ IS_NEW_USER]
+    mean, deviation = model.predict(rows[IDS], return_std=True)
+    assert np.mean(((rows["rating"] - mean) / deviation) ** 2) == pytest.approx(1, abs=0.12)
+
+
 def test_an_error_says_which_type_of_id_the_features_were_fitted_on():
     X = pd.DataFrame({"user": [1, 2, 1], "item": [1, 2, 2], "year": [1990, 2000, 2000]})
     model = MAKERS["bayes"](item_features=["year"]).fit(X, [1, 3, 5])

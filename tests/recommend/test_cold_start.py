@@ -138,3 +138,13 @@ def test_one_described_item_among_the_rated_is_enough_to_list_others():
     table = pd.DataFrame({"kind": ["x", "y"]}, ["a", "new"])
     model = Recommender(item_features=table).fit([(1, "a"), (2, "b")])
     assert set(model.recommend(1)["item"]) == {"b", "new"}
+
+
+def test_the_reason_for_a_new_item_weighs_what_it_adds_to_the_score():
+    model = Recommender(item_features=FILMS).fit(TRAIN[IDS])
+    basket = model.items_[:1]
+    plain = model.recommend_for([], n=50, candidates=NEW_FILMS).set_index("item")["score"]
+    lifted = model.recommend_for(basket, n=50, candidates=NEW_FILMS).set_index("item")["score"]
+    lifts = lifted / plain
+    weights = model.explain_for(basket, lifts.idxmax()).because["weight"]
+    assert weights.sum() == pytest.approx(lifts.max() - 1, rel=0.2)  # The lift is softened.

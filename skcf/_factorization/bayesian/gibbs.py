@@ -5,12 +5,13 @@ After the burn-in, the sweeps are cut into consecutive *blocks*, and each block'
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from skcf._data.ratings import Ratings
-from skcf._factorization.bayesian.cold_start import ColdStartRegression, KnownRows
+from skcf._factorization.bayesian.cold_start import ColdStartRegression
 from skcf._factorization.bayesian.noise import NOISE_SHAPE, NoiseGuards, error_counts
 from skcf._factorization.bayesian.posterior import Posterior, Summary
 from skcf._factorization.bayesian.prior import Prior
@@ -147,16 +148,17 @@ def sample_posterior(
 
     for summary in summaries:  # The row for unknown ids.
         summary.factors[-1] = summary.factors[:-1].mean(0, np.float64)
-    known_users = KnownRows.of_side(ratings, scale, USER, noise * summaries[USER].noise)
-    known_items = KnownRows.of_side(ratings, scale, ITEM, noise * summaries[ITEM].noise)
-    return Posterior(
+    model = Posterior(
         ratings,
         scale,
         n_iter=n_sweeps,
         noise=float(noise),
         users=summaries[USER],
         items=summaries[ITEM],
-        new_items=ColdStartRegression.learn(ratings, scale, ITEM, known_users),
-        new_users=ColdStartRegression.learn(ratings, scale, USER, known_items),
         noise_evidence=guards.evidence,
     )
+    new_users, new_items = (
+        ColdStartRegression.learn(ratings, scale, side, model.known_rows(side, offsets=None))
+        for side in (USER, ITEM)
+    )
+    return replace(model, new_users=new_users, new_items=new_items)

@@ -189,6 +189,7 @@ class Posterior(Model):
         noise = self.noise * self.sides[side].noise
         if offsets is None:
             return KnownRows.of_side(self.ratings, self.scale, side, noise * self.noise_share)
+        # Saved regressions with offsets were learnt without the share. Their variance makes it up.
         known = KnownRows.of_side(self.ratings, self.scale, side, noise)
         sums = offsets.sums_over_rated(self.ratings, new_side)
         return known.with_features(offsets, self.flat_rows(side), sums)

@@ -59,5 +59,6 @@ def _for_new_items(
             # The rated items' offsets are out-of-fold predictions, as if they too were new.
             offset_sums = offsets.held_out[visitor.items].sum(axis=0, keepdims=True)
             known = plain.with_features(offsets, flat_row, offset_sums)
+            known = known._replace(noise=known.noise / model.noise_share)  # as it was learnt
         predictors.append(regression.predictor(ITEM, known))
     return predictors
