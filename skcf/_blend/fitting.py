@@ -68,7 +68,7 @@ class MemberFitter(Record):
             answered = [result.as_if_new[side] for result in results if result.as_if_new[side]]
             as_if_new.append(concatenated(answered) if answered else None)
         held_out = concatenated([result.held_out for result in results])
-        # Only a fold that holds out enough on its own finishes members, and no other follows it.
+        # Members that a fold finishes have all the ratings, so those of the first fold will do.
         return FoldResult(held_out, as_if_new, results[0].finished)
 
     def fit_all(

@@ -67,8 +67,9 @@ class RatingProfiles:
     def sessions(self, queries: Queries, workers: Workers, ticks_per_second: int = 1) -> np.ndarray:
         """For each query, how its user rated at about that time, as a row of `session_features`.
 
-        People's moods drift, so nearby residuals from the biases foretell this one. Times are in
-        seconds, but a blend from a file of format 1 learnt on `ticks_per_second` times as many.
+        People's moods drift, so nearby residuals from the biases foretell this one.
+        A blend from a file of format 1 learnt on whole numbers in the times' own unit, such as
+        milliseconds, so `ticks_per_second` converts seconds back to those.
         """
         ratings = self.ratings
         is_known = queries.users >= 0

@@ -62,7 +62,8 @@ class SklearnAdapter(Record):
         # Features matter only for unknown ids.
         features = queries.features if queries.has_unknown_ids else NO_FEATURES
         estimator = self._lending(features)
-        asked = queries.under_aliases()  # A known id that is to look new gets an unused raw id.
+        # A blend hides known ids to learn how new ones fare. Those get a raw id that nobody has.
+        asked = queries.under_aliases()
         pairs = self.layout.frame(asked.user_ids.raw, asked.item_ids.raw)
         components = None
         with _calling(workers):
@@ -72,11 +73,14 @@ class SklearnAdapter(Record):
             return Answers(self._finite(estimator.predict(pairs)), components=components)
 
     def for_visitor(self, visitor: Visitor) -> Answerer:
-        """A function that answers for a user outside the model, as a rule through similar users."""
+        """A function that answers for a user outside the model.
+
+        Only a frozen skcf model can take such a user. For others, similar known users stand in.
+        """
         if (frozen := self._frozen_member) is None:
             return through_stand_ins(lambda q, detail: self.answer(q, ONE_THREAD, detail), visitor)
-        solved = frozen.for_visitor(visitor)
-        return lambda queries, detail: solved(_recoded(queries, frozen), detail)
+        answer = frozen.for_visitor(visitor)
+        return lambda queries, detail: answer(_recoded(queries, frozen), detail)
 
     def as_estimator(self, owner: Fitted[Any], workers: Workers) -> Any:
         """A copy of the fitted estimator, with the owner's present features."""
@@ -91,9 +95,9 @@ class SklearnAdapter(Record):
 
     @LazyProperty
     def _lending(self) -> Callable[[SideFeatures], Any]:
-        """A function from the owner's features to the estimator that has been lent them.
+        """A function from the owner's features to a copy whose inner skcf models hold them.
 
-        Lending takes ten times as long as one prediction, so the last results are kept.
+        Such lending takes ten times as long as one prediction, so the last results are kept.
         """
         return lru_cache(maxsize=2)(partial(with_lent_features, self.estimator))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from skcf._kernels.rows import EQUAL_WEIGHTS
 
-_WIDEST_RATIO = 1e6  # of a weight to the typical one, which keeps sums within float32
+WIDEST_RATIO = 1e6  # of a weight to the typical one, which keeps sums within float32
 
 
 def typical_weight(weights: np.ndarray) -> float:
@@ -26,8 +26,8 @@ def relative_weights(weights: np.ndarray | None, typical: float) -> np.ndarray:
     """How many ratings each counts for; `EQUAL_WEIGHTS` if that is one for all."""
     if weights is None or (weights == typical).all():
         return EQUAL_WEIGHTS
-    capped = np.minimum(weights, _WIDEST_RATIO * typical)  # Dividing first could overflow.
-    return np.maximum(capped / typical, _WIDEST_RATIO**-2)  # So none rounds to 0.
+    capped = np.minimum(weights, WIDEST_RATIO * typical)  # Dividing first could overflow.
+    return np.maximum(capped / typical, WIDEST_RATIO**-2)  # So none rounds to 0.
 
 
 def weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from skcf._data.ratings import Ratings
 from skcf._data.scale import RatingScale
-from skcf._data.weights import relative_weights, weighted
+from skcf._data.weights import WIDEST_RATIO, relative_weights, weighted
 from skcf._input.names import ITEM, USER
 from skcf._kernels.als import pair_products
 from skcf._kernels.rows import EQUAL_WEIGHTS, Rows
@@ -96,8 +96,9 @@ class Scale(RatingScale):
 
     def totals(self, ratings: Ratings, side: int) -> np.ndarray:
         """Each user's or item's total weight, in ratings of the typical weight at `fit`."""
-        # The cap is the largest relative weight that one rating may have.
-        return ratings.totals[side] * min(ratings.typical_weight / self.typical_weight, 1e6)
+        # `ratings.totals` count in today's typical weight, which updates may have changed.
+        ratio = min(ratings.typical_weight / self.typical_weight, WIDEST_RATIO)
+        return ratings.totals[side] * ratio
 
 
 def moved_rows(rows: np.ndarray, sources: np.ndarray) -> np.ndarray:

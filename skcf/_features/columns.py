@@ -206,8 +206,8 @@ def _is_filled(text: str) -> bool:
 def _read_embeddings(name: str, filled: pd.Series, is_expected: bool) -> np.ndarray | None:
     """The matrix of a column of lists, or None if they are tags. An empty list is a gap.
 
-    Lists with fractions are embeddings. So are lists of whole numbers of one length, if they do
-    not look like tag codes or an embedding `is_expected`, as an earlier table had one here.
+    Lists with fractions are embeddings. So are lists of whole numbers of one length, unless they
+    look like tag codes. That test is skipped if an embedding `is_expected` from an earlier table.
     """
     if not all(isinstance(cell, list | tuple | np.ndarray) for cell in filled.tolist()):
         return None

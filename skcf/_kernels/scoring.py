@@ -2,7 +2,7 @@
 
 The items that are scored stand in a row: the shortlist of new items, then any of the user's own,
 then any further ones that a filter, a rule or a long list needs. The new items set the scales, and
-the further ones are left out of the softmax's sum. So a score does not depend on the filters.
+the further ones are left out of the softmax's sum. So no filter but `exclude_seen` changes a score.
 An item's *interest* is its probability under that softmax. docs/algorithms.md has the formulas.
 
 *Own* items are those in the user's history, and *new* ones are the rest. A *signal* is a feature of
@@ -140,6 +140,7 @@ def score_lists(
 ) -> None:
     """Score each case's items in `scored`, and keep the best of those that may be listed.
 
+    `choice` has the filters, and `reach` says how many further items to score, if any.
     Each row of `best` gets their descending keys of interest, in no order, and then `NO_KEY`.
     """
     plan, tables, debuts = model.plan, model.tables, model.timeline.debuts
@@ -154,7 +155,7 @@ def score_lists(
         history, n_slots = read_history(events, first, stop, moment, plan, tables, work)
         n_slots = add_up(plan, tables, user, history.n_own, work, n_slots)
         has_votes = count_votes(plan, work, n_slots)
-        if moment <= model.end_of_tables:  # The tables know what came later.
+        if moment <= model.end_of_tables:  # The tables know which items caught on later.
             forget_later_rushes(model.timeline, tick, work, n_slots)
         n_slots = add_chart(charts.of_all[chart], SHORTLIST + history.n_own, work, n_slots)
 
@@ -168,7 +169,7 @@ def score_lists(
         n_scored = n_shortlisted
         if reach.n_items:
             n_slots = mark_filters(choice, row, work, n_slots)
-            if len(choice.candidates.starts) == 0:  # A list's own candidates are all scored.
+            if len(choice.candidates.starts) == 0:  # Given candidates need no chart to find them.
                 allowed = charts.of_allowed[chart]
                 n_slots = fill_from_chart(allowed, choice, reach, debuts, tick, work, n_slots)
             n_keys = key_further_items(choice, reach, debuts, tick, history.n_past, work, n_slots)
@@ -206,7 +207,11 @@ def _gather(
     work: Work,
     values: np.ndarray,
 ) -> None:
-    """Put each signal's raw value for each item in `values`. `_scale` fills in the products."""
+    """Put each signal's raw value for each item in `values`. `_scale` fills in the products.
+
+    The first `n_sums` signals were added up for the vote, but for sparse ones that have no vote.
+    A signal's `view` weighs the history's items, and its `offset` says which table it reads.
+    """
     plan, tables, timeline = model.plan, model.tables, model.timeline
     slots, entries = work.slots, work.entries
     for place in range(len(items)):
@@ -321,7 +326,10 @@ def _arcsinh(x: np.ndarray) -> np.ndarray:
 def _fill_contexts(
     history: HistorySummary, evidence: float, trust: float, span: float, contexts: np.ndarray
 ) -> None:
-    """Describe the user's situation, in the order of `CONTEXTS`. Each is about −1 to 1."""
+    """Describe the user's situation, in the order of `CONTEXTS`. Each is mostly within ±1.
+
+    `wait` is the seconds since their last event, and an item's rarity goes as 1 / √(its users).
+    """
     absence = same_basket = 0.0
     if span > 0:  # The log has times.
         absence = 2 * math.log1p(min(history.wait, span)) / math.log1p(span) - 1

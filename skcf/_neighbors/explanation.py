@@ -197,8 +197,8 @@ def explain(model: NeighborModel, user_id: Ids, item_id: Ids) -> Explanation:
     item_ids = [*item_id.raw.tolist(), *ratings.items[items.code].tolist()]
     local = pd.DataFrame(
         cells,
-        index=pd.Index(np.array(user_ids, object), name="user"),
-        columns=pd.Index(np.array(item_ids, object), name="item"),
+        index=pd.Index(user_ids, dtype=object, name="user"),
+        columns=pd.Index(item_ids, dtype=object, name="item"),
     )
 
     estimates = model.estimates(user, item, ONE_THREAD)

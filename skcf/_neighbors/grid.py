@@ -56,7 +56,10 @@ class Grid(NamedTuple):
         return np.float32 if self.by_user.values.dtype == np.uint8 else np.float64
 
     def rescale(self, summaries: np.ndarray) -> np.ndarray:
-        """Restate rows' means and norms in grid values. `scale` turns those back into stars."""
+        """Restate in the grid's units a record for each row of ratings in stars.
+
+        It has the row's `mean`, the `norm` of its centred values, and a `scale` to multiply those.
+        """
         rescaled = summaries.copy()
         rescaled["mean"] = (summaries["mean"] - self.offset) / self.spacing
         rescaled["norm"] /= self.spacing

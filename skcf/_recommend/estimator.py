@@ -545,7 +545,7 @@ class Recommender(
         return RankingModel(ratings, layout, interest, member, rank_by, affinity)
 
     def _update(self, model: RankingModel, update: Update, workers: Workers) -> RankingModel:
-        """The model after `partial_fit` or `forget`. Each part decides when to be learnt afresh."""
+        """The rating model is fitted again if `update.is_stale`. Lists have limits of their own."""
         merged = update.merged
         member = model.member and model.member.updated(update, workers)
         if update.new is None or update.rows is None:  # It comes from `forget`.

@@ -1,9 +1,10 @@
 """Events that are hidden from the model in the ways that lists are used, for the ranker to learn.
 
-With times, nothing from a list's moment on is shown. Tables that knew later events would teach the
-ranker to seek items whose users are yet to come, which no real list can do. So the log is cut, and
-each later *period* gives lists of two kinds: a *return* foresees all that a user did in it, and a
-*visit* their next few events from some point in it. Else items are hidden at random, as *gaps*.
+With times, a list sees no later events, but those of its own user's cart. Tables that knew
+later events would teach the ranker to seek items whose users are yet to come, which no real list
+can do. So the log is cut, and each later *period* gives lists of two kinds: a *return* foresees all
+that a user did in it, and a *visit* their next few events from some point in it. Without times,
+items are hidden at random, as *gaps*.
 """
 
 from collections.abc import Callable
@@ -32,7 +33,7 @@ _CUT_OFFS = 0.9, 0.8, 0.7, 0.6  # shares of the events; the latest is most like 
 # Each cut-off costs a set of tables. An earlier one follows until so many users have come back.
 _ENOUGH_RETURNS = 1200
 _SESSION_SHARE = 0.1  # of a period's lists, under which next to nobody has come back
-_LARGE_LOG = 50 * _MOST_LISTS  # events, a tenth of which supply all the visits
+_LARGE_LOG = 50 * _MOST_LISTS  # events. One period of such a log supplies enough lists of visits.
 _GAP_SHARE = 0.2  # as in the usual split of 80 to 20
 
 
@@ -41,7 +42,7 @@ class HoldOut(NamedTuple):
     has_gaps: bool  # whether events are hidden from within it, and not after it
     events: Histories  # those that the cases point into
     cases: Cases
-    held: Rows  # for each case: the items that its list should hold, and on how many visits
+    held: Rows  # for each case: the items that its list should hold. With gaps, values are visits.
 
 
 class Stretches(NamedTuple):
@@ -64,16 +65,20 @@ def hold_outs(log: EventLog) -> list[Callable[[], HoldOut]]:
 
 
 def _with_gaps(log: EventLog) -> HoldOut:
-    """Some users lose a fifth of their items, and a fifth of their visits with the others."""
+    """Hide a fifth of some users' items, and a fifth of their visits with each item that is left.
+
+    Without times, the log has one event for each user and item, which holds all their visits.
+    """
     is_asked = _sample(np.diff(log.starts) > 1, _most_lists(log))[log.users]
     is_hidden = is_asked & (hash_uniform(log.items, log.users) < _GAP_SHARE)
     is_hidden[0] = False  # Something must be left to learn from.
-    rounding = hash_uniform(log.users, log.items)  # up or down, at random
+    rounding = hash_uniform(log.users, log.items)  # Swapped arguments give an independent draw.
     n_held = np.floor(_GAP_SHARE * log.n_visits + rounding).astype(np.float32)
     n_held[~is_asked | (log.n_visits < 2)] = 0
     quantities = log.quantities * (1 - n_held / log.n_visits)
     shown = replace(log, n_visits=log.n_visits - n_held, quantities=quantities).select(~is_hidden)
 
+    # A hidden item is new to its user, and a new item is one hit whatever its visits.
     held = kept(Rows(log.starts, log.items, np.maximum(n_held, 1)), is_hidden | (n_held > 0))
     users = np.flatnonzero(lengths(held))
     held = select_rows(held, users)
@@ -147,10 +152,10 @@ def _visits(log: EventLog, is_in_period: np.ndarray, most: int) -> Stretches:
     basket_starts = _basket_starts(log)
     baskets = basket_starts.searchsorted(events, "right") - 1
     # Lists are mostly asked for while a cart is small, so a long basket's later events count less.
-    chances = 1 / np.maximum(1 + events - basket_starts[baskets], _SMALL_CART)
-    # Over their sum, the chances of a user's events add up to 1, so each user is as likely, and
-    # at most about k of their draws are under k.
-    draws = hash_uniform(events) * np.bincount(users, chances)[users] / chances
+    weights = 1 / np.maximum(1 + events - basket_starts[baskets], _SMALL_CART)
+    shares = weights / np.bincount(users, weights)[users]  # They add up to 1 for each user.
+    # Priority sampling. A draw is under k with the chance k × share, so a user has about k such.
+    draws = hash_uniform(events) / shares
     picked = np.argsort(draws, kind="stable")[:most]
     picked = np.sort(picked[draws[picked] < _VISITS_PER_USER])
     firsts = events[picked]

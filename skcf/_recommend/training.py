@@ -79,7 +79,9 @@ def _batch(scorer: Scorer, hold_out: HoldOut, first: int, kinds: list[int]) -> E
 
     draws = 1 - np.random.default_rng(first).random(visits.shape, np.float32)
     blocks = [_block(scored, rows, kind, visits, draws) for kind in kinds]
-    if hold_out.has_gaps:  # New items get these odds only while learning, so rank lower in lists.
+    if hold_out.has_gaps:
+        # `counts` multiply an item's odds in the ranker's softmax. Inflating those of new items
+        # here makes it learn lower scores for them.
         blocks[0].counts[:] *= _GAP_ODDS
     n_hits = np.sum([block.hits.sum(axis=1) for block in blocks], axis=0)
     for block in blocks:
@@ -89,7 +91,7 @@ def _batch(scorer: Scorer, hold_out: HoldOut, first: int, kinds: list[int]) -> E
 
 
 def _held_visits(scored: Scored, held: Rows) -> np.ndarray:
-    """For each scored item, the number of its visits that were held out of its case, or 0."""
+    """For each scored item, its value in its case's row of `held`, or 0. Repeats count once."""
     is_held = holds_entries(held, as_rows(scored.items)).reshape(scored.items.shape)
     rows, places = np.nonzero(is_held & (scored.kinds != NOTHING))
     keys, entries = np.unique(pair_keys(row_codes(held.starts), held.columns), return_index=True)
@@ -105,7 +107,8 @@ def _block(
     """A sample of the new or the own items in these rows, with hits and likely ones preferred."""
     is_kind = scored.kinds[rows] == kind
     hits = ((visits > 0) & is_kind).astype(np.float32)
-    if kind == OWN_ITEM:  # With large counts they are all hits, so share those out by the visits.
+    if kind == OWN_ITEM:
+        # An item with many visits always has some held out, so the hits are shared out by visits.
         hits = _shares(visits * is_kind) * hits.sum(axis=1, keepdims=True)
     # The root gives a chance to items that the prior weights underrate.
     sizes = _shares(np.sqrt(scored.interest[rows]) * is_kind) + _shares(hits)

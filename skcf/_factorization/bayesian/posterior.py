@@ -134,7 +134,7 @@ class Posterior(Model):
 
     @cached_property
     def short_counts(self) -> list[float]:
-        """For each side, a row length below which the prior saw few examples: a fifth of all."""
+        """For each side, the 20% quantile of the row lengths. The prior saw few shorter rows."""
         return [float(np.quantile(counts, 0.2)) for counts in self.ratings.counts]
 
     def item_factors(self, codes: np.ndarray | slice) -> np.ndarray:
@@ -189,7 +189,8 @@ class Posterior(Model):
         noise = self.noise * self.sides[side].noise
         if offsets is None:
             return KnownRows.of_side(self.ratings, self.scale, side, noise * self.noise_share)
-        # Saved regressions with offsets were learnt without the share. Their variance makes it up.
+        # Regressions with offsets are learnt and saved without the share. So under very uneven
+        # weights, their spreads can be a tenth too wide.
         known = KnownRows.of_side(self.ratings, self.scale, side, noise)
         sums = offsets.sums_over_rated(self.ratings, new_side)
         return known.with_features(offsets, self.flat_rows(side), sums)
