@@ -30,7 +30,7 @@ class Model(Record):
         raise NotImplementedError
 
     def holding(self, features: SideFeatures) -> Self:
-        """This model with these features in place of its own, ready for queries."""
+        """This model with these features, and its caches filled so that no query waits for them."""
         model = self if features == self.features else replace(self, features=features)
         return model.prepared()
 

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.pipeline import Pipeline
 
@@ -107,6 +108,8 @@ def _weight_keyword(estimator: Any, method: str) -> str | None:
     parameters = inspect.signature(getattr(estimator, method)).parameters
     if "sample_weight" in parameters or isinstance(estimator, _ENSEMBLES):
         return "sample_weight"
+    if isinstance(estimator, TransformedTargetRegressor) and estimator.regressor is None:
+        return "sample_weight"  # for its default, a LinearRegression
     # Searches and target transformers hand their keywords on.
     inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())

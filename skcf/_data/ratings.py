@@ -255,7 +255,7 @@ class Ratings(Record):
     def tail_weight(self) -> float:
         """The kurtosis over that of ordinary star ratings, and at least 1.
 
-        It is large for lopsided and heavy-tailed ratings.
+        It is large for skewed and heavy-tailed ratings.
         """
         stars = self.in_stars().values
         return max(kurtosis(stars, stars.mean()) / _USUAL_KURTOSIS, 1.0)

@@ -90,6 +90,7 @@ def _from_later_table(
     if held is None or not held.in_x:
         return None
     new = read_from_x(table, _labels(table, layout), held.in_x, ids, held, rows)
+    # A row that is all gaps, as a join leaves it, must not erase what is held for its id.
     return None if new is None else new.without_blanking(held, ids.role)
 
 

@@ -115,7 +115,7 @@ class PearsonCF(ExplainedEstimator[PearsonModel]):
         Multiplies a correlation by `shared / (shared + shrinkage)`. 0 is the textbook method.
     baseline_weight : float or "auto", default="auto"
         k. The prediction is `(W·p + k·b) / (W + k)`, where `p` is the formula above, `W` its
-        `Σ |sim|`, and `b` the answer of `BaselineCF`. "auto" is 8, or more for lopsided or
+        `Σ |sim|`, and `b` the answer of `BaselineCF`. "auto" is 8, or more for skewed or
         heavy-tailed ratings, and 0 with `shrinkage=0`.
     {rating_range}
     {columns}

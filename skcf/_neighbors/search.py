@@ -150,7 +150,11 @@ class Search(NamedTuple):
         return work
 
     def _work_space(self, items: np.ndarray) -> tuple[Workspace, Pool]:
-        """Room for any query about one of these items."""
+        """Room for any query about one of these items.
+
+        The workspace holds one query's `n` similar items, `m` similar users and their ratings. The
+        pool caches columns between queries on one item. Its spare column takes unwanted writes.
+        """
         n_users, n_items = len(self.matrix.users.counts), len(self.matrix.items.counts)
         n, m = self.item_rule.n_neighbors, self.user_rule.n_neighbors
         most_raters = int(self.matrix.items.counts[items].max()) if m else 0

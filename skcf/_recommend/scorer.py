@@ -51,10 +51,14 @@ class Scorer:
     def __init__(
         self, ranker: Ranker, tables: Tables, log: EventLog, trends: Trends, span: float
     ) -> None:
-        """The `tables` are of this `log`. The `trends` and the `span` may be of a longer one."""
+        """The `tables` are of this `log`. The `trends` and the `span` may be of a longer one.
+
+        `span` is the seconds that the log covers, of which half-lives are shares.
+        """
         self.trends = trends
         self.head = tables.head
         self.n_users, self.n_items = log.n_users, log.n_items
+        # A source's offset says where it is: among the packed tables, or the timeline's columns.
         packed, self.offsets = pack_tables(ranker.signals, tables, log)
         self.offsets |= {source: column for column, source in enumerate(trends.sources)}
         model = scoring.Ranking(
@@ -78,7 +82,7 @@ class Scorer:
         depth: Depth,
         size: int | None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each list's `size` best items in order, and the interest in them, or −1 for none.
+        """Each list's `size` best items in order, and the interest in them: −1 in an empty place.
 
         They come from the shortlist, and from the most promising items beyond it. The `rules`
         only say which of those are promising: they are not applied to the interest. With no `size`,
@@ -104,17 +108,18 @@ class Scorer:
     def signals_and_views(
         self, events: Histories, case: Cases, choice: Choice, own: np.ndarray
     ) -> tuple[Scored, np.ndarray]:
-        """For one list: the signals of its shortlist and of one further item, and its views.
+        """To explain an item: the signals of one list's shortlist and of that item, and its views.
 
-        `own` are the distinct items of its history, in order of code. The views have a row for each
-        signal, with the weight that it gives to each of those.
+        `choice` allows only that item. `own` are the history's distinct items, in order of code.
+        The views have a row for each signal, with the weight that it gives to each of those.
         """
         work = self._take_work()
         scored = self._run(events, case, choice, work, depth=Depth(1))
         views = work.views[:, np.argsort(work.own_items[: len(own)])]
         self._spare_work.append(work)
         kinds, view_numbers, _ = self.model.plan.signals.T
-        return scored, views[np.where(kinds == PRODUCT, 0, view_numbers)]  # A product has none.
+        # A product has no view, so its row is a placeholder.
+        return scored, views[np.where(kinds == PRODUCT, 0, view_numbers)]
 
     def _run(
         self,
@@ -165,7 +170,7 @@ class Scorer:
         return SHORTLIST + n_own + min(depth.n_items, self.n_items)
 
     def _charts(self, cases: Cases, choice: Choice, rules: Rules, depth: Depth) -> Charts:
-        """The charts that held at the cases' moments."""
+        """The charts at the cases' moments: one for the shortlist, and one for items beyond it."""
 
         def of_allowed(number: int) -> np.ndarray:
             chart = rules.chart(self.trends, number)
@@ -182,6 +187,7 @@ class Scorer:
         length = self._most_scored(choice, depth) + (cases.stops - cases.firsts).max()
         if choice.excluded is not None:
             length += lengths(choice.excluded).max()
+        # A limit on groups may skip any number of items, so with rules the whole chart is kept.
         allowed_length = length if rules.is_plain else self.n_items
         distinct, rows = np.unique(numbers, return_inverse=True)
         return Charts(

@@ -68,7 +68,7 @@ bipolar : bool, default=False
 baseline_weight : float or "auto", default="auto"
     k. The prediction is `(W·p + k·b) / (W + k)`, where `p` is the neighbours' answer, `W` their
     total weight, and `b` the answer of `BaselineCF`. 0 gives the plain formula. "auto" is 0.25
-    with the default weighting, and more for lopsided or heavy-tailed ratings. It is 0 for
+    with the default weighting, and more for skewed or heavy-tailed ratings. It is 0 for
     "classic", "one_item" and "one_user".\
 """,
 }

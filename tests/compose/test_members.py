@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import AdaBoostRegressor, StackingRegressor, VotingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -133,6 +134,12 @@ def test_a_member_may_refuse_new_ids():
 
 def one_hot_ridge():
     return make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge(solver="lsqr", tol=1e-9))
+
+
+def test_weights_reach_the_default_regressor_of_a_target_transformer(ratings):
+    (X, y), weights = ratings, np.random.default_rng(0).lognormal(size=1500)
+    fitted = Recommender(TransformedTargetRegressor()).fit(X, y, weights).estimator_
+    assert_allclose(fitted.regressor_.coef_, LinearRegression().fit(X, y, weights).coef_)
 
 
 MIXED = [("baseline", BaselineCF()), ("slope", SlopeOneCF()), ("ridge", one_hot_ridge())]

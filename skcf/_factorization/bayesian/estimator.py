@@ -25,7 +25,7 @@ from skcf._utils.docs import with_shared_docs
 from skcf._utils.parallel import Workers
 
 _PILOT_SWEEPS = 30  # of a short first fit, which need only be roughly right
-_GUARDED_SWEEPS = 100  # On lopsided ratings, a longer chain drifts towards the outliers.
+_GUARDED_SWEEPS = 100  # On skewed ratings, a longer chain drifts towards the outliers.
 
 
 @with_shared_docs
@@ -46,7 +46,7 @@ class BayesianFactorization(SideFeatureEstimator[Posterior], FactorEstimator[Pos
         biases, those sizes fill the processor's vectors.
     max_iter : int or "auto", default="auto"
         The number of sweeps. "auto" is 300 up to two million ratings, and falls to 90 on larger
-        data; on lopsided ratings it is at most 100. The first tenth are discarded.
+        data; on very skewed ratings it is at most 100. The first tenth are discarded.
         The model's size does not grow with it.
     {features}
     {random_state}
@@ -135,6 +135,7 @@ class BayesianFactorization(SideFeatureEstimator[Posterior], FactorEstimator[Pos
         seed = draw_seed(self.random_state)
         sample = partial(sample_posterior, n_factors=n_factors, seed=seed, workers=workers)
         pilot = partial(sample, n_sweeps=min(n_sweeps, _PILOT_SWEEPS))
+        # Skewed or heavy-tailed ratings need limits on the noise, or the factors fit the outliers.
         guards = guard_noise(ratings, pilot)
         if guards.are_active and is_auto(self.max_iter):
             n_sweeps = min(n_sweeps, _GUARDED_SWEEPS)
@@ -143,7 +144,7 @@ class BayesianFactorization(SideFeatureEstimator[Posterior], FactorEstimator[Pos
             Described.among(ratings.vocabularies[side], data.features[side], ROLES[side])
             for side in (USER, ITEM)
         ]
-        short_fit = cache(partial(pilot, ratings, guards))  # made only if a side needs it
+        short_fit = cache(partial(pilot, ratings, guards))  # It sums up features that are many.
         columns = [prior_columns(ratings, s, described[s], short_fit) for s in (USER, ITEM)]
         model = sample(ratings, guards, n_sweeps=n_sweeps, columns=columns)
         return with_feature_regressions(model, described) if any(described) else model

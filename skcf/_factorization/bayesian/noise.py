@@ -43,7 +43,7 @@ def error_counts(rows: Rows, weights: np.ndarray) -> np.ndarray:
 
 
 def guard_noise(ratings: Ratings, pilot: Pilot) -> NoiseGuards:
-    """The guards that these ratings need: none, unless they are lopsided or heavy-tailed.
+    """The guards that these ratings need: none, unless they are skewed or heavy-tailed.
 
     Then the factors would fit the few large residuals, and the noise would seem tiny. So it gets
     a floor, from a short fit's held-out error, and far outliers are clipped. And a row with no
