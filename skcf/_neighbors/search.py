@@ -181,11 +181,14 @@ class Search(NamedTuple):
 
     def _cheaper_plan_by_user(self, users: np.ndarray, by_item: Plan) -> Plan | None:
         """A plan that is sorted by user, if it costs less: for a few users with many items each."""
+        most_cells = by_item.cells.sum() - _LEAST_SAVING
+        if most_cells <= 0:  # Planning would add a tenth to the time of a single query.
+            return None
         users = users[by_item.order]
         _, ranks, n_queries = np.unique(users, return_inverse=True, return_counts=True)
         walks_per_query = np.ceil(n_queries / self.n_lanes) / n_queries
         cells = _LANE_COST * self.matrix.users.walk_cells[users] * walks_per_query[ranks]
-        if cells.sum() >= by_item.cells.sum() - _LEAST_SAVING:
+        if cells.sum() >= most_cells:
             return None
         order = np.argsort(ranks, kind="stable")
         return Plan(by_item.order[order], cells[order])
