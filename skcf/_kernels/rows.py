@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcf._kernels.compile import inlined_step, kernel, step
-from skcf._kernels.simd import LANES, load, store, zero
+from skcf._kernels.simd import LANES, load, prefetch, store, zero
 
 
 class Rows(NamedTuple):
@@ -54,6 +54,9 @@ def _append(filling: Rows, row: int, column: int, value: float) -> None:
     filling.starts[row] += 1
     filling.columns[place] = column
     filling.values[place] = value
+    # Too many rows are open at once for the processor to foresee their next cache lines.
+    prefetch(filling.columns, place + np.uint64(16))
+    prefetch(filling.values, place + np.uint64(8))
 
 
 @kernel(writes="filling")
