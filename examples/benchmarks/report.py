@@ -72,8 +72,9 @@ def draw_chart():
             offset = -45 if name.startswith("Neighborhood") else -4, -13 if is_below else 5
             place = {"xytext": offset, "textcoords": "offset points"}
             ax.annotate(name, point, color=color, size=9, **place)
-    ax.set(xscale="log", xlim=(0.1, 1500), title="MovieLens 1M: lower and further left is better")
+    ax.set(xscale="log", title="MovieLens 1M: lower and further left is better")
     ax.set(xlabel="seconds to fit and predict, on two cores", ylabel="test RMSE")
+    ax.margins(x=0.12)  # room for the names
     ax.xaxis.set_major_formatter("{x:g}")
     ax.grid(alpha=0.25)
     ax.legend(loc="center right")
