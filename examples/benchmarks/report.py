@@ -74,7 +74,7 @@ def draw_chart():
             ax.annotate(name, point, color=color, size=9, **place)
     ax.set(xscale="log", title="MovieLens 1M: lower and further left is better")
     ax.set(xlabel="seconds to fit and predict, on two cores", ylabel="test RMSE")
-    ax.margins(x=0.12)  # room for the names
+    ax.margins(x=0.16)  # room for the names
     ax.xaxis.set_major_formatter("{x:g}")
     ax.grid(alpha=0.25)
     ax.legend(loc="center right")
