@@ -8,7 +8,6 @@ from skcf._data.choice import Filters
 from skcf._data.steering import Steering
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
-from skcf._input.names import USER
 from skcf._input.table import Table
 from skcf._recommend.lists import columns_of_lists
 from skcf._recommend.model import RankingModel
@@ -55,9 +54,7 @@ class JudgedModel(NamedTuple):
 
     def is_stranger(self, users: np.ndarray) -> np.ndarray:
         """Whether the model has neither events nor features of each of these sorted raw ids."""
-        is_new = Ids.each(users, "user").codes_in(self.model.ratings.users) < 0
-        features = self.model.features[USER]
-        return is_new if features is None else is_new & (features.rows_of(users, "user") < 0)
+        return self.model.is_stranger(Ids.each(users, "user"))
 
     def lists(
         self,

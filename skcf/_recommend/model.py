@@ -10,7 +10,7 @@ from skcf._compose.members import Member
 from skcf._data.queries import Answers, Detail, Queries
 from skcf._input.ids import Ids
 from skcf._input.layout import Layout
-from skcf._input.names import ITEM
+from skcf._input.names import ITEM, USER
 from skcf._kernels.scoring import Cases
 from skcf._recommend.cold_start import Affinity, NewItems
 from skcf._recommend.interest import Interest, is_liked
@@ -63,6 +63,12 @@ class RankingModel(Model):
     @cached_property
     def rule_reader(self) -> RuleReader:
         return RuleReader(self.catalogue, self.interest.log.item_counts)
+
+    def is_stranger(self, users: Ids) -> np.ndarray:
+        """Whether it has neither events nor features of each of these users."""
+        is_new = users.codes_in(self.ratings.users) < 0
+        features = self.features[USER]
+        return is_new if features is None else is_new & (users.codes_in(features.ids) < 0)
 
     def item_codes(self, items: Ids) -> np.ndarray:
         """The items' places in the catalogue, or −1."""

@@ -13,7 +13,6 @@ from skcf._data.sparse import entries_between, pair_keys, row_codes, rows_of_key
 from skcf._data.steering import UNSTEERED, Steering
 from skcf._data.visitor import Visitor
 from skcf._input.ids import Ids
-from skcf._input.names import USER
 from skcf._kernels.rows import Rows
 from skcf._kernels.scoring import Cases
 from skcf._kernels.signals import Histories
@@ -75,19 +74,11 @@ def read_request(
     else:
         asked = Ids.each(known, "user")
     codes = asked.codes_in(known)
-    if len(codes) >= SIZEABLE_BATCH and codes.max() < 0:
-        _warn_of_strangers(model, asked)
+    if len(codes) >= SIZEABLE_BATCH and codes.max() < 0 and model.is_stranger(asked).all():
+        message = f"None of these users is among the model's users, such as {known.item(0)!r}."
+        warnings.warn(message, ColdStartWarning, stacklevel=3)  # the caller of `recommend`
     cases = model.cases(codes, read_moments(model, asked, codes, at))
     return make_request(model, asked, cases, filters, steering)
-
-
-def _warn_of_strangers(model: RankingModel, unrated: Ids) -> None:
-    """Warn unless some of these users have features. Their ids are likely to be misspelt."""
-    features = model.features[USER]
-    if features is None or unrated.codes_in(features.ids).max() < 0:
-        example = model.ratings.users.item(0)
-        message = f"None of these users is among the model's users, such as {example!r}."
-        warnings.warn(message, ColdStartWarning, stacklevel=4)  # the caller of `recommend`
 
 
 def make_request(

@@ -96,11 +96,15 @@ def test_format_version_3_still_loads(path):
     assert "newcomer" in model.partial_fit(pairs[:1].assign(user="newcomer"), rating).users_
 
 
-def test_the_version_3_samples_hold_every_estimator_and_record():
-    paths = list(VERSION_3.glob("*.skcf"))
+def assert_every_estimator_and_record_is_in(folder):
+    paths = list(folder.glob("*.skcf"))
     text = "".join(members_of(path)["manifest.json"].decode() for path in paths)
     assert set(re.findall(r'"record": "(.+)"', text)) == set(FORMS)
     assert {path.stem for path in paths} > {cls.__name__ for cls in MODEL_OF}
+
+
+def test_the_version_3_samples_hold_every_estimator_and_record():
+    assert_every_estimator_and_record_is_in(VERSION_3)
 
 
 def test_a_version_2_list_model_is_learnt_again_from_its_events():
@@ -112,10 +116,11 @@ def test_a_version_2_list_model_is_learnt_again_from_its_events():
         assert loaded.recommend(**options).equals(fresh.recommend(**options))
 
 
-def test_the_version_2_samples_can_be_saved_again(tmp_path):
+def test_the_version_2_samples_become_every_estimator_and_record(tmp_path):
     for path in VERSION_2.glob("*.skcf"):
-        save(load(path), tmp_path / "model")
-        assert answers(load(tmp_path / "model"), QUERIES) == answers(load(path), QUERIES)
+        save(load(path), tmp_path / path.name)
+        assert answers(load(tmp_path / path.name), QUERIES) == answers(load(path), QUERIES)
+    assert_every_estimator_and_record_is_in(tmp_path)
 
 
 @pytest.mark.parametrize(
